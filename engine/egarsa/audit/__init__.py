@@ -1,0 +1,1 @@
+"""The vocabulary that every stage shares: risk levels, hazard categories and the audit itself."""

@@ -1,0 +1,117 @@
+"""The audit that a model writes: its two forms, their JSON schemas, and reading one back."""
+
+import json
+import re
+from enum import StrEnum
+from importlib.resources import files
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from egarsa.audit.vocabulary import Category, Risk
+from egarsa.errors import explain
+
+LAND_USES = ("agricultural", "residential", "commercial", "mixed", "institutional")
+MAX_HAZARDS = 12
+MAX_NEW_TOKENS = 1024
+# In an answer's text, what stands directly before the risk level.
+BEFORE_RISK = re.compile(r'"overall_risk_level"\s*:\s*"')
+
+
+class Form(StrEnum):
+    FULL = "full"
+    SINGLE_HAZARD = "single_hazard"
+
+    @property
+    def instruction(self) -> str:
+        """This project's wording of the student's instruction."""
+        return (files("egarsa.audit") / "instructions" / f"{self}.txt").read_text("utf-8").strip()
+
+
+class Hazard(BaseModel):
+    """The paper spells two of these keys one way in answers and another in records; both are read."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str = Field(validation_alias=AliasChoices("name", "hazard_name"))
+    category: Category = Field(validation_alias=AliasChoices("category", "hazard_category"))
+    observation: str | None = None
+    severity: Risk | None = None
+
+
+class Audit(BaseModel):
+    location_description: str | None = None
+    road_type: str | None = None
+    land_use: str | None = None
+    hazards: list[Hazard]
+    critical_safety_issues: list[str] | None = None
+    overall_risk_level: Risk
+    additional_recommendations: str | None = None
+
+    @field_validator("hazards")
+    @classmethod
+    def _drop_repeats(cls, hazards: list[Hazard]) -> list[Hazard]:
+        return list(dict.fromkeys(hazards))
+
+    @field_validator("additional_recommendations", mode="before")
+    @classmethod
+    def _join_list(cls, advice: object) -> object:
+        # A model that is not held to the schema often takes the plural at its word.
+        return " ".join(map(str, advice)) if isinstance(advice, list) else advice
+
+
+def parse_audit(text: str, form: Form) -> Audit:
+    """The audit in a model's answer, past any thinking or code fence. Raises ValueError with the fault."""
+    text = re.sub(r"^\s*<(thought|think)>.*?(</\1>|\Z)", "", text, flags=re.DOTALL)
+    if "{" not in text:
+        raise ValueError("The answer holds no JSON audit.")
+    try:
+        fields, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
+        audit = Audit.model_validate(fields)
+    except json.JSONDecodeError as error:
+        raise ValueError("The answer is cut off, or is not valid JSON.") from error
+    except ValidationError as error:
+        raise ValueError(f"The answer does not fit the audit schema ({explain(error):.300}).") from error
+    if form is Form.FULL and any(hazard.severity is None for hazard in audit.hazards):
+        raise ValueError("The answer lists a hazard without its severity.")
+    return audit
+
+
+def json_schema(form: Form) -> dict[str, Any]:
+    """The schema that decoding is held to. Every list and string is bounded, so a loop must end."""
+    level = {"type": "string", "enum": [str(risk) for risk in Risk]}
+    hazard = {
+        "hazard_name": _text(100),
+        "hazard_category": {"type": "string", "enum": [str(category) for category in Category]},
+    }
+    closing = {"overall_risk_level": level, "additional_recommendations": _text(800)}
+    if form is Form.SINGLE_HAZARD:
+        schema = _object({"hazards": _list(_object(hazard), 1) | {"minItems": 1}} | closing)
+        schema["required"].remove("additional_recommendations")
+        return schema
+    hazard |= {"observation": _text(400), "severity": level}
+    scene = {
+        "location_description": _text(500),
+        "road_type": _text(80),
+        "land_use": {"type": "string", "enum": list(LAND_USES)},
+        "hazards": _list(_object(hazard), MAX_HAZARDS),
+        "critical_safety_issues": _list(_text(200), MAX_HAZARDS),
+    }
+    return _object(scene | closing)
+
+
+def _text(most: int) -> dict[str, Any]:
+    return {"type": "string", "maxLength": most}
+
+
+def _list(item: dict[str, Any], most: int) -> dict[str, Any]:
+    return {"type": "array", "items": item, "maxItems": most}
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }

@@ -1,0 +1,1 @@
+"""Training and test records: reading, splitting, describing and downloading them."""

@@ -1,0 +1,1 @@
+"""Training a student, and running a model over records."""

@@ -1,0 +1,74 @@
+"""Running a model over records, each with the instruction of its tier."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from egarsa.audit.answer import Answer
+from egarsa.audit.schema import Form
+from egarsa.dataset.records import Record, read_records, require_images
+from egarsa.errors import InputError
+from egarsa.evaluation.predictions import PredictedHazard, Prediction, read_predictions
+from egarsa.feedback import Feedback
+from egarsa.jsonl import as_line, write_rows
+from egarsa.model.auditor import Auditor, ModelOptions, open_auditor
+
+
+def predict(
+    records: list[Record], auditor: Auditor, feedback: Feedback, stage: str = "Predicting"
+) -> Iterator[Prediction]:
+    done = 0
+    for form in Form:
+        waiting = [record for record in records if record.form is form]
+        while batch := waiting[: auditor.batch_size]:
+            feedback.progress(stage, done, len(records))
+            images = [record.open_image(auditor.provenance.image_size) for record in batch]
+            yield from map(_prediction, batch, auditor.audit(images, form))
+            waiting = waiting[len(batch) :]
+            done += len(batch)
+    feedback.progress(stage, done, len(records))
+
+
+def predict_file(
+    records_path: Path,
+    output: Path,
+    split: str,
+    options: ModelOptions,
+    feedback: Feedback,
+    overwrite: bool = False,
+) -> list[Prediction]:
+    """Writes predictions as they come. A file that the same model began is continued."""
+    if output.resolve() == records_path.resolve():
+        raise InputError("The output is the records file itself. Choose another name.")
+    records = read_records(records_path, split)
+    require_images(records)
+    held = read_predictions(output) if output.exists() and not overwrite else {}
+    auditor = open_auditor(options, feedback)
+    origin = {"provenance": auditor.provenance, "constrained": options.constrained}
+    if any(
+        p.provenance is None or p.provenance.key != auditor.provenance.key or p.constrained != options.constrained
+        for p in held.values()
+    ):
+        raise InputError(f"{output} comes from another model or setting. Choose a new file, or --overwrite.")
+    # A request that brought no text at all is asked again.
+    held = {record_id: prediction for record_id, prediction in held.items() if prediction.text}
+    write_rows(output, held.values())
+    with output.open("a", encoding="utf-8") as file:
+        for prediction in predict([r for r in records if r.record_id not in held], auditor, feedback):
+            held[prediction.record_id] = prediction.model_copy(update=origin)
+            file.write(as_line(held[prediction.record_id]))
+            file.flush()
+    return [held[record.record_id] for record in records]
+
+
+def _prediction(record: Record, answer: Answer) -> Prediction:
+    audit = answer.audit
+    return Prediction(
+        record_id=record.record_id,
+        overall_risk_level=audit.overall_risk_level if audit else None,
+        hazards=[PredictedHazard(**hazard.model_dump()) for hazard in audit.hazards] if audit else [],
+        risk_logits=answer.risk_logits,
+        text=answer.text,
+        fault=answer.fault,
+        tokens=answer.tokens,
+        overruled=answer.overruled,
+    )

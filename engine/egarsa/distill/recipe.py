@@ -1,0 +1,90 @@
+"""A recipe: one training run as a TOML file. What it leaves out is as in the paper."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from egarsa.audit.schema import Form
+from egarsa.errors import InputError, explain
+from egarsa.model.profile import Precision
+
+Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class ModelTable(_Table):
+    name: str
+    base: str
+    # Left out, the student is pinned to the commit that it was trained on.
+    revision: str | None = None
+    # "nf4" is QLoRA.
+    precision: Precision = "full"
+    image_size: int = Field(1024, ge=64, le=4096)
+    instructions: dict[Form, str] = {}
+    scope: str = "Its recipe does not say which roads it was made for."
+
+
+class LoraTable(_Table):
+    rank: PositiveInt = 16
+    alpha: PositiveInt = 32
+    dropout: Share = 0.05
+    layers: list[str] = Field(["q_proj", "k_proj", "v_proj", "o_proj"], min_length=1)
+
+
+class LossTable(_Table):
+    hazard: Weight = 1.0
+    risk: Weight = 1.0
+    recommendation: Weight = 0.5
+    tau: Weight = 1.0
+
+
+class TrainingTable(_Table):
+    epochs: PositiveInt = 2
+    learning_rate: PositiveFloat = 1e-4
+    adam_beta2: Share = 0.999
+    warmup: Share = 0.03
+    # Records a step, over all GPUs; and records in one GPU's memory at a time.
+    batch: PositiveInt = 16
+    micro_batch: PositiveInt = 2
+    gradient_checkpointing: bool = True
+    # Left out, validation follows each epoch.
+    validate_every: PositiveInt | None = None
+    validation_batch: PositiveInt = 8
+    # Validations without a better QWK before training stops.
+    patience: PositiveInt = 3
+    save_every: PositiveInt = 100
+    seed: int = 0
+
+
+class Recipe(_Table):
+    records: Path
+    output: Path
+    device: str = "cuda"
+    vision_cache: Path | None = None
+    model: ModelTable
+    lora: LoraTable = LoraTable()
+    loss: LossTable = LossTable()
+    training: TrainingTable = TrainingTable()
+
+
+def read_recipe(path: Path) -> Recipe:
+    """Paths in a recipe, and a base that starts with ".", are relative to the recipe's folder."""
+    try:
+        recipe = Recipe.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except ValidationError as error:
+        raise InputError(f"The recipe {path} has a fault: {explain(error)}.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"The recipe {path} cannot be read: {error}.") from error
+    recipe.records = (path.parent / recipe.records).resolve()
+    recipe.output = (path.parent / recipe.output).resolve()
+    if recipe.vision_cache:
+        recipe.vision_cache = (path.parent / recipe.vision_cache).resolve()
+    if recipe.model.base.startswith("."):
+        recipe.model.base = str((path.parent / recipe.model.base).resolve())
+    return recipe

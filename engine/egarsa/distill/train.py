@@ -1,0 +1,169 @@
+"""From a recipe to a model folder."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArguments, set_seed
+
+from egarsa.dataset.records import Record, Task, read_records, require_images
+from egarsa.dataset.splits import refuse_leaks
+from egarsa.digest import digest, file_digest
+from egarsa.distill.recipe import Recipe
+from egarsa.distill.trainer import Schedule, StudentTrainer
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.model.loading import LoadedModel, load_model
+from egarsa.model.local import LocalAuditor
+from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile
+
+CHECKPOINTS = "checkpoints"
+# Among the checkpoints: which recipe and records they come from.
+ORIGIN_FILE = "origin.txt"
+
+
+def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profile:
+    """Trains, or continues an unfinished run of the same recipe, and saves the best checkpoint."""
+    training, validation = _records(recipe)
+    # Set by `accelerate launch`, which starts one process a GPU.
+    processes, rank = int(os.environ.get("WORLD_SIZE", 1)), os.environ.get("LOCAL_RANK")
+    if recipe.training.batch % (recipe.training.micro_batch * processes):
+        raise InputError(f"The batch must be a multiple of micro_batch times the {processes} process(es).")
+    origin = digest(
+        recipe.model_dump(mode="json", include={"model", "lora", "loss", "training"}), file_digest(recipe.records)
+    )
+    checkpoint = None if overwrite else _checkpoint_to_resume(recipe.output, origin)
+
+    model = recipe.model
+    profile = Profile(**model.model_dump(exclude_none=True))
+    device = f"cuda:{rank}" if rank and recipe.device != "cpu" else recipe.device
+    loaded = load_model(profile, device, feedback)
+    _add_lora(loaded, recipe)
+    arguments = _arguments(recipe, loaded, processes)
+    with arguments.main_process_first():
+        if checkpoint is None and arguments.should_save:
+            shutil.rmtree(recipe.output / CHECKPOINTS, ignore_errors=True)
+            (recipe.output / CHECKPOINTS).mkdir(parents=True)
+            (recipe.output / CHECKPOINTS / ORIGIN_FILE).write_text(origin)
+    # Its own feedback, which no one cancels: a cancel waits for the next checkpoint.
+    auditor = LocalAuditor(loaded, Feedback(), recipe.training.validation_batch, vision_cache=recipe.vision_cache)
+    trainer = StudentTrainer(
+        recipe,
+        auditor,
+        feedback,
+        args=arguments,
+        train_dataset=training,
+        eval_dataset=validation,
+        callbacks=[EarlyStoppingCallback(recipe.training.patience)],
+    )
+    trainer.remove_callback(PrinterCallback)
+    trainer.add_callback(Schedule(recipe, feedback))
+    if checkpoint:
+        feedback.info(f"Continuing from {checkpoint}.")
+    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+
+    profile.adapter = "."
+    if model.revision is None and not Path(model.base).is_dir():
+        profile.revision = loaded.provenance.revision
+    profile.quality = (
+        f"Its QWK was {trainer.state.best_metric:.2f} on the {len(validation)} validation records that "
+        "chose its checkpoint, which flatters it. It has no test figure."
+    )
+    if arguments.should_save:
+        _save(recipe, profile, trainer.state)
+    return profile
+
+
+def _records(recipe: Recipe) -> tuple[list[Record], list[Record]]:
+    records = read_records(recipe.records)
+    if unsplit := sum(record.split is None for record in records):
+        raise InputError(f"{unsplit} record(s) have no split. Assign them with `egarsa dataset split`.")
+    refuse_leaks(records)
+    training = [record for record in records if record.split == "train" and record.tasks_available]
+    validation = [r for r in records if r.split == "val" and Task.RISK in r.tasks_available]
+    if not training or len({record.overall_risk_level for record in validation}) < 2:
+        raise InputError("Training needs train records, and val records of at least two risk levels for QWK.")
+    require_images(training + validation)
+    return training, validation
+
+
+def _checkpoint_to_resume(output: Path, origin: str) -> Path | None:
+    origin_file = output / CHECKPOINTS / ORIGIN_FILE
+    if origin_file.exists() and origin_file.read_text() == origin:
+        # The state is written last, so a checkpoint that a kill cut short has none.
+        whole = [state.parent for state in origin_file.parent.glob("checkpoint-*/trainer_state.json")]
+        return max(whole, key=lambda folder: int(folder.name.split("-")[1]), default=None)
+    if output.exists() and any(output.iterdir()):
+        raise InputError(
+            f"{output} holds a finished model, another recipe's run or other files. "
+            "Choose another output, or give --overwrite."
+        )
+    return None
+
+
+def _add_lora(loaded: LoadedModel, recipe: Recipe) -> None:
+    """Only the language model gets adapters: some vision towers have layers of the same names."""
+    lora = recipe.lora
+    present = {name.rpartition(".")[2] for name, _ in loaded.model.get_decoder().named_modules()}
+    if absent := set(lora.layers) - present:
+        raise InputError(f"{recipe.model.base} has no language layer named {', '.join(sorted(absent))}.")
+    layers = rf"{re.escape(loaded.language)}\..*\.({'|'.join(map(re.escape, lora.layers))})"
+    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=layers)
+    set_seed(recipe.training.seed)
+    loaded.model = get_peft_model(loaded.model, config)
+    # Or the adapter would name this machine's cache folder as its base.
+    config.base_model_name_or_path = recipe.model.base
+
+
+def _arguments(recipe: Recipe, loaded: LoadedModel, processes: int) -> Any:
+    training = recipe.training
+    arguments = TrainingArguments(
+        output_dir=str(recipe.output / CHECKPOINTS),
+        num_train_epochs=training.epochs,
+        learning_rate=training.learning_rate,
+        adam_beta2=training.adam_beta2,
+        lr_scheduler_type="cosine",
+        warmup_steps=training.warmup,
+        per_device_train_batch_size=training.micro_batch,
+        gradient_accumulation_steps=training.batch // (training.micro_batch * processes),
+        activation_checkpointing=training.gradient_checkpointing,
+        activation_checkpointing_kwargs={"use_reentrant": False},
+        use_cpu=not loaded.machine.on_gpu,
+        bf16=loaded.machine.dtype == torch.bfloat16,
+        fp16=loaded.machine.dtype == torch.float16,
+        # `Schedule` decides when.
+        eval_strategy="steps",
+        save_strategy="steps",
+        save_total_limit=2,
+        metric_for_best_model="qwk",
+        greater_is_better=True,
+        restore_callback_states_from_checkpoint=True,
+        logging_steps=10,
+        logging_first_step=True,
+        seed=training.seed,
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        ddp_find_unused_parameters=False,
+        disable_tqdm=True,
+        report_to="none",
+    )
+    # With several GPUs in one process, the Trainer would copy the model across them all.
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
+
+
+def _save(recipe: Recipe, profile: Profile, state: Any) -> None:
+    # The profile goes first and comes last, so that it never stands beside another run's weights.
+    (recipe.output / PROFILE_FILE).unlink(missing_ok=True)
+    for name in ADAPTER_FILES:
+        if (path := Path(state.best_model_checkpoint, name)).exists():
+            shutil.copyfile(path, recipe.output / name)
+    history = {"best_step": state.best_global_step, "log": state.log_history}
+    (recipe.output / "history.json").write_text(json.dumps(history, indent=1), "utf-8")
+    profile.save(recipe.output)
+    shutil.rmtree(recipe.output / CHECKPOINTS)

@@ -1,0 +1,1 @@
+"""How good a model is: metrics with intervals, its operating point, and comparisons."""

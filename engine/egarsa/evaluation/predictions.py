@@ -1,0 +1,49 @@
+"""A predictions file: what one model said about each record."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from egarsa.audit.answer import Provenance
+from egarsa.audit.vocabulary import Category, PerLevel, Risk
+from egarsa.jsonl import Row, read_rows
+
+
+def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """What a model got wrong counts against the model; it is no fault in the file."""
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+Lenient = WrapValidator(_or_none)
+
+
+class PredictedHazard(BaseModel):
+    name: Annotated[str | None, Lenient] = Field(None, validation_alias=AliasChoices("name", "hazard_name"))
+    category: Annotated[Category | None, Lenient] = Field(
+        None, validation_alias=AliasChoices("category", "hazard_category")
+    )
+    severity: Annotated[Risk | None, Lenient] = None
+
+
+class Prediction(Row):
+    overall_risk_level: Annotated[Risk | None, Lenient]
+    hazards: Annotated[list[Annotated[PredictedHazard | None, Lenient]] | None, Lenient] = None
+    risk_logits: Annotated[PerLevel | None, Lenient] = None
+    text: str | None = None
+    fault: str | None = None
+    tokens: int = 0
+    overruled: int = 0
+    constrained: bool | None = None
+    provenance: Provenance | None = None
+
+    @property
+    def categories(self) -> set[Category]:
+        return {hazard.category for hazard in self.hazards or [] if hazard and hazard.category}
+
+
+def read_predictions(path: Path) -> dict[str, Prediction]:
+    return {prediction.record_id: prediction for prediction in read_rows(path, Prediction).values()}

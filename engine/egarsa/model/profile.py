@@ -1,0 +1,98 @@
+"""A profile: everything that makes a model behave as it does, and what is known of its quality."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from egarsa.audit.answer import Provenance
+from egarsa.audit.schema import Form
+from egarsa.audit.vocabulary import NO_OFFSETS, PerLevel
+from egarsa.digest import digest, files_digest
+from egarsa.errors import InputError, explain
+
+DEFAULT_MODEL = "eg-arsa"
+PROFILE_FILE = "profile.json"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_FILES = (ADAPTER_CONFIG, "adapter_model.safetensors", "adapter_model.bin")
+UNMEASURED = "Its quality is unmeasured: a well-formed answer may still be nonsense."
+
+Precision = Literal["nf4", "full"]
+
+
+class Size(BaseModel):
+    """Counts of weights, from which memory and disk needs follow."""
+
+    weights: int
+    # Those in the language model's linear layers: the ones that NF4 shrinks.
+    quantisable: int
+
+
+class Profile(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: Literal[1] = 1
+    name: str
+    # A hub id, or a folder. In a file, a folder starts with "." and is relative to that file.
+    base: str
+    revision: str = "main"
+    adapter: str | None = None
+    adapter_revision: str = "main"
+    precision: Precision = "full"
+    image_size: int = Field(1024, ge=64, le=4096)
+    # Wording that differs from this project's own.
+    instructions: dict[Form, str] = {}
+    # The operating point δ. An audit applies it only on request.
+    risk_offsets: PerLevel | None = None
+    scope: str = "It was not made for road-safety audits."
+    quality: str = UNMEASURED
+    size: Size | None = None
+
+    def instruction(self, form: Form) -> str:
+        return self.instructions.get(form) or form.instruction
+
+    def provenance(self, revision: str, adapter: str | None, precision: str) -> Provenance:
+        return Provenance(
+            model=self.name,
+            revision=revision,
+            adapter=adapter,
+            precision=precision,
+            instruction=digest(*map(self.instruction, Form)),
+            image_size=self.image_size,
+            scope=self.scope,
+            quality=self.quality,
+            offsets=self.risk_offsets or NO_OFFSETS,
+        )
+
+    def save(self, folder: Path) -> None:
+        text = self.model_dump_json(indent=2, exclude_none=True) + "\n"
+        (folder / PROFILE_FILE).write_text(text, "utf-8")
+
+
+def read_profile(path: Path) -> Profile:
+    """A profile exactly as its file has it."""
+    try:
+        return Profile.model_validate_json(path.read_text("utf-8-sig"))
+    except ValidationError as error:
+        raise InputError(f"{path} is not a profile that this version reads: {explain(error)}.") from error
+
+
+def find_profile(model: str) -> Profile | None:
+    """The profile of a built-in name, a model folder or a profile file, with its folders made absolute."""
+    built_in = {Path(entry.name).stem: entry for entry in (files("egarsa.model") / "profiles").iterdir()}
+    path = Path(str(built_in.get(model, model)))
+    if path.is_dir():
+        path /= PROFILE_FILE
+    if not path.is_file():
+        return None
+    profile = read_profile(path)
+    if profile.base.startswith("."):
+        profile.base = str((path.parent / profile.base).resolve())
+    if profile.adapter and profile.adapter.startswith("."):
+        profile.adapter = str((path.parent / profile.adapter).resolve())
+    return profile
+
+
+def adapter_digest(folder: Path) -> str:
+    return files_digest(folder / name for name in ADAPTER_FILES if (folder / name).exists())

@@ -1,0 +1,51 @@
+"""Outputs of the frozen vision tower, kept on disk so that each image passes through it once."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers.utils import ModelOutput
+
+from egarsa.digest import digest
+from egarsa.model.loading import LoadedModel
+from egarsa.model.prompting import encode_prompts
+
+# What the language model reads from the tower. The second is Qwen3-VL's: one list for each depth.
+FEATURES = ("pooler_output", "deepstack_features")
+PIXEL_INPUTS = ("pixel_values", "pixel_attention_mask")
+
+
+class VisionCache:
+    def __init__(self, folder: Path, loaded: LoadedModel) -> None:
+        self.folder = folder / digest(loaded.vision_key, loaded.profile.image_size)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.loaded = loaded
+
+    def features(self, image: Image.Image) -> dict[str, Any]:
+        path = self.folder / f"{digest(image.size, hashlib.sha256(image.tobytes()).hexdigest())}.pt"
+        if not path.exists():
+            unfinished = path.with_suffix(f".{os.getpid()}")
+            torch.save(self._compute(image), unfinished)
+            unfinished.replace(path)
+        return torch.load(path, map_location=self.loaded.model.device)
+
+    def _compute(self, image: Image.Image) -> dict[str, Any]:
+        model, size = self.loaded.model, self.loaded.profile.image_size
+        inputs = encode_prompts(self.loaded.processor, [image], [""], size).to(model.device)
+        pixels = {name: inputs[name] for name in (*PIXEL_INPUTS, "image_grid_thw") if name in inputs}
+        with torch.no_grad():
+            output = model.get_image_features(**pixels, return_dict=True)
+        return {name: getattr(output, name) for name in FEATURES if hasattr(output, name)}
+
+    def replace_pixels(self, inputs: dict[str, Any], images: list[Image.Image]) -> dict[str, Any]:
+        """The same model inputs, with these images' features in place of their pixels."""
+        rows = [self.features(image) for image in images]
+        joined: dict[str, Any] = {"pooler_output": [part for row in rows for part in row["pooler_output"]]}
+        if "deepstack_features" in rows[0]:
+            depths = zip(*(row["deepstack_features"] for row in rows), strict=True)
+            joined["deepstack_features"] = [[part for row in depth for part in row] for depth in depths]
+        rest = {name: value for name, value in inputs.items() if name not in PIXEL_INPUTS}
+        return rest | {"mm_encoder_outputs": {"image": ModelOutput(**joined)}}

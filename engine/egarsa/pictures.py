@@ -1,0 +1,29 @@
+"""Opening and sizing images, the same way for audits, training and prediction."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+from PIL import Image, ImageOps
+
+# What Pillow raises for a file that is missing, damaged, not an image or absurdly large.
+UNREADABLE = (OSError, SyntaxError, Image.DecompressionBombError)
+
+
+def open_upright(file: Path | BinaryIO, at_least: int | None = None) -> Image.Image:
+    """An RGB image, turned as its EXIF says.
+
+    With `at_least`, a large JPEG is decoded at a fraction of its size that keeps so many pixels a side.
+    """
+    with Image.open(file) as image:
+        if at_least:
+            image.draft("RGB", (at_least, at_least))
+        return ImageOps.exif_transpose(image).convert("RGB")
+
+
+def capped(image: Image.Image, size: int) -> Image.Image:
+    """The image with its longer side at most `size` pixels. It is never enlarged."""
+    if max(image.size) <= size:
+        return image
+    smaller = image.copy()
+    smaller.thumbnail((size, size), Image.Resampling.LANCZOS)
+    return smaller

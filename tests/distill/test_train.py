@@ -1,0 +1,165 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from egarsa.dataset.records import read_records
+from egarsa.distill import train as training
+from egarsa.distill.batches import make_batch
+from egarsa.distill.recipe import read_recipe
+from egarsa.distill.train import train
+from egarsa.errors import Cancelled, InputError
+from egarsa.model.auditor import ModelOptions, open_auditor
+from egarsa.model.vision_cache import VisionCache
+from tests.support.samples import ROOT, Recorder, noise, record, write_corpus, write_jsonl
+
+
+@pytest.fixture
+def recipe(qwen, tmp_path):
+    """The paper's recipe, pointed at the tiny Qwen3-VL and cut down to eight records."""
+
+    def make(file="paper.toml", output="student", **settings):
+        recipe = read_recipe(ROOT / "training" / file)
+        recipe.records, recipe.output, recipe.device = write_corpus(tmp_path), tmp_path / output, "cpu"
+        recipe.model.base = str(qwen)
+        recipe.training = recipe.training.model_copy(update={"batch": 4, "validate_every": None} | settings)
+        return recipe
+
+    return make
+
+
+def adapter(folder):
+    return load_file(folder / "adapter_model.safetensors")
+
+
+def history(folder):
+    return json.loads((folder / "history.json").read_text())
+
+
+def test_the_paper_recipe_has_the_papers_values():
+    recipe = read_recipe(ROOT / "training" / "paper.toml")
+    assert (recipe.lora.rank, recipe.lora.alpha, recipe.lora.dropout) == (16, 32, 0.05)
+    assert recipe.loss.model_dump() == {"hazard": 1, "risk": 1, "recommendation": 0.5, "tau": 1}
+    steps = recipe.training
+    assert (steps.epochs, steps.learning_rate, steps.warmup, steps.batch, steps.micro_batch) == (2, 1e-4, 0.03, 16, 2)
+
+
+@pytest.mark.parametrize("file", ["paper.toml", "paper-qlora.toml"])
+def test_only_language_lora_weights_change_and_the_folder_is_a_model(recipe, feedback, monkeypatch, file):
+    before, add_lora = {}, training._add_lora
+
+    def watch(loaded, recipe):
+        add_lora(loaded, recipe)
+        before.update({name: (p, p.detach().clone()) for name, p in loaded.model.named_parameters()})
+
+    monkeypatch.setattr(training, "_add_lora", watch)
+    run = recipe(file)
+    profile = train(run, feedback)
+
+    changed = {name for name, (now, then) in before.items() if not torch.equal(now, then)}
+    assert changed == {name for name in before if "lora_" in name}
+    assert len(changed) == 2 * 4 * 2 and all("language_model" in name for name in changed)
+    assert ("Training", 4, 4) in feedback.steps and (run.output / "curves.png").exists()
+    auditor = open_auditor(ModelOptions(str(run.output), "cpu"), feedback)
+    assert auditor.provenance.precision == ("nf4+float32" if "qlora" in file else "float32")
+    assert auditor.provenance.quality == profile.quality
+    assert auditor.audit([noise(0)])[0].audit
+
+
+@pytest.mark.parametrize("stop_at", [1, 2, 3])
+def test_a_resumed_run_equals_an_unbroken_one(recipe, feedback, monkeypatch, stop_at):
+    # The last checkpoint must win, or the steps after the break would go unexamined.
+    scores = iter(range(10))
+    monkeypatch.setattr("egarsa.distill.trainer.qwk", lambda *_: next(scores) / 10)
+
+    class Interrupting(Recorder):
+        def progress(self, stage, done, total):
+            if (stage, done) == ("Training", stop_at):
+                self.cancelled.set()
+
+    whole, broken = recipe(output="whole"), recipe(output="broken")
+    train(whole, feedback)
+    with pytest.raises(Cancelled):
+        train(broken, Interrupting())
+    resumed = Recorder()
+    train(broken, resumed)
+
+    assert [done for stage, done, _ in resumed.steps if stage == "Training"] == list(range(stop_at + 1, 5))
+    validated = [[e["step"] for e in history(r.output)["log"] if "eval_qwk" in e] for r in (whole, broken)]
+    assert validated == [[2, 4], [2, 4]]
+    torch.testing.assert_close(adapter(broken.output), adapter(whole.output), rtol=0, atol=0)
+
+
+def test_the_best_checkpoint_wins_and_training_stops_early(recipe, feedback, monkeypatch):
+    scores, weights = iter([0.1, 0.6, 0.3, 0.2]), []
+    evaluate = training.StudentTrainer.evaluate
+
+    def watch(trainer, *args, **kwargs):
+        weights.append([p.detach().clone() for p in trainer.model.parameters() if p.requires_grad])
+        return evaluate(trainer, *args, **kwargs)
+
+    monkeypatch.setattr("egarsa.distill.trainer.qwk", lambda *_: next(scores))
+    monkeypatch.setattr(training.StudentTrainer, "evaluate", watch)
+    run = recipe(epochs=9, validate_every=1, patience=2)
+    assert "0.60" in train(run, feedback).quality
+    assert len(weights) == 4
+    saved = adapter(run.output).values()
+    assert [all(any(torch.equal(w, s) for s in saved) for w in step) for step in weights] == [False, True, False, False]
+
+
+def test_accumulation_and_the_vision_cache_do_not_change_the_gradient(recipe, feedback, tmp_path):
+    runs = [recipe(output=f"m{size}", batch=8, micro_batch=size, epochs=1) for size in (8, 2)]
+    runs[1].vision_cache = tmp_path / "cache"
+    for run in runs:
+        run.lora.dropout = 0
+        train(run, feedback)
+    at_once, accumulated = (history(run.output)["log"][0] for run in runs)
+    for name in ("loss", "grad_norm", "risk_loss"):
+        assert accumulated[name] == pytest.approx(at_once[name], rel=1e-4)
+
+
+def test_training_reads_the_same_prompt_and_logits_as_inference(qwen, feedback, tmp_path):
+    auditor = open_auditor(ModelOptions(str(qwen), "cpu"), feedback)
+    records = read_records(write_corpus(tmp_path))[:3]
+    loaded = auditor.loaded
+    together = make_batch(records, loaded, VisionCache(tmp_path / "cache", loaded)).target_logits(loaded.model)
+    for one, logits in zip(records, together, strict=True):
+        seen = []
+        hook = loaded.model.lm_head.register_forward_hook(lambda _, __, out, seen=seen: seen.append(out[0, -1]))
+        auditor.audit([one.open_image(1024)], one.form)
+        hook.remove()
+        torch.testing.assert_close(logits[0], seen[0], atol=1e-4, rtol=1e-4)
+
+
+def test_leaks_and_existing_folders_are_refused(recipe, feedback):
+    run = recipe()
+    run.output.mkdir()
+    (run.output / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"):
+        train(run, feedback)
+    write_jsonl(run.records, [record(0, split="train", location="A"), record(1, split="val", location="A")])
+    with pytest.raises(InputError, match="location A is in train"):
+        train(run, feedback)
+    assert [path.name for path in run.output.iterdir()] == ["notes.txt"]
+
+
+def test_two_processes_share_a_run(qwen, tmp_path):
+    write_corpus(tmp_path)
+    (tmp_path / "two.toml").write_text(
+        f'records = "records.jsonl"\noutput = "two"\ndevice = "cpu"\n[model]\nname = "two"\nbase = "{qwen}"\n'
+        "[training]\nepochs = 1\nbatch = 4\n"
+    )
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "-m", "egarsa"]
+    done = subprocess.run(
+        [sys.executable, *launch, "train", tmp_path / "two.toml"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    # Eight records in batches of four: one process alone, at two records a step, would take four.
+    assert history(tmp_path / "two")["best_step"] == 2

@@ -1,0 +1,1 @@
+"""Drawn rural road scenes whose hazards are known by construction."""
