@@ -45,7 +45,13 @@ def test_the_paper_recipe_has_the_papers_values():
     assert (recipe.lora.rank, recipe.lora.alpha, recipe.lora.dropout) == (16, 32, 0.05)
     assert recipe.loss.model_dump() == {"hazard": 1, "risk": 1, "recommendation": 0.5, "tau": 1}
     steps = recipe.training
-    assert (steps.epochs, steps.learning_rate, steps.warmup, steps.batch, steps.micro_batch) == (2, 1e-4, 0.03, 16, 2)
+    assert (steps.epochs, steps.learning_rate, steps.warmup, steps.batch, steps.micro_batch) == (
+        2,
+        1e-4,
+        0.03,
+        16,
+        2,
+    )
 
 
 @pytest.mark.parametrize("file", ["paper.toml", "paper-qlora.toml"])
@@ -108,7 +114,12 @@ def test_the_best_checkpoint_wins_and_training_stops_early(recipe, feedback, mon
     assert "0.60" in train(run, feedback).quality
     assert len(weights) == 4
     saved = adapter(run.output).values()
-    assert [all(any(torch.equal(w, s) for s in saved) for w in step) for step in weights] == [False, True, False, False]
+    assert [all(any(torch.equal(w, s) for s in saved) for w in step) for step in weights] == [
+        False,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_accumulation_and_the_vision_cache_do_not_change_the_gradient(recipe, feedback, tmp_path):

@@ -22,9 +22,7 @@ class Answer:
     overruled: int = 0
 
     @classmethod
-    def read(
-        cls, text: str, form: Form, risk_logits: PerLevel | None, tokens: int = 0, overruled: int = 0
-    ) -> "Answer":
+    def read(cls, text: str, form: Form, risk_logits: PerLevel | None, tokens: int = 0, overruled: int = 0) -> "Answer":
         try:
             return cls(text, parse_audit(text, form), None, risk_logits, tokens, overruled)
         except ValueError as fault:

@@ -9,9 +9,6 @@ from egarsa.dataset.records import SPLITS, Record, Split
 from egarsa.digest import file_digest
 from egarsa.errors import InputError
 
-# Close to BD-ARSA's own.
-SHARES = (0.73, 0.11, 0.16)
-
 
 def _ties(records: list[Record]) -> dict[str, list[int]]:
     """The records that share each location, panorama or image. Images are matched by content too."""
@@ -39,9 +36,7 @@ def refuse_leaks(records: list[Record]) -> None:
         raise InputError("\n  ".join([heading, *leaks[:20]]))
 
 
-def assign_splits(
-    records: list[Record], shares: tuple[float, float, float] = SHARES, seed: int = 0
-) -> list[Record]:
+def assign_splits(records: list[Record], shares: tuple[float, float, float], seed: int = 0) -> list[Record]:
     """Gives every record a split. A record's own split is kept, and draws its whole location with it."""
     if min(shares) < 0 or abs(sum(shares) - 1) > 1e-6:
         raise InputError("The shares of train, val and test must not be negative, and must add up to 1.")

@@ -43,6 +43,7 @@ def predict_file(
     require_images(records)
     held = read_predictions(output) if output.exists() and not overwrite else {}
     auditor = open_auditor(options, feedback)
+    feedback.warning(auditor.provenance.notice)
     origin = {"provenance": auditor.provenance, "constrained": options.constrained}
     if any(
         p.provenance is None or p.provenance.key != auditor.provenance.key or p.constrained != options.constrained

@@ -35,7 +35,8 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     if recipe.training.batch % (recipe.training.micro_batch * processes):
         raise InputError(f"The batch must be a multiple of micro_batch times the {processes} process(es).")
     origin = digest(
-        recipe.model_dump(mode="json", include={"model", "lora", "loss", "training"}), file_digest(recipe.records)
+        recipe.model_dump(mode="json", include={"model", "lora", "loss", "training"}),
+        file_digest(recipe.records),
     )
     checkpoint = None if overwrite else _checkpoint_to_resume(recipe.output, origin)
 

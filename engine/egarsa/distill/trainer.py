@@ -80,9 +80,7 @@ class Schedule(TrainerCallback):
         due = state.global_step % self.validate_every == 0 if self.validate_every else state.epoch.is_integer()
         control.should_evaluate = due or state.global_step == state.max_steps
         control.should_save = (
-            control.should_evaluate
-            or state.global_step % self.save_every == 0
-            or self.feedback.cancelled.is_set()
+            control.should_evaluate or state.global_step % self.save_every == 0 or self.feedback.cancelled.is_set()
         )
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:

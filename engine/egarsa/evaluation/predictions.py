@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from egarsa.audit.answer import Provenance
 from egarsa.audit.vocabulary import Category, PerLevel, Risk
@@ -30,7 +37,7 @@ class PredictedHazard(BaseModel):
 
 
 class Prediction(Row):
-    overall_risk_level: Annotated[Risk | None, Lenient]
+    overall_risk_level: Annotated[Risk | None, Lenient] = None
     hazards: Annotated[list[Annotated[PredictedHazard | None, Lenient]] | None, Lenient] = None
     risk_logits: Annotated[PerLevel | None, Lenient] = None
     text: str | None = None

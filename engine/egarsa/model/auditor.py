@@ -63,7 +63,7 @@ def _served_profile(options: ModelOptions) -> Profile:
     profile = find_profile(options.profile or options.model)
     if profile is None and options.profile:
         raise InputError(f"{options.profile} is not a built-in profile, a model folder or a profile file.")
-    return profile or Profile(name=options.model, base=options.model, scope="Its purpose is not recorded.")
+    return profile or Profile(name=options.model, base=options.model)
 
 
 def _customised(profile: Profile, options: ModelOptions) -> Profile:

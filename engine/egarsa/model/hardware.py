@@ -7,9 +7,8 @@ import psutil
 import torch
 
 from egarsa.errors import InputError
-from egarsa.model.profile import Precision, Size
+from egarsa.model.profile import GB, Precision, Size
 
-GB = 1e9
 # Four bits, and the doubly quantised scales.
 NF4_BYTES = 0.516
 # One frame's cache and activations.
@@ -18,9 +17,7 @@ WORKING_BYTES = 0.5 * GB
 HOST_BYTES = 4 * GB
 # Left to the driver and to CUDA's own libraries.
 GPU_RESERVE_BYTES = 0.15 * GB
-CHOICES = (
-    "Use a model server (--server URL), or ask for the CPU (--device cpu), which is far slower."
-)
+CHOICES = "Use a model server (--server URL), or ask for the CPU (--device cpu), which is far slower."
 
 
 @dataclass(frozen=True)

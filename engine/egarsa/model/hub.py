@@ -18,8 +18,7 @@ from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 from egarsa.digest import files_digest
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.model.hardware import GB
-from egarsa.model.profile import ADAPTER_CONFIG, PROFILE_FILE, Profile, find_profile
+from egarsa.model.profile import ADAPTER_CONFIG, GB, PROFILE_FILE, Profile, find_profile
 
 # Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.
 MODEL_FILES = ["*.safetensors", "*.json", "*.jinja", "*.txt", "*.model", "adapter_model.bin"]

@@ -39,8 +39,7 @@ def load_model(profile: Profile, device: str, feedback: Feedback) -> LoadedModel
     # Progress and faults are reported through `feedback` and our own errors.
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()
-    size = profile.size or measure(skeleton(profile))
-    machine.check_fits(profile.name, size, profile.precision)
+    check_fits(profile, machine)
     base, adapter = hub.fetch_model(profile, feedback)
 
     feedback.info(f"Loading {profile.name} on {machine.device}.")
@@ -68,6 +67,10 @@ def load_model(profile: Profile, device: str, feedback: Feedback) -> LoadedModel
         language,
         vision_key=digest(revision, dtype, adapter_key if vision_adapted else None),
     )
+
+
+def check_fits(profile: Profile, machine: Machine) -> None:
+    machine.check_fits(profile.name, profile.size or measure(skeleton(profile)), profile.precision)
 
 
 def skeleton(profile: Profile) -> Any:

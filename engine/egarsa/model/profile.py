@@ -17,6 +17,7 @@ PROFILE_FILE = "profile.json"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_FILES = (ADAPTER_CONFIG, "adapter_model.safetensors", "adapter_model.bin")
 UNMEASURED = "Its quality is unmeasured: a well-formed answer may still be nonsense."
+GB = 1e9
 
 Precision = Literal["nf4", "full"]
 
@@ -45,7 +46,7 @@ class Profile(BaseModel):
     instructions: dict[Form, str] = {}
     # The operating point δ. An audit applies it only on request.
     risk_offsets: PerLevel | None = None
-    scope: str = "It was not made for road-safety audits."
+    scope: str = "Nothing records that it was made for road-safety audits."
     quality: str = UNMEASURED
     size: Size | None = None
 

@@ -28,9 +28,7 @@ def reply_text(processor: Any, instruction: str, reply: str) -> str:
     return whole.removeprefix(prompt).rstrip()
 
 
-def encode_prompts(
-    processor: Any, images: Sequence[Image.Image], instructions: Sequence[str], size: int
-) -> Any:
+def encode_prompts(processor: Any, images: Sequence[Image.Image], instructions: Sequence[str], size: int) -> Any:
     """Model inputs for a batch, padded on the left so that every row ends where its answer starts."""
     texts = [prompt_text(processor, instruction) for instruction in instructions]
     start = processor.tokenizer.bos_token

@@ -1,0 +1,3 @@
+from egarsa.cli import main
+
+main()

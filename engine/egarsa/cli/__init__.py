@@ -1,0 +1,45 @@
+"""Thin commands over the Python API. Each imports what it needs when it runs, so that help is quick."""
+
+from typing import Annotated
+
+import typer
+
+from egarsa import __version__
+from egarsa.cli import audit, dataset, evaluate, models, train
+from egarsa.cli.output import JsonLines, Terminal
+
+# Typer's own tracebacks would print local variables, and so keys.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    audit.audit,
+    models.doctor,
+    models.download,
+    train.train,
+    train.predict,
+    evaluate.evaluate,
+    evaluate.operating_point,
+):
+    app.command()(command)
+app.add_typer(dataset.app, name="dataset")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def start(
+    context: typer.Context,
+    json_lines: Annotated[
+        bool, typer.Option("--json-lines", help="Report as JSON lines, and cancel when stdin closes.")
+    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True)] = False,
+) -> None:
+    """Screen roads for safety hazards from street-level photos, and train the models that do it."""
+    context.obj = context.with_resource(JsonLines() if json_lines else Terminal())
+
+
+def main() -> None:
+    app(prog_name="egarsa")

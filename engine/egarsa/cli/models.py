@@ -1,0 +1,79 @@
+"""`egarsa doctor` and `egarsa download`."""
+
+import platform
+import time
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from egarsa.cli import options
+from egarsa.errors import InputError, Stopped, needing
+from egarsa.model.profile import DEFAULT_MODEL, GB
+
+PACKAGES = ("egarsa", "geopandas", "torch", "transformers", "peft", "bitsandbytes")
+
+
+def doctor(
+    context: Context,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = "cuda",
+    photo: Annotated[Path | None, Option(help="Also load the model, and audit this photo with it.")] = None,
+) -> None:
+    """Show what is installed, whether a model fits this machine, and what to do next."""
+    print(f"Python {platform.python_version()} on {platform.platform()}")
+    for package in PACKAGES:
+        try:
+            print(package, version(package))
+        except PackageNotFoundError:
+            print(package, "is not installed")
+    if photo:
+        _try_model(context, model, device, photo)
+        return
+    try:
+        with needing("model"):
+            from egarsa.model import hardware, hub, loading
+
+        machine = hardware.inspect_machine(device)
+        gpu = f"; {machine.free_gpu / GB:.1f} of {machine.total_gpu / GB:.1f} GB free on {machine.device}"
+        print(f"{machine.free_ram / GB:.1f} GB of RAM free{gpu if machine.on_gpu else ''}")
+        profile = hub.resolve_profile(model)
+        loading.check_fits(profile, machine)
+    except InputError as error:
+        print(error)
+    else:
+        print(f"{profile.name} fits. To download it and see it work, add --photo with a photo of a road.")
+
+
+def _try_model(context: Context, model: str, device: str, photo: Path) -> None:
+    from egarsa.model.auditor import ModelOptions, open_auditor
+    from egarsa.pictures import UNREADABLE, open_upright
+
+    try:
+        image = open_upright(photo)
+    except UNREADABLE as error:
+        raise InputError(f"{photo} is not a readable image.") from error
+    auditor = open_auditor(ModelOptions(model, device), context.obj)
+    started = time.monotonic()
+    (answer,) = auditor.audit([image])
+    print(auditor.provenance.notice, answer.text.strip(), sep="\n")
+    print(
+        f"{answer.tokens} tokens in {time.monotonic() - started:.0f} s, in {auditor.provenance.precision}. "
+        f"The grammar overruled the model on {answer.overruled}; a trained student needs next to none."
+    )
+    if answer.fault:
+        raise Stopped(answer.fault)
+
+
+def download(
+    context: Context,
+    output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
+    model: options.Model = DEFAULT_MODEL,
+) -> None:
+    """Copy a model into one folder, which --model takes at a site with no network."""
+    with needing("model"):
+        from egarsa.model import hub
+
+    hub.copy_model(hub.resolve_profile(model), output, context.obj)
+    context.obj.done(f"Wrote {output}. Copy the whole folder, and give it as --model.")

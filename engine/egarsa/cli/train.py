@@ -1,0 +1,72 @@
+"""`egarsa train` and `egarsa predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from egarsa.cli import options
+from egarsa.errors import Stopped, needing
+from egarsa.model.profile import DEFAULT_MODEL
+
+
+def train(
+    context: Context,
+    recipe: Annotated[Path, Argument(help="A TOML recipe.")],
+    records: Annotated[Path | None, Option(help="Replaces the recipe's records.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Replaces the recipe's output folder.")] = None,
+    device: Annotated[str | None, Option(help="Replaces the recipe's device.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, and replace the folder's model.")] = False,
+) -> None:
+    """Train a student into a model folder. The same command continues an unfinished run."""
+    from egarsa.distill.recipe import read_recipe
+
+    run = read_recipe(recipe)
+    run.records, run.output, run.device = records or run.records, output or run.output, device or run.device
+    with needing("train"):
+        from egarsa.distill import train as training
+
+    profile = training.train(run, context.obj, overwrite)
+    context.obj.done(f"Wrote {run.output}. {profile.scope} {profile.quality}")
+
+
+def predict(
+    context: Context,
+    records: options.Records,
+    output: Annotated[Path, Option("--output", "-o", help="The predictions to write, or to continue.")],
+    split: options.Split = "test",
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = "cuda",
+    server: options.Server = None,
+    profile: options.Profile = None,
+    prompt: options.Prompt = None,
+    single_hazard_prompt: Annotated[Path | None, Option(help="As --prompt, for expert_gold records.")] = None,
+    precision: options.ModelPrecision = None,
+    image_size: options.ImageSize = None,
+    batch_size: options.BatchSize = 8,
+    unconstrained: Annotated[bool, Option("--unconstrained", help="Do not hold answers to the schema.")] = False,
+    vision_cache: Annotated[Path | None, Option(help="A folder that keeps the vision tower's outputs.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Start the predictions afresh.")] = False,
+) -> None:
+    """Run a model over records, for `egarsa evaluate`."""
+    from egarsa.distill.predict import predict_file
+    from egarsa.model.auditor import ModelOptions
+
+    settings = ModelOptions(
+        model,
+        device,
+        server,
+        profile,
+        prompt,
+        single_hazard_prompt,
+        precision,
+        image_size,
+        batch_size=batch_size,
+        constrained=not unconstrained,
+        vision_cache=vision_cache,
+    )
+    predictions = predict_file(records, output, split, settings, context.obj, overwrite)
+    invalid = sum(prediction.overall_risk_level is None for prediction in predictions)
+    context.obj.done(f"Wrote {len(predictions)} predictions to {output}; {invalid} hold no valid audit.")
+    if silent := [prediction for prediction in predictions if not prediction.text]:
+        raise Stopped(f"{len(silent)} request(s) failed. The same command retries them. {silent[0].fault}")

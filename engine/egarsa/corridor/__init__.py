@@ -1,0 +1,1 @@
+"""Road layers to routes, and routes to stations and segments."""

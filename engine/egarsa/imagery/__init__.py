@@ -1,0 +1,1 @@
+"""Stations to frames, with one module for each source."""

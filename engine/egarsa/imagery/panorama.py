@@ -1,0 +1,57 @@
+"""Telling a 360° photo from a flat one, and cutting a view out of it."""
+
+import math
+import re
+
+import numpy as np
+import py360convert
+from PIL import Image
+
+FIELD_OF_VIEW = 90
+ASPECT = 3 / 4
+
+
+def gpano(image: Image.Image) -> dict[str, str]:
+    """The Photo Sphere tags, which XMP holds as attributes or as elements."""
+    xmp = image.info.get("xmp", b"").decode(errors="replace")
+    return {name: value.strip() for name, value in re.findall(r"GPano:(\w+)\s*(?:=\s*[\"']|>)([^\"'<]+)", xmp)[::-1]}
+
+
+def is_panorama(image: Image.Image) -> bool:
+    """By its tags; or, as sharing strips those, by being 2:1 with left and right edges that meet.
+
+    The shape alone would not do: some phones take flat photos at 2:1.
+    """
+    if projection := gpano(image).get("ProjectionType"):
+        return projection == "equirectangular"
+    if abs(image.width - 2 * image.height) > 2:
+        return False
+    image.draft("RGB", (512, 256))
+    pixels = np.asarray(image.convert("RGB").resize((512, 64), Image.Resampling.BOX), dtype=float)
+    seam = np.abs(pixels[:, 0] - pixels[:, -1]).mean()
+    return bool(seam <= 2 + 1.5 * np.abs(np.diff(pixels, axis=1)).mean(axis=(0, 2)).max())
+
+
+def cut_view(panorama: Image.Image, yaw: float, size: int) -> Image.Image:
+    """A level, flat view `yaw` degrees clockwise of the centre, at most `size` pixels wide."""
+    sphere = _whole_sphere(panorama)
+    # The width at which the view's centre keeps the panorama's own detail.
+    width = min(size, round(sphere.width / math.pi * math.tan(math.radians(FIELD_OF_VIEW / 2))))
+    upright_view = 2 * math.degrees(math.atan(ASPECT * math.tan(math.radians(FIELD_OF_VIEW / 2))))
+    shape = (round(width * ASPECT), width)
+    return Image.fromarray(py360convert.e2p(np.asarray(sphere), (FIELD_OF_VIEW, upright_view), yaw, 0, shape))
+
+
+def _whole_sphere(panorama: Image.Image) -> Image.Image:
+    """A panorama that was cropped, put back in its place on a black sphere."""
+    tags = gpano(panorama)
+    names = ("CroppedAreaImageWidth", "FullPanoWidth", "CroppedAreaLeft", "CroppedAreaTop")
+    if not all(tags.get(f"{name}Pixels", "").isdigit() for name in names):
+        return panorama
+    width, full, left, top = (int(tags[f"{name}Pixels"]) for name in names)
+    if not 0 < width <= full <= 8 * width:
+        return panorama
+    scale = panorama.width / width
+    sphere = Image.new("RGB", (round(full * scale), round(full * scale / 2)))
+    sphere.paste(panorama, (round(left * scale), round(top * scale)))
+    return sphere

@@ -1,0 +1,85 @@
+"""A folder of photos that carry their own positions."""
+
+import math
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from PIL import ExifTags, Image
+from PIL.ExifTags import GPS
+
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.imagery.panorama import gpano
+from egarsa.pictures import UNREADABLE
+from egarsa.survey import Photo
+
+SOURCE = "photos"
+SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp"}
+
+
+def read_folder(folder: Path, feedback: Feedback) -> list[Photo]:
+    files = sorted(path for path in folder.rglob("*") if not path.name.startswith("."))
+    images = [path for path in files if path.suffix.lower() in SUFFIXES]
+    photos, skipped = [], []
+    for done, path in enumerate(images, 1):
+        feedback.stop_if_cancelled()
+        feedback.progress("Reading photos", done, len(images))
+        if photo := _read_photo(path):
+            photos.append(photo)
+        else:
+            skipped.append(path.name)
+    if heic := sum(path.suffix.lower() in (".heic", ".heif") for path in files):
+        feedback.warning(f"Skipped {heic} HEIC photo(s). Convert them to JPEG, keeping their positions.")
+    if not photos:
+        raise InputError(
+            f"None of the {len(images)} image(s) in {folder} has a GPS position. "
+            "Give a table with file, latitude and longitude columns instead."
+        )
+    if skipped:
+        feedback.warning(f"Skipped {len(skipped)} photo(s) that are damaged or have no position, such as {skipped[0]}.")
+    return photos
+
+
+def _read_photo(path: Path) -> Photo | None:
+    try:
+        with Image.open(path) as image:
+            exif = image.getexif()
+            gps, details = exif.get_ifd(ExifTags.IFD.GPSInfo), exif.get_ifd(ExifTags.IFD.Exif)
+            pose = gpano(image).get("PoseHeadingDegrees")
+        latitude = _degrees(gps[GPS.GPSLatitude], gps[GPS.GPSLatitudeRef])
+        longitude = _degrees(gps[GPS.GPSLongitude], gps[GPS.GPSLongitudeRef])
+    except (*UNREADABLE, KeyError, TypeError, ValueError, ZeroDivisionError):
+        return None
+    # A camera writes 0/0 until it has a fix.
+    if not (abs(latitude) <= 90 and abs(longitude) <= 180) or latitude == longitude == 0:
+        return None
+    return Photo(
+        SOURCE,
+        str(path),
+        longitude,
+        latitude,
+        heading=_heading(gps.get(GPS.GPSImgDirection) if pose is None else pose),
+        captured=_date(details.get(ExifTags.Base.DateTimeOriginal)) or _date(gps.get(GPS.GPSDateStamp)),
+        credit=str(exif.get(ExifTags.Base.Copyright) or exif.get(ExifTags.Base.Artist) or "").strip("\0 ") or None,
+        file=str(path.resolve()),
+    )
+
+
+def _degrees(parts: Any, hemisphere: str) -> float:
+    degrees, minutes, seconds = map(float, parts)
+    return (degrees + minutes / 60 + seconds / 3600) * (-1 if str(hemisphere).upper()[:1] in ("S", "W") else 1)
+
+
+def _heading(value: Any) -> float | None:
+    try:
+        return float(value) % 360 if math.isfinite(value := float(value)) else None
+    except (TypeError, ValueError, ZeroDivisionError):
+        return None
+
+
+def _date(value: Any) -> str | None:
+    try:
+        return datetime.strptime(str(value)[:10], "%Y:%m:%d").date().isoformat()
+    except ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""Audits to the layers of one GeoPackage."""
