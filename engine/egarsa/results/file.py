@@ -17,7 +17,7 @@ from egarsa.feedback import Feedback
 from egarsa.results import geopackage
 from egarsa.results.fields import GEOMETRY_TYPES, TABLES
 from egarsa.results.geopackage import GeoPackage
-from egarsa.results.styles import STYLE_COLUMNS, style_row
+from egarsa.results.styles import STYLE_COLUMNS
 from egarsa.survey import Photo, Status
 
 FORMAT_VERSION = 1
@@ -99,7 +99,6 @@ def create_file(path: Path) -> None:
                 if table not in GEOMETRY_TYPES:
                     file.add_table(table)
                 file.add_columns(table, {name: field.type for name, field in fields.items()})
-                file.insert("layer_styles", [style_row(table)])
             for table, column in INDEXED.items():
                 file.db.execute(f"CREATE INDEX {table}_{column} ON {table} ({column})")
         # A log left by the file that this one replaces would be replayed into it.

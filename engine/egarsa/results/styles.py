@@ -1,5 +1,6 @@
 """QGIS styles, stored in the file so that it opens styled without the plugin."""
 
+import textwrap
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from egarsa.audit.vocabulary import Risk
@@ -56,7 +57,7 @@ def _marker(colour: str, size: float, shape: str = "circle") -> Layer:
     }
 
 
-def _rules(table: str) -> list[Rule]:
+def _rules(table: str, caveat: str) -> list[Rule]:
     if table == "roads":
         return [("Road", "", [_line(GREY, 0.3)])]
     if table == "segments":
@@ -69,6 +70,8 @@ def _rules(table: str) -> list[Rule]:
             *rated,
             ("Partly assessed: may be worse", "status = 'partial'", dashes),
             ("Not assessed", "risk IS NULL", [_line(GREY, 1.2)]),
+            # Rules that draw nothing put the caveat in every legend. A layout would run "[%" as an expression.
+            *((line, "FALSE", []) for line in textwrap.wrap(caveat.replace("[%", "[ %"), 40)),
         ]
     return [
         *((f"{r} risk", f"risk = '{r}'", [_marker(COLOURS[r], width + 0.8)]) for r, width in WIDTHS_MM.items()),
@@ -79,12 +82,12 @@ def _rules(table: str) -> list[Rule]:
     ]
 
 
-def style_row(table: str) -> dict[str, object]:
+def style_row(table: str, caveat: str) -> dict[str, object]:
     """A row of QGIS's `layer_styles` table."""
     spatial = table in GEOMETRY_TYPES
     style = Element("qgis", version="3.40.0", styleCategories="LayerConfiguration|Symbology|Fields", readOnly="1")
     if spatial:
-        style.append(_renderer("marker" if table == "frames" else "line", _rules(table)))
+        style.append(_renderer("marker" if table == "frames" else "line", _rules(table, caveat)))
     aliases = SubElement(style, "aliases")
     for name, field in TABLES[table].items():
         SubElement(aliases, "alias", field=name, name=field.alias)
@@ -95,7 +98,6 @@ def style_row(table: str) -> dict[str, object]:
         "f_geometry_column": "geom" if spatial else "",
         "styleName": STYLE_NAME,
         "styleQML": tostring(style, encoding="unicode"),
-        "useAsDefault": True,
     }
 
 
@@ -103,7 +105,10 @@ def _renderer(kind: str, rules: list[Rule]) -> Element:
     renderer = Element("renderer-v2", type="RuleRenderer")
     listed, symbols = SubElement(renderer, "rules", key="root"), SubElement(renderer, "symbols")
     for index, (label, condition, layers) in enumerate(rules):
-        SubElement(listed, "rule", key=f"rule{index}", label=label, filter=condition, symbol=str(index))
+        rule = SubElement(listed, "rule", key=f"rule{index}", label=label, filter=condition)
+        if not layers:
+            continue
+        rule.set("symbol", str(index))
         symbol = SubElement(symbols, "symbol", name=str(index), type=kind, alpha="1", clip_to_extent="1")
         for layer_class, options in layers:
             layer = SubElement(symbol, "layer", {"class": layer_class, "enabled": "1", "pass": "0"})

@@ -11,6 +11,7 @@ from egarsa.audit.answer import Answer, Provenance
 from egarsa.results.fields import TABLES, attribute_names
 from egarsa.results.geopackage import GeoPackage, quoted
 from egarsa.results.rows import Row, frame_row, hazard_rows, road_lengths, road_row, segment_row
+from egarsa.results.styles import STYLE_NAME, style_row
 from egarsa.survey import Frame, Segment, Status
 
 
@@ -46,6 +47,7 @@ class RunWriter:
             ):
                 file.insert(table, rows)
                 file.describe(table, model.notice, [row["geom"] for row in rows])
+            self._write_styles()
             file.insert("hazards", [row for item in answers.items() for row in hazard_rows(*item)])
             run = model.model_dump(exclude={"instruction", "offsets"}) | {
                 "started": _now(),
@@ -86,6 +88,13 @@ class RunWriter:
     def counts(self) -> dict[str, int]:
         counts = Counter(frame.status for frame in self.frames)
         return {str(status): counts[status] for status in Status}
+
+    def _write_styles(self) -> None:
+        """A style that the user saved as a layer's default stays the default."""
+        self.file.db.execute("DELETE FROM layer_styles WHERE styleName = ?", (STYLE_NAME,))
+        theirs = {row[0] for row in self.file.db.execute("SELECT f_table_name FROM layer_styles WHERE useAsDefault")}
+        caveat = f"Model: {self.provenance.model}. {self.provenance.scope}"
+        self.file.insert("layer_styles", [style_row(t, caveat) | {"useAsDefault": t not in theirs} for t in TABLES])
 
     def _frame_row(self, frame: Frame, answer: Answer | None) -> Row:
         row = self.frame_rows[frame.placement.segment_id][frame.frame_id] = frame_row(frame, answer, self.provenance)

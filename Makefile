@@ -1,0 +1,64 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RUN := PYTHONPATH=training $(BIN)/python
+ENGINE := .venv/installed
+QGIS := .qgis/bin/qgis_process
+
+.PHONY: setup demo test lint bench package sample-student sample-evaluation
+.DELETE_ON_ERROR:
+
+setup: $(ENGINE) $(QGIS)
+
+$(ENGINE): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or newer is needed: make PYTHON=..." if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(QGIS): tools/install_qgis.py tools/qgis-pins.txt | $(ENGINE)
+	$(RUN) -m tools.install_qgis
+
+demo: setup
+	$(RUN) -m tools.demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: $(ENGINE)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(ENGINE)
+	$(RUN) engine/benchmarks/audit_speed.py
+
+package: $(ENGINE)
+	$(RUN) -m tools.package
+
+# The sample student: drawn scenes, training, and its test figures. Training and prediction resume if stopped.
+SCENES := build/scenes/records.jsonl
+STUDENT := build/sample-student
+SHIPPED := resources/sample-student
+SCORED := build/sample-evaluation
+PREDICT := $(BIN)/egarsa predict --device cpu --batch-size 25 --vision-cache build/vision-cache
+
+$(SCENES): $(wildcard training/scenes/*.py) | $(ENGINE)
+	$(RUN) -m scenes.corpus $(@D)
+
+$(STUDENT)/profile.json: | $(SCENES)
+	$(BIN)/egarsa train training/sample.toml
+
+sample-student: $(STUDENT)/profile.json
+	$(PREDICT) $(SCENES) --model $(STUDENT) -o $(SCORED)/student.jsonl
+	$(BIN)/egarsa evaluate $(SCENES) $(SCORED)/student.jsonl --save-quality $(STUDENT)
+	mkdir -p $(SHIPPED)
+	cp $(STUDENT)/profile.json $(STUDENT)/adapter_* $(SHIPPED)
+
+sample-evaluation: $(SCENES)
+	$(PREDICT) $(SCENES) --model $(SHIPPED) -o $(SCORED)/student.jsonl
+	$(PREDICT) $(SCENES) --model HuggingFaceTB/SmolVLM-256M-Instruct --image-size 512 -o $(SCORED)/untrained.jsonl
+	$(PREDICT) build/scenes/shuffled.jsonl --model $(SHIPPED) -o $(SCORED)/shuffled.jsonl
+	$(PREDICT) $(SCENES) --model $(SHIPPED) --prompt training/reworded.txt -o $(SCORED)/reworded.jsonl
+	$(BIN)/egarsa evaluate $(SCENES) $(patsubst %,$(SCORED)/%.jsonl,student untrained shuffled reworded) \
+		--report $(SCORED)/report.html

@@ -1,0 +1,1 @@
+"""Set-up, packaging and the demo, as the Makefile runs them."""

@@ -1,0 +1,32 @@
+"""Builds the zip for QGIS's "Install from ZIP"."""
+
+import zipfile
+from pathlib import Path
+
+from egarsa import __version__
+
+ROOT = Path(__file__).parents[1]
+TOP = "egarsa_plugin"
+# With the engine's source, these make a folder that pip installs.
+ENGINE_FILES = ("pyproject.toml", "constraints.txt", "README.md", "LICENSE")
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+
+
+def build_zip(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"egarsa-{__version__}.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in _files(ROOT / TOP):
+            archive.write(file, file.relative_to(ROOT))
+        for name in ("metadata.txt", "LICENSE"):
+            archive.write(ROOT / name, f"{TOP}/{name}")
+        for file in [*(ROOT / name for name in ENGINE_FILES), *_files(ROOT / "engine" / "egarsa")]:
+            archive.write(file, Path(TOP, "engine-source", file.relative_to(ROOT)))
+    return path
+
+
+if __name__ == "__main__":
+    print(build_zip(ROOT / "dist"))
