@@ -17,6 +17,7 @@ from qgis.core import (
     QgsProject,
     QgsProviderRegistry,
     QgsVectorFileWriter,
+    QgsVectorLayer,
 )
 
 # From the bottom of the layer tree to its top.
@@ -73,7 +74,10 @@ def show_results(path: Path, project: QgsProject, context: QgsProcessingContext,
         if table not in present:
             details = QgsProcessingContext.LayerDetails(name, project, table)
             details.forceName, details.groupName, details.layerSortKey = True, path.stem, order
-            context.addLayerToLoadOnCompletion(f"{path}|layername={table}", details)
+            # Opened here, because Processing opens a path without its stored style.
+            layer = QgsVectorLayer(f"{path}|layername={table}", name, "ogr")
+            context.temporaryLayerStore().addMapLayer(layer)
+            context.addLayerToLoadOnCompletion(layer.id(), details)
 
 
 def _parts(layer: QgsMapLayer) -> dict[str, str]:

@@ -3,6 +3,8 @@ from hypothesis import settings
 
 from egarsa import web
 from tests.support.samples import Recorder
+from tests.support.servers import Hub, ModelServer, StreetView
+from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,3 +36,32 @@ def qwen_adapter(qwen, tmp_path_factory):
     from tests.support.tiny_qwen import save_adapter
 
     return save_adapter(qwen, tmp_path_factory.mktemp("adapter"))
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
+def google(monkeypatch):
+    with StreetView() as stand_in:
+        monkeypatch.setenv("EGARSA_STREETVIEW_URL", stand_in.url)
+        monkeypatch.setenv("EGARSA_STREETVIEW_KEY", stand_in.KEY)
+        yield stand_in
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """For child processes: the hub's client reads these variables once, when it is imported."""
+    with Hub() as stand_in:
+        monkeypatch.setenv("HF_ENDPOINT", stand_in.url)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+        monkeypatch.delenv("HF_HUB_CACHE", raising=False)
+        yield stand_in
+
+
+@pytest.fixture
+def site(tmp_path, server):
+    return Site(tmp_path, server)

@@ -17,19 +17,21 @@ from qgis.core import (
     QgsProject,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QRectF
+from qgis.PyQt.QtCore import QRectF, QSize
 
 
 def render(results: str, image: str, title: str) -> None:
     project = QgsProject()
+    mercator = QgsCoordinateReferenceSystem("EPSG:3857")
+    # Both are needed for the scale bar to show metres on the ground.
+    project.setCrs(mercator)
     project.setEllipsoid("EPSG:7030")
     layers = [QgsVectorLayer(f"{results}|layername={name}", name.capitalize()) for name in ("frames", "segments")]
     project.addMapLayers(layers)
     layout = QgsPrintLayout(project)
     layout.initializeDefaults()
-    layout.pageCollection().page(0).setPageSize(QgsLayoutSize(270, 160))
+    layout.pageCollection().page(0).setPageSize(QgsLayoutSize(285, 160))
 
-    mercator = QgsCoordinateReferenceSystem("EPSG:3857")
     extent = QgsCoordinateTransform(layers[1].crs(), mercator, project).transformBoundingBox(layers[1].extent())
     view = QgsLayoutItemMap(layout)
     view.attemptSetSceneRect(QRectF(4, 4, 172, 152))
@@ -52,9 +54,7 @@ def render(results: str, image: str, title: str) -> None:
     scale.attemptMove(QgsLayoutPoint(8, 142))
     layout.addLayoutItem(scale)
 
-    settings = QgsLayoutExporter.ImageExportSettings()
-    settings.dpi = 120
-    if QgsLayoutExporter(layout).exportToImage(image, settings) != QgsLayoutExporter.ExportResult.Success:
+    if not QgsLayoutExporter(layout).renderPageToImage(0, QSize(), 120).save(image):
         raise SystemExit(f"{image} could not be written.")
 
 

@@ -18,6 +18,7 @@ class ScratchQgis:
         self.plugins = folder / "profiles" / "default" / "python" / "plugins"
         with zipfile.ZipFile(plugin_zip) as archive:
             archive.extractall(self.plugins)
+        folder.chmod(0o700)
         self.run("qgis_process", "plugins", "enable", TOP, check=True, capture_output=True)
 
     def environment(self) -> dict[str, str]:

@@ -60,5 +60,6 @@ def excerpt(reply: requests.Response) -> str:
     return f"HTTP {reply.status_code}: {text}" if text else f"HTTP {reply.status_code}"
 
 
-# urllib3 logs the URL of each retry.
-logging.getLogger("urllib3.connectionpool").addFilter(lambda record: "key=" not in record.getMessage())
+# urllib3 logs whole URLs.
+for _module in ("connection", "connectionpool", "poolmanager", "util.retry"):
+    logging.getLogger(f"urllib3.{_module}").addFilter(lambda record: "key=" not in record.getMessage())

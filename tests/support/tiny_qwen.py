@@ -75,9 +75,12 @@ def save_base(folder):
     )
     torch.manual_seed(0)
     model = Qwen3VLForConditionalGeneration(config)
-    # Random weights ramble. Louder punctuation closes strings and lists soon, which keeps tests quick.
+    # Random weights ramble. A constant pull towards punctuation closes strings and lists soon, which keeps tests quick.
     closers = [i for text, i in tokenizer.get_vocab().items() if set(text) & set('"]}')]
-    model.lm_head.weight.data[closers] *= 3
+    model.get_input_embeddings().weight.data[:, 0] = 2
+    model.lm_head.weight.data[:, 0] = 0
+    model.lm_head.weight.data[closers, 0] = 1
+    model.lm_head.weight.data[[i for i in range(len(tokenizer)) if tokenizer.decode(i).isspace()], 0] = -1
     # The real one samples by default too.
     model.generation_config = GenerationConfig(
         do_sample=True,
@@ -88,9 +91,13 @@ def save_base(folder):
     model.save_pretrained(folder)
 
 
-def save_adapter(base, folder, seed=1, trained=True):
+def save_adapter(base, folder, seed=1):
     torch.manual_seed(seed)
     layers = ["q_proj", "k_proj", "v_proj", "o_proj"]
-    config = LoraConfig(r=16, lora_alpha=32, target_modules=layers, init_lora_weights=not trained)
-    get_peft_model(Qwen3VLForConditionalGeneration.from_pretrained(base), config).save_pretrained(folder)
+    config = LoraConfig(r=16, lora_alpha=32, target_modules=layers)
+    model = get_peft_model(Qwen3VLForConditionalGeneration.from_pretrained(base), config)
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            weight.data.normal_(std=0.01)
+    model.save_pretrained(folder)
     return folder

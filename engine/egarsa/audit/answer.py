@@ -36,7 +36,9 @@ class Provenance(BaseModel):
     revision: str
     adapter: str | None
     precision: str
+    # Hashes of the wording.
     instruction: str
+    single_hazard_instruction: str
     image_size: int
     scope: str
     quality: str
@@ -45,7 +47,7 @@ class Provenance(BaseModel):
 
     @property
     def key(self) -> str:
-        """Changes with anything that shapes an answer."""
+        """Changes with anything that shapes a full audit."""
         return digest(self.revision, self.adapter, self.precision, self.instruction, self.image_size)
 
     @property

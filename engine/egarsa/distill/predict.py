@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from egarsa.audit.answer import Answer
+from egarsa.audit.answer import Answer, Provenance
 from egarsa.audit.schema import Form
 from egarsa.dataset.records import Record, read_records, require_images
 from egarsa.errors import InputError
@@ -46,7 +46,7 @@ def predict_file(
     feedback.warning(auditor.provenance.notice)
     origin = {"provenance": auditor.provenance, "constrained": options.constrained}
     if any(
-        p.provenance is None or p.provenance.key != auditor.provenance.key or p.constrained != options.constrained
+        _settings(p.provenance, p.constrained) != _settings(auditor.provenance, options.constrained)
         for p in held.values()
     ):
         raise InputError(f"{output} comes from another model or setting. Choose a new file, or --overwrite.")
@@ -59,6 +59,10 @@ def predict_file(
             file.write(as_line(held[prediction.record_id]))
             file.flush()
     return [held[record.record_id] for record in records]
+
+
+def _settings(provenance: Provenance | None, constrained: bool | None) -> object:
+    return provenance and (provenance.key, provenance.single_hazard_instruction, constrained)
 
 
 def _prediction(record: Record, answer: Answer) -> Prediction:

@@ -11,6 +11,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArguments, set_seed
 
+from egarsa.audit.schema import Form
 from egarsa.dataset.records import Record, Task, read_records, require_images
 from egarsa.dataset.splits import refuse_leaks
 from egarsa.digest import digest, file_digest
@@ -42,6 +43,8 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
 
     model = recipe.model
     profile = Profile(**model.model_dump(exclude_none=True))
+    # Spelled out, so that the student keeps its wording if this project's changes.
+    profile.instructions = {form: profile.instruction(form) for form in Form}
     device = f"cuda:{rank}" if rank and recipe.device != "cpu" else recipe.device
     loaded = load_model(profile, device, feedback)
     _add_lora(loaded, recipe)

@@ -19,7 +19,8 @@ WHITESPACE = r"[\x20\x0A\x0D\x09]{1,40}"
 
 
 def grammar(form: Form) -> str:
-    schema = json_schema(form) | {"x-guidance": {"whitespace_pattern": WHITESPACE}}
+    layout = {"whitespace_pattern": WHITESPACE, "json_allow_general_unicode_escapes": True}
+    schema = json_schema(form) | {"x-guidance": layout}
     return f"start: /{WHITESPACE}/? audit\naudit: %json {json.dumps(schema)}"
 
 

@@ -49,7 +49,7 @@ class RunWriter:
                 file.describe(table, model.notice, [row["geom"] for row in rows])
             self._write_styles()
             file.insert("hazards", [row for item in answers.items() for row in hazard_rows(*item)])
-            run = model.model_dump(exclude={"instruction", "offsets"}) | {
+            run = model.model_dump(include=set(TABLES["runs"])) | {
                 "started": _now(),
                 "outcome": "unfinished",
                 "user": _user(),

@@ -1,0 +1,31 @@
+import pytest
+
+from egarsa.audit.schema import Form
+from egarsa.distill.predict import predict_file
+from egarsa.errors import InputError
+from egarsa.evaluation.predictions import read_predictions
+from egarsa.model.auditor import ModelOptions
+from tests.support.samples import write_corpus
+from tests.support.servers import Reply
+
+
+def test_each_tier_gets_its_instruction_and_a_rerun_continues(tmp_path, server, feedback):
+    records, output = write_corpus(tmp_path), tmp_path / "said.jsonl"
+    options = ModelOptions("student", server=server.url, batch_size=1)
+    server.fail("/completions", Reply(b"Bad image", 400))
+    first = predict_file(records, output, "test", options, feedback)
+    assert [(p.record_id, p.overall_risk_level) for p in first] == [("11", None), ("12", "High"), ("13", "High")]
+
+    predict_file(records, output, "test", options, feedback)
+    asked = [request.body["messages"][0]["content"][1]["text"] for request in server.requests if request.body]
+    assert asked == [form.instruction for form in (Form.FULL, Form.FULL, Form.SINGLE_HAZARD, Form.FULL)]
+    assert read_predictions(output)["11"].risk_logits == (-3, -2, -0.2)
+
+    with pytest.raises(InputError, match="another model or setting"):
+        predict_file(records, output, "test", ModelOptions("student", server=server.url, constrained=False), feedback)
+
+
+def test_unconstrained_nonsense_is_a_missing_answer(tmp_path, qwen, feedback):
+    options = ModelOptions(str(qwen), "cpu", constrained=False, image_size=64)
+    said = predict_file(write_corpus(tmp_path, train=5), tmp_path / "said.jsonl", "val", options, feedback)
+    assert [(p.overall_risk_level, p.overruled, p.provenance.image_size) for p in said] == [(None, 0, 64)] * 3

@@ -1,0 +1,143 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from egarsa.audit.schema import Form
+from egarsa.errors import Cancelled, Stopped
+from egarsa.model.auditor import ModelOptions, open_auditor
+from egarsa.model.decoding import AuditDecoder
+from egarsa.model.prompting import risk_tokens
+from tests.support.samples import SMOLVLM, Recorder, audit_json, noise
+
+
+@pytest.fixture
+def tiny(qwen, feedback):
+    return open_auditor(ModelOptions(str(qwen), "cpu"), feedback)
+
+
+@pytest.fixture(scope="module")
+def smol():
+    return open_auditor(ModelOptions(SMOLVLM, "cpu"), Recorder())
+
+
+def replay(auditor, text, then="", constrained=True, steps=1024):
+    """Decodes with logits that want `text`, then `then` for ever. The three levels get 1, 2 and 3 besides."""
+    tokenizer = auditor.loaded.processor.tokenizer
+    decoder = AuditDecoder(tokenizer, auditor.vocabulary, auditor.end_tokens, Form.FULL, constrained, Recorder())
+    wanted = tokenizer.encode(text + then * steps, add_special_tokens=False)[:steps]
+    for token in wanted:
+        logits = torch.zeros(1, len(tokenizer))
+        logits[0, tokenizer.convert_tokens_to_ids(["Low", "Med", "High"])] = torch.tensor([1.0, 2, 3])
+        logits[0, token] += 10
+        decoder(None, logits)
+    return decoder.answers()[0]
+
+
+def test_a_split_level_is_read_at_its_first_token(smol):
+    tokenizer = smol.loaded.processor.tokenizer
+    assert tokenizer.convert_ids_to_tokens(risk_tokens(tokenizer, '"overall_risk_level": "')) == ["Low", "Med", "High"]
+    decoy = (
+        audit_json("Medium")
+        .replace('"severity": "Medium"', '"severity": "Low"')
+        .replace("A rural road.", r"\"overall_risk_level\": \"High")
+    )
+    assert replay(smol, decoy).risk_logits == (1, 12, 3)
+
+
+@given(
+    indent=st.sampled_from([None, 1, 2, 4, "\t"]),
+    separators=st.sampled_from([(",", ":"), (", ", ": "), (" ,", " : ")]),
+    lead=st.sampled_from(["", " ", "\n"]),
+    ensure_ascii=st.booleans(),
+)
+def test_the_grammar_does_not_steer_any_layout(smol, lead, **layout):
+    text = lead + audit_json("High", ["drainage", "intersection"], "Widen by 1 m – “now”.\nঢাকা / x", **layout)
+    answer = replay(smol, text)
+    assert (answer.text, answer.overruled, answer.risk_logits) == (text, 0, (1, 2, 13))
+
+
+def test_loops_are_bounded_and_overruling_is_counted(smol):
+    in_string = replay(smol, '{"location_description": "', " road", steps=200)
+    assert 0 < in_string.text.split('"')[3].count(" road") <= 100 and in_string.overruled
+    assert "\n" * 41 not in replay(smol, "{", "\n", steps=60).text
+    assert replay(smol, audit_json(categories=["drainage"] * 13)).text.count("hazard_name") == 12
+
+
+def test_a_cut_off_answer_fails_even_with_its_risk_known(smol):
+    answer = replay(smol, audit_json("Low")[:-10])
+    assert answer.audit is None and "cut off" in answer.fault
+
+
+def test_unconstrained_decoding_stops_when_the_json_closes(smol):
+    answer = replay(smol, "```json\n" + audit_json("Low", advice="a } b"), " and more", constrained=False, steps=150)
+    assert answer.audit and answer.text.endswith('b"}') and answer.risk_logits == (11, 2, 3)
+
+
+def test_the_same_frame_gives_the_same_audit_alone_and_in_a_mixed_batch(tiny):
+    images = [noise(0, (64, 64)), noise(1, (320, 96)), noise(2, (128, 224)), noise(0, (64, 64))]
+    together = tiny.audit(images)
+    assert together[0].text == together[3].text
+    assert together[0].risk_logits != pytest.approx(together[1].risk_logits, abs=1e-3)
+    for image, answer in zip(images[:3], together, strict=False):
+        (alone,) = tiny.audit([image])
+        assert alone.audit and alone.text == answer.text
+        assert alone.risk_logits == pytest.approx(answer.risk_logits, abs=1e-4)
+
+
+def test_risk_logits_are_the_models_raw_ones(tiny):
+    raw = []
+    tiny.loaded.model.lm_head.register_forward_hook(lambda _, __, output: raw.append(output[0, -1]))
+    (answer,) = tiny.audit([noise(0)])
+    levels = risk_tokens(tiny.loaded.processor.tokenizer, '"overall_risk_level": "')
+    assert answer.risk_logits in [tuple(step[levels].tolist()) for step in raw]
+
+
+def test_nan_logits_fail_that_frame_alone(tiny):
+    def spoil(_, __, output):
+        output[0, -1, 5] = torch.nan
+
+    tiny.loaded.model.lm_head.register_forward_hook(spoil)
+    spoiled, sound = tiny.audit([noise(0), noise(1)])
+    assert spoiled.audit is None and "not numbers" in spoiled.fault and sound.audit
+
+
+def test_a_phone_photo_is_capped_at_the_profiles_size(tiny):
+    patches = []
+    tiny.loaded.model.model.visual.patch_embed.register_forward_hook(lambda _, __, output: patches.append(len(output)))
+    tiny.audit([noise(0, (4000, 3000))], Form.SINGLE_HAZARD)
+    assert patches == [1024 * 768 // 16**2]
+
+
+def test_out_of_memory_halves_the_batch(tiny):
+    room = 2
+
+    def run_out(_, inputs):
+        if len(inputs[0]) > room:
+            raise torch.OutOfMemoryError
+
+    tiny.loaded.model.lm_head.register_forward_pre_hook(run_out)
+    assert len(tiny.audit([noise(seed) for seed in range(5)], Form.SINGLE_HAZARD)) == 5 and tiny.batch_size == 2
+    room = 0
+    with pytest.raises(Stopped, match="single frame"):
+        tiny.audit([noise(0)])
+
+
+def test_cached_vision_gives_the_same_answers(tiny, qwen, feedback, tmp_path):
+    cached = open_auditor(ModelOptions(str(qwen), "cpu", vision_cache=tmp_path), feedback)
+    images = [noise(0, (64, 64)), noise(1, (160, 96))]
+    assert [a.risk_logits for a in cached.audit(images)] == [
+        pytest.approx(a.risk_logits, abs=1e-4) for a in tiny.audit(images)
+    ]
+    assert len(list(tmp_path.rglob("*.pt"))) == 2
+
+
+def test_a_cancel_interrupts_decoding(tiny, feedback):
+    feedback.cancelled.set()
+    with pytest.raises(Cancelled):
+        tiny.audit([noise(0)])
+
+
+def test_an_untrained_model_is_recorded_as_unmeasured(smol):
+    assert smol.provenance.model == SMOLVLM and "unmeasured" in smol.provenance.notice
+    assert len(smol.provenance.revision) == 40

@@ -1,0 +1,149 @@
+"""Scenarios that run inside QGIS's Python: `in_qgis.py SCENARIO SETTINGS`. Each prints what it saw as JSON."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from qgis.core import (
+    QgsApplication,
+    QgsAuthMethodConfig,
+    QgsFeature,
+    QgsGeometry,
+    QgsNetworkAccessManager,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProject,
+    QgsRenderContext,
+    QgsSettings,
+    QgsVectorLayer,
+)
+
+
+def run(parameters, feedback=None):
+    """As the algorithm's dialog does it, loading the results."""
+    from processing.gui.Postprocessing import handleAlgorithmResults
+
+    algorithm = QgsApplication.processingRegistry().createAlgorithmById("egarsa:audit")
+    context, feedback = QgsProcessingContext(), feedback or QgsProcessingFeedback()
+    context.setProject(QgsProject.instance())
+    algorithm.run(parameters, context, feedback, catchExceptions=False)
+    handleAlgorithmResults(algorithm, context, feedback)
+
+
+def colours(layer):
+    renderer, context = layer.renderer().clone(), QgsRenderContext()
+    renderer.startRender(context, layer.fields())
+    seen = []
+    for feature in layer.getFeatures():
+        context.expressionContext().setFeature(feature)
+        seen.append(
+            [symbol.symbolLayers()[-1].color().name() for symbol in renderer.symbolsForFeature(feature, context)]
+        )
+    renderer.stopRender(context)
+    return seen
+
+
+def selection(parameters, lines):
+    """An unsaved layer in UTM with awkward fields; first one road is selected, then both, with results open."""
+    roads = QgsVectorLayer("LineString?crs=EPSG:32646&field=fid:string&field=risk:string", "roads", "memory")
+    for name, line in lines.items():
+        feature = QgsFeature(roads.fields())
+        feature.setGeometry(QgsGeometry.fromWkt(line))
+        feature.setAttributes([name, "mine"])
+        roads.dataProvider().addFeature(feature)
+    project = QgsProject.instance()
+    project.addMapLayer(roads)
+    roads.selectByIds([1])
+    chosen = {"INPUT": QgsProcessingFeatureSourceDefinition(roads.id(), True), "ROAD_FIELD": "fid"}
+    run(parameters | chosen)
+    (segments,), (frames,) = project.mapLayersByName("Segments"), project.mapLayersByName("Frames")
+    seen = {
+        "segments": colours(segments),
+        "frames": colours(frames),
+        "aliases": [
+            layer.attributeAlias(layer.fields().indexOf(name))
+            for layer, name in ((segments, "h_busstop"), (project.mapLayersByName("Hazards")[0], "observed"))
+        ],
+        "read_only": segments.readOnly(),
+        "legend": " ".join(item.label() for item in segments.renderer().legendSymbolItems()),
+    }
+    roads.selectAll()
+    run(parameters | chosen)
+    tree = [
+        [group.name(), [layer.name() for layer in group.findLayers()]] for group in project.layerTreeRoot().findGroups()
+    ]
+    return seen | {"tree": tree, "roads": [feature["road"] for feature in segments.getFeatures()]}
+
+
+def cancel(parameters):
+    feedback = QgsProcessingFeedback()
+    feedback.progressChanged.connect(
+        lambda percent: Path(parameters["OUTPUT"]).exists() and percent and feedback.cancel()
+    )
+    try:
+        run(parameters, feedback)
+    except QgsProcessingException as error:
+        return str(error)
+
+
+def stored_key(parameters, key):
+    manager = QgsApplication.authManager()
+    manager.setPasswordHelperEnabled(False)
+    manager.setMasterPassword("test", True)
+    config = QgsAuthMethodConfig("Basic")
+    config.setName("Street View")
+    config.setConfig("password", key)
+    manager.storeAuthenticationConfig(config)
+    feedback = QgsProcessingFeedback()
+    run(parameters | {"STREETVIEW_KEY": config.id()}, feedback)
+    return feedback.textLog()
+
+
+def environment():
+    from egarsa_plugin.environment import engine_environment
+
+    proxy = {
+        "Enabled": True,
+        "Type": "HttpProxy",
+        "Host": "127.0.0.1",
+        "Port": "3128",
+        "User": "me",
+        "Password": "p@ss",
+    }
+    for name, value in proxy.items():
+        QgsSettings().setValue(f"proxy/proxy{name}", value)
+    QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
+    seen = engine_environment()
+    QgsSettings().remove("proxy")
+    return {
+        "names": list(seen),
+        "proxy": seen["https_proxy"],
+        "imported": [m for m in ("egarsa", "torch", "geopandas") if m in sys.modules],
+    }
+
+
+def main(scenario, settings):
+    from processing.core.Processing import Processing
+
+    Processing.initialize()
+    sys.path.insert(0, str(Path(os.environ["QGIS_CUSTOM_CONFIG_PATH"], "profiles/default/python/plugins")))
+    import egarsa_plugin
+
+    plugin = egarsa_plugin.classFactory(None)
+    # As when it is upgraded in a running QGIS.
+    plugin.initGui()
+    plugin.unload()
+    plugin.initGui()
+    print(json.dumps(globals()[scenario](**json.loads(settings))), flush=True)
+    QgsProject.instance().clear()
+    plugin.unload()
+
+
+if __name__ == "__main__":
+    application = QgsApplication([], True)
+    application.initQgis()
+    main(*sys.argv[1:])
+    application.exitQgis()
