@@ -34,6 +34,7 @@ class Outcome:
     done: dict[str, Any] | None = None
     error: str | None = None
     wrote_results: bool = False
+    stage: str = ""
 
 
 def engine_python() -> str:
@@ -113,7 +114,10 @@ def _lines(process: subprocess.Popen[bytes], feedback: QgsProcessingFeedback) ->
 def _report(event: dict[str, Any], outcome: Outcome, feedback: QgsProcessingFeedback) -> None:
     kind = event["event"]
     if kind == "progress":
-        feedback.setProgressText(f"{event['stage']}: {event['done']} of {event['total']}")
+        # Each text also goes into the log, so it is set once a stage.
+        if event["stage"] != outcome.stage:
+            outcome.stage = event["stage"]
+            feedback.setProgressText(f"{outcome.stage}: {event['total']} in all")
         feedback.setProgress(100 * event["done"] / max(1, event["total"]))
     elif kind == "warning":
         feedback.pushWarning(event["message"])

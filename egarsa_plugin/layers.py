@@ -41,7 +41,8 @@ def copy_for_engine(source: QgsProcessingFeatureSource, stem: Path, context: Qgs
     )
     # The engine counts and skips degenerate lines itself.
     unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
-    for feature in source.getFeatures(QgsFeatureRequest(), unchecked):
+    # A selection comes in any order, and the order of a road's pieces decides its chainage.
+    for feature in sorted(source.getFeatures(QgsFeatureRequest(), unchecked), key=lambda feature: feature.id()):
         if feature.hasGeometry():
             geometry = feature.geometry()
             try:

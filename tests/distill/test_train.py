@@ -56,10 +56,11 @@ def test_the_paper_recipe_has_the_papers_values():
 
 @pytest.mark.parametrize("file", ["paper.toml", "paper-qlora.toml"])
 def test_only_language_lora_weights_change_and_the_folder_is_a_model(recipe, feedback, monkeypatch, file):
-    before, add_lora = {}, training._add_lora
+    before, in_graph, add_lora = {}, [], training._add_lora
 
     def watch(loaded, recipe):
         add_lora(loaded, recipe)
+        loaded.model.model.model.visual.register_forward_hook(lambda _, __, out: in_graph.append(out.pooler_output.requires_grad))
         before.update({name: (p, p.detach().clone()) for name, p in loaded.model.named_parameters()})
 
     monkeypatch.setattr(training, "_add_lora", watch)
@@ -69,6 +70,7 @@ def test_only_language_lora_weights_change_and_the_folder_is_a_model(recipe, fee
     changed = {name for name, (now, then) in before.items() if not torch.equal(now, then)}
     assert changed == {name for name in before if "lora_" in name}
     assert len(changed) == 2 * 4 * 2 and all("language_model" in name for name in changed)
+    assert in_graph and not any(in_graph)
     assert ("Training", 4, 4) in feedback.steps and (run.output / "curves.png").exists()
     auditor = open_auditor(ModelOptions(str(run.output), "cpu"), feedback)
     assert auditor.provenance.precision == ("nf4+float32" if "qlora" in file else "float32")

@@ -57,8 +57,8 @@ class Drawing:
         if has(Category.PEDESTRIAN_FACILITIES):
             for x in rng.sample([-2.0, 0.7, 1.4, 2.1], rng.choice([2, 3])):
                 self.stand(self.person, x, rng.uniform(5.5, 8))
-        for z, draw in sorted(self.standing, key=lambda item: -item[0]):
-            draw(z)
+        for distance, draw in sorted(self.standing, key=lambda item: -item[0]):
+            draw(distance)
         small = self.image.resize((SIZE, SIZE), Image.Resampling.LANCZOS)
         return ImageEnhance.Brightness(small).enhance(rng.uniform(0.85, 1.12))
 

@@ -31,7 +31,7 @@ def target_pieces(record: Record) -> list[Piece]:
 
     A required value that the record lacks is left empty and unsupervised, so nothing is invented.
     """
-    values = record.model_dump(mode="json") | {"additional_recommendations": record.recommendation}
+    values: dict[str, Any] = record.model_dump(mode="json") | {"additional_recommendations": record.recommendation}
     if record.hazards is not None:
         hazards = values["hazards"][:1] if record.form is Form.SINGLE_HAZARD else values["hazards"]
         values["hazards"] = [h | {"hazard_name": h["name"], "hazard_category": h["category"]} for h in hazards]

@@ -61,7 +61,7 @@ class StudentTrainer(Trainer):
         value = qwk(truths, [said[record.record_id] for record in self.eval_dataset])
         metrics = {"eval_qwk": 0.0 if math.isnan(value) else value}
         self.log(metrics)
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
 

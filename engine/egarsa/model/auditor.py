@@ -51,9 +51,12 @@ def open_auditor(options: ModelOptions, feedback: Feedback) -> Auditor:
         raise InputError("--profile describes a served model. For a local one, give its folder as --model.")
     # Imported here, so that an engine without torch can still use a server.
     with needing("model"):
-        from egarsa.model import hardware, hub, loading, local
+        from egarsa.model import hardware
 
-    hardware.inspect_machine(options.device)
+        # Before the slow imports and the network.
+        hardware.inspect_machine(options.device)
+        from egarsa.model import hub, loading, local
+
     profile = _customised(hub.resolve_profile(options.model), options)
     loaded = loading.load_model(profile, options.device, feedback)
     return local.LocalAuditor(loaded, feedback, options.batch_size, options.constrained, options.vision_cache)

@@ -52,6 +52,7 @@ class ServedAuditor:
         self.provenance = profile.provenance(name if root == name else f"{name} ({root})", adapter, "served")
 
     def audit(self, images: Sequence[Image.Image], form: Form = Form.FULL) -> list[Answer]:
+        self.feedback.stop_if_cancelled()
         with ThreadPoolExecutor(self.batch_size) as pool:
             asked = [pool.submit(self._ask, image, form) for image in images]
         # Answers that did arrive are kept. A lasting fault stops the next batch, in which none will.
@@ -86,7 +87,6 @@ class ServedAuditor:
         return listed[self.name]
 
     def _ask(self, image: Image.Image, form: Form) -> Answer:
-        self.feedback.stop_if_cancelled()
         post = partial(self.session.post, f"{self.url}/chat/completions", timeout=TIMEOUT_S)
         request = self._request(image, form)
         try:

@@ -4,7 +4,7 @@ import json
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,6 +50,9 @@ def locked(path: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        # While it is still held: filelock notices a lock file that was removed under it.
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
         lock.release()
 
 
