@@ -60,7 +60,9 @@ def test_only_language_lora_weights_change_and_the_folder_is_a_model(recipe, fee
 
     def watch(loaded, recipe):
         add_lora(loaded, recipe)
-        loaded.model.model.model.visual.register_forward_hook(lambda _, __, out: in_graph.append(out.pooler_output.requires_grad))
+        loaded.model.model.model.visual.register_forward_hook(
+            lambda _, __, out: in_graph.append(out.pooler_output.requires_grad)
+        )
         before.update({name: (p, p.detach().clone()) for name, p in loaded.model.named_parameters()})
 
     monkeypatch.setattr(training, "_add_lora", watch)

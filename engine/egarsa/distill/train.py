@@ -144,7 +144,7 @@ def _arguments(recipe: Recipe, loaded: LoadedModel, processes: int) -> Any:
         eval_strategy="steps",
         save_strategy="steps",
         save_total_limit=2,
-        metric_for_best_model="qwk",
+        metric_for_best_model="merit",
         greater_is_better=True,
         restore_callback_states_from_checkpoint=True,
         logging_steps=10,

@@ -1,22 +1,22 @@
 """transformers' Trainer, with the paper's loss and with validation by the student's own answers."""
 
-import math
 from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate.utils import gather_object
 from transformers import Trainer, TrainerCallback
 
-from egarsa.audit.vocabulary import Risk
 from egarsa.dataset.records import Record, Task
 from egarsa.distill.batches import make_batch
 from egarsa.distill.curves import plot_curves
 from egarsa.distill.loss import batch_loss, risk_adjustment, task_losses
 from egarsa.distill.predict import predict
 from egarsa.distill.recipe import Recipe
-from egarsa.evaluation.metrics import qwk
+from egarsa.evaluation.metrics import hazard_metrics, qwk
+from egarsa.evaluation.scoring import Scorer
 from egarsa.feedback import Feedback
 from egarsa.model.local import LocalAuditor
 
@@ -52,14 +52,14 @@ class StudentTrainer(Trainer):
         """QWK of generated answers. Scoring the risk token after the true hazards would give it away."""
         self.model.eval()
         share = self.eval_dataset[self.args.process_index :: self.args.world_size]
-        own: dict[str, Risk | None] = {
-            prediction.record_id: prediction.overall_risk_level
-            for prediction in predict(share, self.auditor, self.feedback, "Validating")
-        }
-        said = dict(gather_object(list(own.items())))
-        truths = [record.overall_risk_level for record in self.eval_dataset]
-        value = qwk(truths, [said[record.record_id] for record in self.eval_dataset])
-        metrics = {"eval_qwk": 0.0 if math.isnan(value) else value}
+        own = list(predict(share, self.auditor, self.feedback, "Validating"))
+        scorer = Scorer("validation", {prediction.record_id: prediction for prediction in gather_object(own)})
+        records = self.eval_dataset
+        agreement = qwk([record.overall_risk_level for record in records], [scorer.risk(record) for record in records])
+        found = hazard_metrics(scorer.hazard_cells(records).sum(axis=0))["micro_f1"]
+        agreement, found = np.nan_to_num([agreement, found]).tolist()
+        # A small validation set often gives two checkpoints the same QWK. Their hazards then decide.
+        metrics = {"eval_qwk": agreement, "eval_hazard_f1": found, "eval_merit": agreement + 1e-6 * found}
         self.log(metrics)
         self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
@@ -89,7 +89,7 @@ class Schedule(TrainerCallback):
         self.feedback.stop_if_cancelled()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
-        shown = [f"{name} {value:.3f}" for name, value in logs.items() if name.endswith(("_loss", "_qwk"))]
+        shown = [f"{name} {value:.3f}" for name, value in logs.items() if name.endswith(("_loss", "_qwk", "_f1"))]
         if shown and state.is_world_process_zero:
             self.feedback.info(f"Step {state.global_step} of {state.max_steps}: {', '.join(shown)}")
 

@@ -24,7 +24,7 @@ def risk_cells(truths: Sequence[Risk], predictions: Sequence[Risk | None]) -> Fl
 def hazard_cells(truths: Sequence[set[Category]], predictions: Sequence[set[Category]]) -> Floats:
     """For each record and category: found, wrongly reported, missed."""
     true, said = (
-        np.array([[category in row for category in Category] for row in rows], dtype=bool)
+        np.array([[category in row for category in Category] for row in rows], dtype=bool).reshape(-1, len(Category))
         for rows in (truths, predictions)
     )
     return np.stack([true & said, ~true & said, true & ~said], axis=-1).astype(float)
