@@ -43,10 +43,11 @@ SHIPPED := resources/sample-student
 SCORED := build/sample-evaluation
 PREDICT := $(BIN)/egarsa predict --device cpu --batch-size 25 --vision-cache build/vision-cache
 
-$(SCENES): $(wildcard training/scenes/*.py) | $(ENGINE)
+$(SCENES): $(patsubst %,training/scenes/%.py,scene drawing corpus) | $(ENGINE)
 	$(RUN) -m scenes.corpus $(@D)
 
-$(STUDENT)/profile.json: | $(SCENES)
+$(STUDENT)/profile.json: training/sample.toml $(SCENES)
+	if [ -e $@ ]; then rm -rf $(STUDENT) $(SCORED); fi
 	$(BIN)/egarsa train training/sample.toml
 
 sample-student: $(STUDENT)/profile.json

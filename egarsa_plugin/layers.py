@@ -10,6 +10,8 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsCsException,
     QgsFeatureRequest,
+    QgsField,
+    QgsFields,
     QgsMapLayer,
     QgsProcessingContext,
     QgsProcessingException,
@@ -19,6 +21,7 @@ from qgis.core import (
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QMetaType
 
 # From the bottom of the layer tree to its top.
 RESULT_LAYERS = {"hazards": "Hazards", "roads": "Roads", "segments": "Segments", "frames": "Frames"}
@@ -36,13 +39,14 @@ def copy_for_engine(source: QgsProcessingFeatureSource, stem: Path, context: Qgs
     options.driverName, options.fileEncoding = ("GPKG" if spatial else "CSV"), "UTF-8"
     # The user's layer may have its own fields named fid or geom.
     options.layerOptions = ["FID=egarsa_fid", "GEOMETRY_NAME=egarsa_geom"] if spatial else []
-    writer = QgsVectorFileWriter.create(
-        str(path), source.fields(), source.wkbType(), wgs84, context.transformContext(), options
-    )
+    # Features keep their ids, which name roads that have no id field and put a selection in order.
+    fields = QgsFields(source.fields())
+    fields.append(QgsField("egarsa_fid", QMetaType.Type.LongLong))
+    writer = QgsVectorFileWriter.create(str(path), fields, source.wkbType(), wgs84, context.transformContext(), options)
     # The engine counts and skips degenerate lines itself.
     unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
-    # A selection comes in any order, and the order of a road's pieces decides its chainage.
-    for feature in sorted(source.getFeatures(QgsFeatureRequest(), unchecked), key=lambda feature: feature.id()):
+    for feature in source.getFeatures(QgsFeatureRequest(), unchecked):
+        feature.setAttributes([*feature.attributes(), feature.id()])
         if feature.hasGeometry():
             geometry = feature.geometry()
             try:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from pathlib import Path
 
 LENGTH = 20
@@ -15,7 +14,3 @@ def digest(*values: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]
-
-
-def files_digest(paths: Iterable[Path]) -> str:
-    return digest({path.name: file_digest(path) for path in paths})

@@ -67,6 +67,7 @@ def test_the_split_command_keeps_fields_and_images(tmp_path):
         json.loads(line) | {"split": None, "surveyor": "team 2"}
         for line in write_corpus(tmp_path, 14).read_text().splitlines()
     ]
+    rows[0]["hazards"][0]["confidence"] = 0.9
     output = tmp_path / "elsewhere" / "split.jsonl"
     assert (
         egarsa(
@@ -76,10 +77,13 @@ def test_the_split_command_keeps_fields_and_images(tmp_path):
     )
     split = read_records(output)
     assert Counter(one.split for one in split) == {"train": 14, "val": 2, "test": 4}
+    assert split[0].hazards[0].confidence == 0.9
     assert all(one.has_image and one.surveyor == "team 2" for one in split)
     (tmp_path / "3.png").unlink()
+    (tmp_path / "4.png").write_text("Not a picture")
     check = egarsa("dataset", "check", output)
     assert check.returncode == 2 and "line 4: the image ../3.png is missing" in check.stderr
+    assert "line 5: the image ../4.png is damaged" in check.stderr
 
 
 def test_statistics_match_values_worked_out_by_hand(tmp_path):

@@ -5,7 +5,7 @@ from egarsa.distill.predict import predict_file
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import read_predictions
 from egarsa.model.auditor import ModelOptions
-from tests.support.samples import write_corpus
+from tests.support.samples import audit_json, noise, write_corpus
 from tests.support.servers import Reply
 
 
@@ -20,6 +20,12 @@ def test_each_tier_gets_its_instruction_and_a_rerun_continues(tmp_path, server, 
     asked = [request.body["messages"][0]["content"][1]["text"] for request in server.requests if request.body]
     assert asked == [form.instruction for form in (Form.FULL, Form.FULL, Form.SINGLE_HAZARD, Form.FULL)]
     assert read_predictions(output)["11"].risk_logits == (-3, -2, -0.2)
+
+    noise(99).save(tmp_path / "13.png")
+    server.auditor = lambda image: (audit_json("Medium", ["lighting", "drainage"]), None)
+    redone = predict_file(records, output, "test", options, feedback)
+    assert [p.overall_risk_level for p in redone] == ["High", "High", "Medium"]
+    assert redone[2].categories == {"drainage"} and "lighting" in redone[2].fault
 
     with pytest.raises(InputError, match="another model or setting"):
         predict_file(records, output, "test", ModelOptions("student", server=server.url, constrained=False), feedback)

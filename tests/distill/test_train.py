@@ -12,7 +12,7 @@ from egarsa.distill import train as training
 from egarsa.distill.batches import make_batch
 from egarsa.distill.recipe import read_recipe
 from egarsa.distill.train import train
-from egarsa.errors import Cancelled, InputError
+from egarsa.errors import Cancelled, InputError, Stopped
 from egarsa.model.auditor import ModelOptions, open_auditor
 from egarsa.model.vision_cache import VisionCache
 from tests.support.samples import ROOT, Recorder, noise, record, write_corpus, write_jsonl
@@ -102,6 +102,21 @@ def test_a_resumed_run_equals_an_unbroken_one(recipe, feedback, monkeypatch, sto
     validated = [[e["step"] for e in history(r.output)["log"] if "eval_qwk" in e] for r in (whole, broken)]
     assert validated == [[2, 4], [2, 4]]
     torch.testing.assert_close(adapter(broken.output), adapter(whole.output), rtol=0, atol=0)
+
+
+def test_a_run_that_runs_out_of_memory_continues_with_a_smaller_micro_batch(recipe, feedback, monkeypatch):
+    compute_loss = training.StudentTrainer.compute_loss
+
+    def run_out(trainer, model, inputs, **options):
+        if trainer.state.global_step == 1 and len(inputs["records"]) > 1:
+            raise torch.OutOfMemoryError
+        return compute_loss(trainer, model, inputs, **options)
+
+    monkeypatch.setattr(training.StudentTrainer, "compute_loss", run_out)
+    with pytest.raises(Stopped, match="micro_batch"):
+        train(recipe(epochs=1, save_every=1), Recorder())
+    train(recipe(epochs=1, micro_batch=1), feedback)
+    assert [step for step in feedback.steps if step[0] == "Training"] == [("Training", 2, 2)]
 
 
 def test_the_best_checkpoint_wins_and_training_stops_early(recipe, feedback, monkeypatch):

@@ -60,7 +60,8 @@ def test_the_command_compares_models_and_writes_a_page(files, tmp_path):
     assert "Tier &lt;b&gt;a" in page and "<b>" not in page and "Always High" in page and "data:image/png" in page
 
 
-def test_the_operating_point_is_fitted_on_val_and_applied_to_test(tmp_path):
+def test_the_operating_point_is_fitted_on_val_and_applied_to_test(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     # This model never says Low, though its logits tell Low apart.
     logits = {"Low": [1, 2, -5], "Medium": [-1, 2, 0], "High": [-3, 0, 2]}
     rows = [record(f"{split}{risk}", risk, split=split) for split in ("val", "test") for risk in logits]
@@ -82,6 +83,6 @@ def test_the_operating_point_is_fitted_on_val_and_applied_to_test(tmp_path):
 
 
 def test_figures_of_one_model_are_not_stored_in_another(tmp_path):
-    other = Profile(name="eg-arsa", base="x", image_size=512).provenance("", None, "")
+    other = Profile(name="eg-arsa", base="x", image_size=512).provenance("", "", None, "")
     with pytest.raises(InputError, match="another image size"):
         profile_behind("eg-arsa", [Prediction(record_id="1", provenance=other)])

@@ -57,6 +57,20 @@ def test_a_missing_answer_always_costs(truths, data):
     assert scores["accuracy"] == scores["within_one"] == pytest.approx(1 - 1 / len(said))
 
 
+@given(st.lists(st.tuples(ranks, ranks, st.booleans()), min_size=1, max_size=30))
+def test_silence_never_beats_an_answer(rows):
+    rows += [(0, 0, False)] + [(2, 2, False)] * 30
+    truths = [LEVELS[truth] for truth, _, _ in rows]
+    with_gaps = [None if silent else LEVELS[said] for _, said, silent in rows]
+    assert qwk(truths, with_gaps) <= qwk(truths, [LEVELS[said] for _, said, _ in rows]) + 1e-12
+
+
+def test_silence_on_the_mediums_earns_nothing():
+    low, medium, high = LEVELS
+    truths = [low] * 5 + [medium] * 135 + [high] * 205
+    assert qwk(truths, [None if truth is medium else high for truth in truths]) == pytest.approx(0)
+
+
 def test_intervals_match_scipys_bootstrap():
     rng = np.random.default_rng(1)
     truths = rng.integers(0, 3, 150)

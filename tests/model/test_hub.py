@@ -4,7 +4,7 @@ import pytest
 
 from egarsa.errors import InputError
 from egarsa.model.auditor import ModelOptions, open_auditor
-from egarsa.model.hub import check_disk
+from egarsa.model.hub import check_disk, content_digest
 from tests.support.samples import noise
 from tests.support.servers import Reply
 from tests.support.site import egarsa
@@ -47,6 +47,18 @@ def test_a_broken_download_resumes_and_its_copy_works_offline(published, qwen, t
     copy = shutil.move(tmp_path / "model", tmp_path / "offline site")
     auditor = open_auditor(ModelOptions(str(copy), "cpu"), feedback)
     assert auditor.provenance.model == "eg-arsa" and auditor.audit([noise(0)])[0].audit
+
+
+@pytest.mark.parametrize("no_links", ["", "1"])
+def test_weights_are_stored_once_and_known_by_their_content(published, qwen, tmp_path, monkeypatch, no_links):
+    monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", no_links)
+    assert egarsa("download", "-o", tmp_path / "model").returncode == 0
+    weights = (qwen / "model.safetensors").read_bytes()
+    files = [path for path in (tmp_path / "hf").rglob("*") if path.is_file() and not path.is_symlink()]
+    assert sum(path.read_bytes() == weights for path in files) == 1
+    (snapshot,) = (tmp_path / "hf").glob("hub/models--Qwen*/snapshots/*")
+    assert (snapshot / "model.safetensors").is_symlink() != bool(no_links)
+    assert content_digest(snapshot) == content_digest(tmp_path / "model" / "base") == content_digest(qwen)
 
 
 def test_a_damaged_download_is_not_kept(published, tmp_path):

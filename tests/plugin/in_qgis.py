@@ -47,7 +47,7 @@ def colours(layer):
 
 
 def selection(parameters, lines):
-    """An unsaved layer in UTM with awkward fields; first one road is selected, then both, with results open."""
+    """A layer in UTM with awkward fields. First one road; then, with results open, also an unsaved one."""
     roads = QgsVectorLayer("LineString?crs=EPSG:32646&field=fid:string&field=risk:string", "roads", "memory")
     for name, line in lines.items():
         feature = QgsFeature(roads.fields())
@@ -70,8 +70,11 @@ def selection(parameters, lines):
         "read_only": segments.readOnly(),
         "legend": " ".join(item.label() for item in segments.renderer().legendSymbolItems()),
     }
+    roads.startEditing()
+    roads.addFeature(feature)
+    roads.deleteFeature(2)
     roads.selectAll()
-    run(parameters | chosen)
+    run(parameters | chosen | {"ROAD_FIELD": None})
     tree = [
         [group.name(), [layer.name() for layer in group.findLayers()]] for group in project.layerTreeRoot().findGroups()
     ]

@@ -45,8 +45,8 @@ def test_selected_features_become_styled_layers(qgis, site, parameters):
     assert seen["aliases"] == ["Bus stoppage", "Observation"] and seen["read_only"]
     assert "Model: student" in seen["legend"]
     assert seen["tree"] == [["audit", ["Frames", "Segments", "Roads", "Hazards"]]]
-    assert seen["roads"] == ["012"] * 3 + ["ঢাকা"]
-    assert site.column("segments", "src_risk")[0] == "mine"
+    assert seen["roads"] == ["feature -2"] + ["feature 1"] * 3
+    assert site.column("segments", "src_fid") == ["ঢাকা", "012", "012", "012"]
 
 
 def test_cancel_stops_the_engine_and_keeps_its_answers(qgis, site, parameters):
@@ -81,6 +81,7 @@ def test_qgis_process_takes_a_point_layer(qgis, site, parameters):
     done = qgis.audit(parameters | {"IMAGERY": 1, "PHOTO_TABLE": site.folder / "ছবি 1.shp"}, capture_output=True)
     assert done.returncode == 0, done.stderr
     assert site.column("segments", "risk") == [None, None, "High"]
+    assert site.column("roads", "road") == ["feature 0"]
 
 
 def test_refusals_reach_the_user(qgis, site, parameters, monkeypatch):

@@ -34,6 +34,8 @@ class Provenance(BaseModel):
 
     model: str
     revision: str
+    # Hashes of the base's and the adapter's content; of a served model, all that is known of them.
+    weights: str
     adapter: str | None
     precision: str
     # Hashes of the wording.
@@ -48,7 +50,7 @@ class Provenance(BaseModel):
     @property
     def key(self) -> str:
         """Changes with anything that shapes a full audit."""
-        return digest(self.revision, self.adapter, self.precision, self.instruction, self.image_size)
+        return digest(self.weights, self.adapter, self.precision, self.instruction, self.image_size)
 
     @property
     def notice(self) -> str:

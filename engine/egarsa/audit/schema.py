@@ -60,16 +60,21 @@ class Audit(BaseModel):
         return " ".join(map(str, advice)) if isinstance(advice, list) else advice
 
 
-def parse_audit(text: str, form: Form) -> Audit:
-    """The audit in a model's answer, past any thinking or code fence. Raises ValueError with the fault."""
+def answer_fields(text: str) -> dict[str, Any]:
+    """The JSON object in a model's answer, past any thinking or code fence. Raises ValueError with the fault."""
     text = re.sub(r"^\s*<(thought|think)>.*?(</\1>|\Z)", "", text, flags=re.DOTALL)
     if "{" not in text:
         raise ValueError("The answer holds no JSON audit.")
     try:
-        fields, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
-        audit = Audit.model_validate(fields)
+        return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
     except json.JSONDecodeError as error:
         raise ValueError("The answer is cut off, or is not valid JSON.") from error
+
+
+def parse_audit(text: str, form: Form) -> Audit:
+    """Raises ValueError with the fault. A hazard that does not fit is never dropped in silence."""
+    try:
+        audit = Audit.model_validate(answer_fields(text))
     except ValidationError as error:
         raise ValueError(f"The answer does not fit the audit schema ({explain(error):.300}).") from error
     if form is Form.FULL and any(hazard.severity is None for hazard in audit.hazards):

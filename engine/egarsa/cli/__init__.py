@@ -1,5 +1,7 @@
 """Thin commands over the Python API. Each imports what it needs when it runs, so that help is quick."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -42,4 +44,7 @@ def start(
 
 
 def main() -> None:
+    # Redirected on Windows, stdout would have a code page that lacks κ, δ and Bangla.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     app(prog_name="egarsa")

@@ -67,6 +67,6 @@ def predict(
     )
     predictions = predict_file(records, output, split, settings, context.obj, overwrite)
     invalid = sum(prediction.overall_risk_level is None for prediction in predictions)
-    context.obj.done(f"Wrote {len(predictions)} predictions to {output}; {invalid} hold no valid audit.")
+    context.obj.done(f"Wrote {len(predictions)} predictions to {output}; {invalid} give no risk.")
     if silent := [prediction for prediction in predictions if not prediction.text]:
         raise Stopped(f"{len(silent)} request(s) failed. The same command retries them. {silent[0].fault}")

@@ -26,8 +26,12 @@ class Task(StrEnum):
     RECOMMENDATION = "recommendation"
 
 
+class LabelledHazard(Hazard):
+    model_config = ConfigDict(extra="allow")
+
+
 class Record(Row):
-    # A user's own fields survive a split.
+    # A user's own fields, here and in a hazard, survive when the file is rewritten.
     model_config = ConfigDict(extra="allow")
 
     source: str = Field(min_length=1)
@@ -39,7 +43,7 @@ class Record(Row):
     location_description: str | None = None
     road_type: str | None = None
     land_use: str | None = None
-    hazards: list[Hazard] | None = None
+    hazards: list[LabelledHazard] | None = None
     critical_safety_issues: list[str] | None = None
     overall_risk_level: Risk | None = None
     recommendation: str | None = Field(
@@ -103,22 +107,31 @@ def read_records(path: Path, split: str | None = None) -> list[Record]:
 
 def write_records(path: Path, records: list[Record]) -> None:
     """Image paths are rewritten to stay right from the new file's folder."""
-    moved = [
-        record.model_copy(update={"image": Path(os.path.relpath(record.image_path, path.parent)).as_posix()})
-        if record.image_path
-        else record
-        for record in records
-    ]
-    write_rows(path, moved)
+
+    def moved(record: Record) -> Record:
+        if not record.image_path:
+            return record
+        image = record.image_path.absolute()
+        # No relative path leads to another Windows drive.
+        if image.anchor == path.absolute().anchor:
+            image = Path(os.path.relpath(image, path.parent))
+        return record.model_copy(update={"image": image.as_posix()})
+
+    write_rows(path, map(moved, records))
 
 
 def require_images(records: list[Record]) -> None:
-    faults = [
-        f"line {record._line}: the image {record.image} is missing"
-        if record.image
-        else f"line {record._line}: its panorama has not been restored; see `egarsa dataset restore`"
-        for record in records
-        if not record.has_image
-    ]
+    """Decodes every image, small, so that a damaged one is found now and not hours into a run."""
+    faults = []
+    for record in records:
+        if record.pano_id and not record.has_image:
+            faults.append(f"line {record._line}: its panorama has not been restored; see `egarsa dataset restore`")
+            continue
+        try:
+            record.open_image(64)
+        except InputError:
+            faults.append(
+                f"line {record._line}: the image {record.image} is {'damaged' if record.has_image else 'missing'}"
+            )
     if faults:
         refuse_faults(records[0]._file, faults)

@@ -8,7 +8,7 @@ from egarsa.digest import digest
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.imagery.gathering import Gatherer
-from egarsa.imagery.screening import screened
+from egarsa.imagery.screening import is_blank
 from egarsa.imagery.source import NoFrame
 from egarsa.imagery.streetview_client import StreetViewClient
 from egarsa.survey import Status
@@ -49,7 +49,8 @@ class Restoration:
             if not client.exists(view[0]):
                 raise NoFrame(Status.NO_IMAGERY, "The panorama has vanished.")
             image, content = client.image(*view)
-            screened(image)
+            if is_blank(image):
+                raise NoFrame(Status.NO_IMAGERY, "Only a placeholder is left of the panorama.")
             self._file(view).parent.mkdir(parents=True, exist_ok=True)
             unfinished = self._file(view).with_suffix(".tmp")
             unfinished.write_bytes(content)
@@ -59,7 +60,7 @@ class Restoration:
         for done, (view, fault) in enumerate(zip(self.views, gatherer.map(fetch, self.views), strict=True), 1):
             faults[view] = fault.status if fault else None
             feedback.progress("Restoring images", done, len(self.views))
-        outcome = self._update_records({v for v, s in faults.items() if s in (Status.NO_IMAGERY, Status.UNUSABLE)})
+        outcome = self._update_records({v for v, s in faults.items() if s is Status.NO_IMAGERY})
         if gatherer.stop:
             raise gatherer.stop
         return outcome

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from egarsa.audit.answer import Answer, Provenance
-from egarsa.audit.schema import Form
+from egarsa.audit.schema import Form, answer_fields
 from egarsa.dataset.records import Record, read_records, require_images
+from egarsa.digest import digest, file_digest
 from egarsa.errors import InputError
-from egarsa.evaluation.predictions import PredictedHazard, Prediction, read_predictions
+from egarsa.evaluation.predictions import Prediction, read_predictions
 from egarsa.feedback import Feedback
 from egarsa.jsonl import as_line, write_rows
 from egarsa.model.auditor import Auditor, ModelOptions, open_auditor
@@ -50,8 +51,10 @@ def predict_file(
         for p in held.values()
     ):
         raise InputError(f"{output} comes from another model or setting. Choose a new file, or --overwrite.")
-    # A request that brought no text at all is asked again.
-    held = {record_id: prediction for record_id, prediction in held.items() if prediction.text}
+    # Asked again: a request that brought no text at all, and a record whose image or tier has changed.
+    for record in records:
+        if (said := held.get(record.record_id)) and not (said.text and said.question == _question(record)):
+            del held[record.record_id]
     write_rows(output, held.values())
     with output.open("a", encoding="utf-8") as file:
         for prediction in predict([r for r in records if r.record_id not in held], auditor, feedback):
@@ -65,15 +68,24 @@ def _settings(provenance: Provenance | None, constrained: bool | None) -> object
     return provenance and (provenance.key, provenance.single_hazard_instruction, constrained)
 
 
+def _question(record: Record) -> str:
+    return digest(file_digest(record.image_path or Path()), record.form)
+
+
 def _prediction(record: Record, answer: Answer) -> Prediction:
-    audit = answer.audit
+    """A slip in one hazard, which would fail a frame on the map, does not void the risk that was stated."""
+    try:
+        said = answer_fields(answer.text)
+    except ValueError:
+        said = {}
     return Prediction(
         record_id=record.record_id,
-        overall_risk_level=audit.overall_risk_level if audit else None,
-        hazards=[PredictedHazard(**hazard.model_dump()) for hazard in audit.hazards] if audit else [],
+        overall_risk_level=said.get("overall_risk_level"),
+        hazards=said.get("hazards", []),
         risk_logits=answer.risk_logits,
         text=answer.text,
         fault=answer.fault,
         tokens=answer.tokens,
         overruled=answer.overruled,
+        question=_question(record),
     )

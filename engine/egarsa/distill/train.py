@@ -17,7 +17,7 @@ from egarsa.dataset.splits import refuse_leaks
 from egarsa.digest import digest, file_digest
 from egarsa.distill.recipe import Recipe
 from egarsa.distill.trainer import Schedule, StudentTrainer
-from egarsa.errors import InputError
+from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.model.loading import LoadedModel, load_model
 from egarsa.model.local import LocalAuditor
@@ -26,6 +26,10 @@ from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile
 CHECKPOINTS = "checkpoints"
 # Among the checkpoints: which recipe and records they come from.
 ORIGIN_FILE = "origin.txt"
+# Settings that do not change what is learnt, so a run may continue with others.
+INCIDENTAL: dict[str, Any] = dict.fromkeys(("records", "output", "device", "vision_cache"), True) | {
+    "training": {"micro_batch", "gradient_checkpointing", "validation_batch", "save_every"}
+}
 
 
 def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profile:
@@ -36,7 +40,7 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     if recipe.training.batch % (recipe.training.micro_batch * processes):
         raise InputError(f"The batch must be a multiple of micro_batch times the {processes} process(es).")
     origin = digest(
-        recipe.model_dump(mode="json", include={"model", "lora", "loss", "training"}),
+        recipe.model_dump(mode="json", exclude=INCIDENTAL),
         file_digest(recipe.records),
     )
     checkpoint = None if overwrite else _checkpoint_to_resume(recipe.output, origin)
@@ -46,6 +50,9 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     # Spelled out, so that the student keeps its wording if this project's changes.
     profile.instructions = {form: profile.instruction(form) for form in Form}
     device = f"cuda:{rank}" if rank and recipe.device != "cpu" else recipe.device
+    if not rank and re.fullmatch(r"cuda:[1-9]\d*", device):
+        # The Trainer would move the model to GPU 0.
+        raise InputError(f"To train on {device}, set CUDA_VISIBLE_DEVICES={device[5:]} and use the device cuda.")
     loaded = load_model(profile, device, feedback)
     _add_lora(loaded, recipe)
     arguments = _arguments(recipe, loaded, processes)
@@ -69,7 +76,13 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     trainer.add_callback(Schedule(recipe, feedback))
     if checkpoint:
         feedback.info(f"Continuing from {checkpoint}.")
-    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    try:
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    except torch.OutOfMemoryError:
+        raise Stopped(
+            "Training ran out of GPU memory. Lower micro_batch or turn on gradient_checkpointing, and the same "
+            'command continues. A new run needs less with precision = "nf4" or a smaller image_size.'
+        ) from None
 
     profile.adapter = "."
     if model.revision is None and not Path(model.base).is_dir():

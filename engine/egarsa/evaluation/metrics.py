@@ -1,6 +1,7 @@
 """Risk and hazard metrics from counts. Each takes a stack of counts, so a bootstrap is one call."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,15 +34,17 @@ def hazard_cells(truths: Sequence[set[Category]], predictions: Sequence[set[Cate
 def kappa(confusion: Floats, power: int) -> Floats:
     """Weighted Cohen's κ: linear for power 1, quadratic (QWK) for 2. NaN where it is undefined.
 
-    A missing answer counts as the level farthest from the truth, and for a true Medium as Low.
+    Missing answers are filled with the levels that make κ lowest, so that staying silent never beats
+    an answer. A fixed stand-in would not do: on skewed labels, "the farthest level" can raise κ.
     """
-    scored = confusion[..., :3].copy()
-    for truth, stand_in in ((0, 2), (1, 0), (2, 0)):
-        scored[..., truth, stand_in] += confusion[..., truth, NO_ANSWER]
+    # κ is a ratio of linear terms, so its least value has all of a true level's missing answers in one column.
+    fills = np.eye(3)[list(product(range(3), repeat=3))]
+    scored = confusion[..., None, :, :3] + confusion[..., None, :, NO_ANSWER:] * fills
     total = scored.sum(axis=(-1, -2), keepdims=True)
     expected = scored.sum(axis=-1, keepdims=True) * scored.sum(axis=-2, keepdims=True) / total
     weights = _STEPS**power
-    return 1 - ratio((weights * scored).sum(axis=(-1, -2)), (weights * expected).sum(axis=(-1, -2)))
+    disagreement = ratio((weights * scored).sum(axis=(-1, -2)), (weights * expected).sum(axis=(-1, -2)))
+    return 1 - np.fmax.reduce(disagreement, axis=-1)
 
 
 def qwk(truths: Sequence[Risk], predictions: Sequence[Risk | None]) -> float:

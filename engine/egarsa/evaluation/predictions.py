@@ -44,6 +44,8 @@ class Prediction(Row):
     fault: str | None = None
     tokens: int = 0
     overruled: int = 0
+    # A hash of the image and the form that were given.
+    question: str | None = None
     constrained: bool | None = None
     provenance: Provenance | None = None
 

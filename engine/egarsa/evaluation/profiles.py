@@ -16,7 +16,7 @@ def profile_behind(model: str, predictions: Iterable[Prediction]) -> Profile:
     if profile is None:
         raise InputError(f"{model} is not a built-in model, or a folder with a {PROFILE_FILE}.")
     local = profile.adapter and Path(profile.adapter).is_dir()
-    own = profile.provenance("", adapter_digest(Path(str(profile.adapter))) if local else None, "")
+    own = profile.provenance("", "", adapter_digest(Path(str(profile.adapter))) if local else None, "")
     shared = {"instruction", "single_hazard_instruction", "image_size", "adapter" if local else "model"}
     for said in predictions:
         if said.provenance and said.provenance.model_dump(include=shared) != own.model_dump(include=shared):

@@ -24,7 +24,7 @@ HAZARDS = {
     for score in ("F1", "precision", "recall")
 }
 RELIABILITY = {
-    "answered": "Gave a valid audit",
+    "answered": "Gave a risk level",
     "risk_token": "Reached a risk token",
     "text_matches_logits": "Written risk matches the logits",
     "counting_rule": "Risk matches the counting rule on its own hazards",
@@ -81,7 +81,7 @@ def _headline(title: str, names: list[str], scores: Sequence[Scores]) -> Table:
     columns.append([*_column(RISK, first.baseline), *[""] * (len(HAZARDS) + 1)])
     note = (
         f"{first.n} records; brackets hold 95% bootstrap intervals. QWK is 1 for full agreement and 0 for "
-        "chance. A missing answer counts as wrong, and in κ as the level farthest from the truth."
+        "chance. A missing answer counts as wrong, and in κ as whichever level scores worst."
     )
     if max(map(sum, first.confusion)) >= SKEWED * first.n > 0:
         note += f" Most of these records are {first.baseline_level}, so QWK says little here."

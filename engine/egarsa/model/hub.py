@@ -12,10 +12,10 @@ import httpx2
 import huggingface_hub as hf
 from filelock import FileLock
 from huggingface_hub import errors as hub_errors
-from huggingface_hub.file_download import repo_folder_name
+from huggingface_hub.file_download import are_symlinks_supported, repo_folder_name
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 
-from egarsa.digest import files_digest
+from egarsa.digest import LENGTH, digest, file_digest
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.model.profile import ADAPTER_CONFIG, GB, PROFILE_FILE, Profile, find_profile
@@ -23,6 +23,7 @@ from egarsa.model.profile import ADAPTER_CONFIG, GB, PROFILE_FILE, Profile, find
 # Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.
 MODEL_FILES = ["*.safetensors", "*.json", "*.jinja", "*.txt", "*.model", "adapter_model.bin"]
 SUBFOLDERS = ["*/*"]
+SHA256_DIGITS = 64
 
 
 def resolve_profile(model: str) -> Profile:
@@ -90,18 +91,27 @@ def fetch(
         done = 0
         for file in missing:
             url = hf.hf_hub_url(source, file.filename, repo_type=repo_type, revision=file.commit_hash)
-            for size in _download(url, blobs):
+            blob = blobs / Path(str(hf.get_hf_file_metadata(url).etag)).name
+            for size in _download(url, blob):
                 feedback.progress(f"Downloading {source} (MB)", (done + size) // 10**6, total // 10**6)
                 feedback.stop_if_cancelled()
             done += file.file_size
+            # Where it cannot link, as on most Windows machines, the hub's client would make a second copy.
+            if not are_symlinks_supported(blobs):
+                Path(file.local_path).parent.mkdir(parents=True, exist_ok=True)
+                blob.replace(file.local_path)
         return Path(hf.snapshot_download(source, revision=revision, **wanted))
 
 
-def revision_of(source: str, folder: Path) -> str:
-    """The hub's commit, or for a local folder a hash of its content."""
-    if not Path(source).is_dir():
-        return folder.name
-    return files_digest(_model_files(folder))
+def content_digest(folder: Path) -> str:
+    """The same for a model in the hub's cache and for its copy, and across commits that change only its card."""
+
+    def of(path: Path) -> str:
+        # A link in the cache is named by the hash, which saves reading gigabytes.
+        target = path.readlink().name if path.is_symlink() else ""
+        return target[:LENGTH] if len(target) == SHA256_DIGITS else file_digest(path)
+
+    return digest({path.name: of(path) for path in _model_files(folder)})
 
 
 def copy_model(profile: Profile, destination: Path, feedback: Feedback) -> None:
@@ -133,13 +143,11 @@ def _model_files(folder: Path) -> list[Path]:
     return sorted(path for path in found if path.name != PROFILE_FILE)
 
 
-def _download(url: str, blobs: Path) -> Iterator[int]:
+def _download(url: str, blob: Path) -> Iterator[int]:
     """Puts a file among the hub cache's blobs, and yields the bytes held so far.
 
     The hub's own client starts a file again after any interruption, and one file can be 5 GB.
     """
-    etag = str(hf.get_hf_file_metadata(url).etag)
-    blob = blobs / Path(etag).name
     part = blob.with_suffix(".part")
     with FileLock(blob.with_suffix(".lock")):
         if blob.exists():
@@ -158,7 +166,7 @@ def _download(url: str, blobs: Path) -> Iterator[int]:
                     yield size
         # Large files are named by their SHA-256.
         with part.open("rb") as file:
-            damaged = len(etag) == 64 and hashlib.file_digest(file, "sha256").hexdigest() != etag
+            damaged = len(blob.name) == SHA256_DIGITS and hashlib.file_digest(file, "sha256").hexdigest() != blob.name
         if damaged:
             part.unlink()
             raise Stopped("A downloaded file was damaged and has been removed. Run the same command again.")

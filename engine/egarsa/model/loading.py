@@ -47,7 +47,8 @@ def load_model(profile: Profile, device: str, feedback: Feedback) -> LoadedModel
     outline = skeleton(profile)
     language = language_name(outline)
     model, processor = _load_base(base, machine, _nf4(outline, machine) if profile.precision == "nf4" else None)
-    revision = hub.revision_of(profile.base, base)
+    weights = hub.content_digest(base)
+    revision = weights if Path(profile.base).is_dir() else base.name
     dtype = str(machine.dtype).removeprefix("torch.")
     adapter_key = adapter_digest(adapter) if adapter else None
     vision_adapted = False
@@ -62,7 +63,7 @@ def load_model(profile: Profile, device: str, feedback: Feedback) -> LoadedModel
         model.eval(),
         processor,
         profile,
-        profile.provenance(revision, adapter_key, precision),
+        profile.provenance(revision, weights, adapter_key, precision),
         machine,
         language,
         vision_key=digest(revision, dtype, adapter_key if vision_adapted else None),

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from egarsa.audit.answer import Provenance
 from egarsa.audit.schema import Form
 from egarsa.audit.vocabulary import NO_OFFSETS, PerLevel
-from egarsa.digest import digest, files_digest
+from egarsa.digest import digest, file_digest
 from egarsa.errors import InputError, explain
 
 DEFAULT_MODEL = "eg-arsa"
@@ -53,10 +53,11 @@ class Profile(BaseModel):
     def instruction(self, form: Form) -> str:
         return self.instructions.get(form) or form.instruction
 
-    def provenance(self, revision: str, adapter: str | None, precision: str) -> Provenance:
+    def provenance(self, revision: str, weights: str, adapter: str | None, precision: str) -> Provenance:
         return Provenance(
             model=self.name,
             revision=revision,
+            weights=weights,
             adapter=adapter,
             precision=precision,
             instruction=digest(self.instruction(Form.FULL)),
@@ -97,4 +98,4 @@ def find_profile(model: str) -> Profile | None:
 
 
 def adapter_digest(folder: Path) -> str:
-    return files_digest(folder / name for name in ADAPTER_FILES if (folder / name).exists())
+    return digest({name: file_digest(folder / name) for name in ADAPTER_FILES if (folder / name).exists()})

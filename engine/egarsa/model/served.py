@@ -49,7 +49,8 @@ class ServedAuditor:
         adapter = profile.adapter
         if adapter and Path(adapter).is_dir():
             adapter = adapter_digest(Path(adapter))
-        self.provenance = profile.provenance(name if root == name else f"{name} ({root})", adapter, "served")
+        served = name if root == name else f"{name} ({root})"
+        self.provenance = profile.provenance(served, served, adapter, "served")
 
     def audit(self, images: Sequence[Image.Image], form: Form = Form.FULL) -> list[Answer]:
         self.feedback.stop_if_cancelled()
