@@ -61,6 +61,12 @@ def test_weights_are_stored_once_and_known_by_their_content(published, qwen, tmp
     assert content_digest(snapshot) == content_digest(tmp_path / "model" / "base") == content_digest(qwen)
 
 
+def test_a_bare_model_with_no_profile_downloads(published, tmp_path):
+    done = egarsa("download", "--model", "Qwen/Qwen3-VL-8B-Instruct", "-o", tmp_path / "model")
+    assert done.returncode == 0, done.stderr
+    assert sorted(path.name for path in (tmp_path / "model").iterdir()) == ["base", "profile.json"]
+
+
 def test_a_damaged_download_is_not_kept(published, tmp_path):
     published.fault = lambda request: Reply(b"garbage") if is_weights(request) else None
     assert "damaged" in egarsa("download", "-o", tmp_path / "model").stderr

@@ -202,7 +202,8 @@ class Hub(StandIn):
             )
         headers = {"X-Repo-Commit": self.COMMIT}
         if download[2] not in files:
-            return Reply(b"", 404, headers | {"X-Error-Code": "EntryNotFound"})
+            # As a mirror does it, without the hub's own error code.
+            return Reply(b"", 404)
         content = files[download[2]]
         headers["ETag"] = f'"{hashlib.sha256(content).hexdigest()}"'
         if asked := request.headers.get("Range"):

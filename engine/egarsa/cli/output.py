@@ -31,7 +31,7 @@ class Output(Feedback):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stage, self.shown_at = "", 0.0
+        self.stage, self.shown, self.shown_at = "", 0, 0.0
 
     def message(self, kind: str, text: str) -> None:
         raise NotImplementedError
@@ -49,9 +49,10 @@ class Output(Feedback):
         self.message("warning", web.redact(message))
 
     def progress(self, stage: str, done: int, total: int) -> None:
-        if stage != self.stage or done == total or time.monotonic() - self.shown_at > self.interval_s:
+        due = stage != self.stage or done == total or time.monotonic() - self.shown_at > self.interval_s
+        if due and (stage, done) != (self.stage, self.shown):
             self.show_progress(stage, done, total)
-            self.stage, self.shown_at = stage, time.monotonic()
+            self.stage, self.shown, self.shown_at = stage, done, time.monotonic()
 
     def __enter__(self) -> Self:
         return self

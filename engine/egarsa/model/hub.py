@@ -31,33 +31,26 @@ def resolve_profile(model: str) -> Profile:
     if profile := find_profile(model):
         return profile
     source = str(Path(model).resolve()) if Path(model).is_dir() else model
-    if (path := fetch_file(source, "main", PROFILE_FILE)) and (profile := find_profile(str(path))):
-        if profile.adapter == str(path.parent.resolve()):
+    folder = fetch_settings(source, "main")
+    if profile := find_profile(str(folder)):
+        if profile.adapter == str(folder.resolve()):
             profile.adapter = source
         return profile
-    if path := fetch_file(source, "main", ADAPTER_CONFIG):
-        base = json.loads(path.read_text("utf-8")).get("base_model_name_or_path")
+    if (folder / ADAPTER_CONFIG).exists():
+        base = json.loads((folder / ADAPTER_CONFIG).read_text("utf-8")).get("base_model_name_or_path")
         if not base:
             raise InputError(f"The adapter {model} does not name its base. Give it a {PROFILE_FILE}.")
         return Profile(name=model, base=base, adapter=source)
     return Profile(name=model, base=source)
 
 
-def fetch_file(source: str, revision: str, name: str) -> Path | None:
-    """One small file of a model, or None if the model has no such file."""
-    if Path(source).is_dir():
-        return path if (path := Path(source, name)).exists() else None
-    disable_progress_bars()
-    with _reaching(source):
-        try:
-            return Path(hf.hf_hub_download(source, name, revision=revision))
-        except hub_errors.RemoteEntryNotFoundError:
-            return None
-        except hub_errors.LocalEntryNotFoundError:
-            # Offline, a cached model still works.
-            if isinstance(hf.try_to_load_from_cache(source, "config.json", revision=revision), str):
-                return None
-            raise
+def fetch_settings(source: str, revision: str) -> Path:
+    """A folder with the small files that say what a model is.
+
+    They are chosen from the hub's list of files: asked for by name, an absent file and a failed request
+    look alike on a mirror.
+    """
+    return fetch(source, revision, Feedback(), [PROFILE_FILE, ADAPTER_CONFIG, "config.json"])
 
 
 def fetch_model(profile: Profile, feedback: Feedback) -> tuple[Path, Path | None]:
@@ -182,5 +175,5 @@ def _reaching(source: str) -> Iterator[None]:
     except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError, hub_errors.EntryNotFoundError) as error:
         raise InputError(
             f"{source} is not a folder, and could not be had from the Hugging Face hub. Check the name and "
-            "the connection. For an offline site, copy a folder made by `egarsa download`."
+            "the connection. At an offline site, give a folder with a copy, as `egarsa download` makes."
         ) from error

@@ -76,12 +76,12 @@ def check_fits(profile: Profile, machine: Machine) -> None:
 
 def skeleton(profile: Profile) -> Any:
     """The base's layers with no weights, built from its small configuration file."""
-    config = hub.fetch_file(profile.base, profile.revision, "config.json")
-    if config is None:
+    folder = hub.fetch_settings(profile.base, profile.revision)
+    if not (folder / "config.json").exists():
         raise InputError(f"{profile.base} has no config.json, so it is not a transformers model.")
     try:
         with torch.device("meta"):
-            return AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(config.parent))
+            return AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder))
     except (ValueError, OSError) as error:
         raise InputError(f"{profile.base} is not an image-text model that transformers knows.") from error
 
