@@ -51,7 +51,7 @@ def render(results: str, image: str, title: str) -> None:
     scale.setLinkedMap(view)
     scale.applyDefaultSettings()
     scale.applyDefaultSize(Qgis.DistanceUnit.Meters)
-    scale.setUnitsPerSegment(2.5 * scale.unitsPerSegment())
+    scale.setUnitsPerSegment(2 * scale.unitsPerSegment())
     scale.attemptMove(QgsLayoutPoint(8, 142))
     layout.addLayoutItem(scale)
 

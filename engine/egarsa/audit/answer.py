@@ -53,5 +53,9 @@ class Provenance(BaseModel):
         return digest(self.weights, self.adapter, self.precision, self.instruction, self.image_size)
 
     @property
+    def caveat(self) -> str:
+        return f"Model: {self.model}. {self.scope}"
+
+    @property
     def notice(self) -> str:
-        return f"Model: {self.model}. {self.scope} {self.quality}"
+        return f"{self.caveat} {self.quality}"

@@ -38,7 +38,7 @@ def summary(models: list[Evaluation], differences: list[Difference]) -> list[Tab
     about = [
         [
             model.name,
-            (model.provenance.notice if model.provenance else "The file does not say which model made it.")
+            (model.provenance.caveat if model.provenance else "The file does not say which model made it.")
             + (f" Scored with the offsets δ = {model.offsets}." if model.offsets else ""),
         ]
         for model in models

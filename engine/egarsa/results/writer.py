@@ -93,7 +93,7 @@ class RunWriter:
         """A style that the user saved as a layer's default stays the default."""
         self.file.db.execute("DELETE FROM layer_styles WHERE styleName = ?", (STYLE_NAME,))
         theirs = {row[0] for row in self.file.db.execute("SELECT f_table_name FROM layer_styles WHERE useAsDefault")}
-        caveat = f"Model: {self.provenance.model}. {self.provenance.scope}"
+        caveat = self.provenance.caveat
         self.file.insert("layer_styles", [style_row(t, caveat) | {"useAsDefault": t not in theirs} for t in TABLES])
 
     def _frame_row(self, frame: Frame, answer: Answer | None) -> Row:
