@@ -86,7 +86,7 @@ def test_the_split_command_keeps_fields_and_images(tmp_path):
     assert "line 5: the image ../4.png is damaged" in check.stderr
 
 
-def test_statistics_match_values_worked_out_by_hand(tmp_path):
+def test_statistics_match_values_worked_out_separately(tmp_path):
     drain = {"name": "Blocked drain", "category": "drainage", "severity": "Low"}
     pole = {"name": "Pole", "category": "roadside_severity", "severity": "High"}
     scenes = [

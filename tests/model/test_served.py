@@ -3,6 +3,7 @@ import pytest
 from egarsa.audit.schema import Form, json_schema
 from egarsa.errors import InputError, Stopped
 from egarsa.model.auditor import ModelOptions, open_auditor
+from egarsa.model.profile import Profile
 from egarsa.model.served import UNLISTED, risk_logprobs
 from tests.support.samples import audit_json, noise
 from tests.support.servers import Reply
@@ -49,6 +50,13 @@ def test_a_bad_reply_is_a_failure(connect, server, fault):
     server.fail("/completions", *[fault] * 9)
     (answer,) = connect().audit([noise(0)])
     assert answer.audit is None and answer.fault
+
+
+def test_an_operating_point_is_never_skipped_in_silence(connect, server, tmp_path):
+    Profile(name="shifted", base="any", risk_offsets=(1, 0, 0)).save(tmp_path)
+    server.auditor = lambda image: (audit_json(), None)
+    with pytest.raises(Stopped, match="operating point"):
+        connect(profile=str(tmp_path), operating_point=True).audit([noise(0)])
 
 
 def test_nan_logprobs_are_a_failure(connect, server):

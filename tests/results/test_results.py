@@ -43,7 +43,7 @@ def pick(row, names):
     return tuple(row[name] for name in names.split())
 
 
-def test_layers_hold_values_worked_out_by_hand(surveyed):
+def test_layers_hold_values_worked_out_separately(surveyed):
     surveyed.audit()
     frames, segments = surveyed.rows("frames"), surveyed.rows("segments")
     assert [pick(frame, "status risk model_risk score") for frame in frames] == [

@@ -108,7 +108,10 @@ class ServedAuditor:
             return Answer(fault=f"The server's reply is not a chat completion ({web.excerpt(reply)}).")
         if logits and not all(map(math.isfinite, logits)):
             return Answer(text, fault="The server's log-probabilities were not numbers.")
-        return Answer.read(text, form, logits)
+        answer = Answer.read(text, form, logits)
+        if answer.audit and self.profile.risk_offsets and not logits:
+            raise Stopped("The server gives no log-probabilities, so the operating point cannot be applied.")
+        return answer
 
     def _request(self, image: Image.Image, form: Form) -> dict[str, Any]:
         jpeg = io.BytesIO()
