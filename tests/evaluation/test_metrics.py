@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from egarsa.audit.vocabulary import LEVELS, Category
-from egarsa.evaluation.bootstrap import estimate
+from egarsa.evaluation.bootstrap import Estimate, estimate
 from egarsa.evaluation.metrics import hazard_cells, hazard_metrics, qwk, risk_cells, risk_metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:sklearn", "ignore::UserWarning:sklearn")
@@ -90,3 +90,7 @@ def test_intervals_match_scipys_bootstrap():
 def test_differences_are_paired():
     same = cells([0, 1, 2, 2, 1, 0], [0, 2, 2, 1, 1, 1])
     assert estimate(risk_metrics, same, minus=same)["accuracy"].model_dump() == {"value": 0, "low": 0, "high": 0}
+
+
+def test_a_value_that_rounds_to_zero_has_no_sign():
+    assert str(Estimate(value=-0.0003, low=-0.1916, high=0.1931)) == "0.000 [-0.192, 0.193]"

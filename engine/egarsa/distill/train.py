@@ -88,7 +88,7 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     if model.revision is None and not Path(model.base).is_dir():
         profile.revision = loaded.provenance.revision
     profile.quality = (
-        f"Its QWK was {trainer.state.best_metric:.2f} on the {len(validation)} validation records that "
+        f"Its QWK was {trainer.state.best_metric:z.2f} on the {len(validation)} validation records that "
         "chose its checkpoint, which flatters it. It has no test figure."
     )
     if arguments.should_save:

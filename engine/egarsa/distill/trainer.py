@@ -89,7 +89,7 @@ class Schedule(TrainerCallback):
         self.feedback.stop_if_cancelled()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
-        shown = [f"{name} {value:.3f}" for name, value in logs.items() if name.endswith(("_loss", "_qwk", "_f1"))]
+        shown = [f"{name} {value:z.3f}" for name, value in logs.items() if name.endswith(("_loss", "_qwk", "_f1"))]
         if shown and state.is_world_process_zero:
             self.feedback.info(f"Step {state.global_step} of {state.max_steps}: {', '.join(shown)}")
 

@@ -25,7 +25,7 @@ class Estimate(BaseModel):
     def __str__(self) -> str:
         if self.value is None or self.low is None or self.high is None:
             return "n/a"
-        return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
+        return f"{self.value:z.3f} [{self.low:z.3f}, {self.high:z.3f}]"
 
 
 def estimate(metrics: Metrics, cells: Floats, minus: Floats | None = None) -> dict[str, Estimate]:
