@@ -44,7 +44,7 @@ def load_model(profile: Profile, device: str, feedback: Feedback) -> LoadedModel
 
     feedback.info(f"Loading {profile.name} on {machine.device}.")
     cap_allocator(machine)
-    outline = skeleton(profile)
+    outline = skeleton(profile, base)
     language = language_name(outline)
     model, processor = _load_base(base, machine, _nf4(outline, machine) if profile.precision == "nf4" else None)
     weights = hub.content_digest(base)
@@ -71,12 +71,12 @@ def load_model(profile: Profile, device: str, feedback: Feedback) -> LoadedModel
 
 
 def check_fits(profile: Profile, machine: Machine) -> None:
-    machine.check_fits(profile.name, profile.size or measure(skeleton(profile)), profile.precision)
+    size = profile.size or measure(skeleton(profile, hub.fetch_settings(profile.base, profile.revision)))
+    machine.check_fits(profile.name, size, profile.precision)
 
 
-def skeleton(profile: Profile) -> Any:
-    """The base's layers with no weights, built from its small configuration file."""
-    folder = hub.fetch_settings(profile.base, profile.revision)
+def skeleton(profile: Profile, folder: Path) -> Any:
+    """The base's layers with no weights, built from the small configuration file in `folder`."""
     if not (folder / "config.json").exists():
         raise InputError(f"{profile.base} has no config.json, so it is not a transformers model.")
     try:
