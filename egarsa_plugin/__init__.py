@@ -6,4 +6,4 @@ from .plugin import Plugin
 
 
 def classFactory(iface: QgisInterface) -> Plugin:
-    return Plugin()
+    return Plugin(iface)

@@ -9,8 +9,10 @@ from urllib.parse import quote, urlsplit
 from qgis.core import QgsApplication, QgsAuthMethodConfig, QgsNetworkAccessManager, QgsProcessingException
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
+from .words import tr
+
 # These would make the engine's Python, GDAL and PROJ load QGIS's own files.
-QGIS_VARIABLES = ("PYTHON", "GDAL_", "PROJ_", "QGIS_", "QT_", "OGR_", "GEOTIFF_")
+QGIS_VARIABLES = ("PYTHON", "GDAL_", "PROJ_", "QGIS_", "QT_", "OGR_", "GEOTIFF_", "CPL_", "__PYVENV")
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 # A QGIS that is installed here shares its folders with the whole system.
 SYSTEM_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
@@ -32,10 +34,20 @@ def stored_password(config_id: str) -> str:
     QgsApplication.authManager().loadAuthenticationConfig(config_id, config, True)
     if not config.config("password"):
         raise QgsProcessingException(
-            f"The stored credentials {config_id} have no password. Store the key as the password of a "
-            "Basic authentication."
+            tr(
+                "The stored credentials {0} have no password. Store the key as the password of a Basic authentication."
+            ).format(config_id)
         )
     return config.config("password")
+
+
+def store_password(name: str, password: str, replacing: str) -> str:
+    """Returns the configuration's id, or nothing if the user gave no master password."""
+    manager, config = QgsApplication.authManager(), QgsAuthMethodConfig("Basic")
+    config.setName(f"EG-ARSA: {name}")
+    config.setConfigMap({"username": "egarsa", "password": password})
+    config.setId(replacing)
+    return config.id() if manager.storeAuthenticationConfig(config, True)[0] else ""
 
 
 def _proxy() -> dict[str, str]:
@@ -44,7 +56,7 @@ def _proxy() -> dict[str, str]:
     if not proxy.hostName():
         return {}
     if proxy.type() == QNetworkProxy.ProxyType.Socks5Proxy:
-        raise QgsProcessingException("The engine cannot use a SOCKS proxy. Set an HTTP proxy in QGIS's options.")
+        raise QgsProcessingException(tr("The engine cannot use a SOCKS proxy. Set an HTTP proxy in QGIS's options."))
     login = f"{quote(proxy.user(), safe='')}:{quote(proxy.password(), safe='')}@" if proxy.user() else ""
     url = f"http://{login}{proxy.hostName()}:{proxy.port()}"
     direct = [urlsplit(entry).hostname or entry for entry in network.noProxyList() if entry]

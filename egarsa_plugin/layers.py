@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from pathlib import Path
 
 from qgis.core import (
@@ -23,15 +24,19 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType
 
-# From the bottom of the layer tree to its top.
-RESULT_LAYERS = {"hazards": "Hazards", "roads": "Roads", "segments": "Segments", "frames": "Frames"}
+from .words import tr
+
+# On a layer: a checksum of the styles that its file held when it was last styled.
+STYLED_FOR = "egarsa/styled_for"
 
 
 def copy_for_engine(source: QgsProcessingFeatureSource, stem: Path, context: QgsProcessingContext) -> Path:
     """The features as QGIS shows them: selected, filtered, edited, and with the project's datum shift."""
     spatial = source.wkbType() != Qgis.WkbType.NoGeometry
     if spatial and not source.sourceCrs().isValid():
-        raise QgsProcessingException(f"The layer {source.sourceName()} has no CRS. Assign one in its properties.")
+        raise QgsProcessingException(
+            tr("The layer {0} has no CRS. Assign one in its properties.").format(source.sourceName())
+        )
     wgs84 = QgsCoordinateReferenceSystem("EPSG:4326")
     transform = QgsCoordinateTransform(source.sourceCrs(), wgs84, context.transformContext())
     path = stem.with_suffix(".gpkg" if spatial else ".csv")
@@ -52,10 +57,14 @@ def copy_for_engine(source: QgsProcessingFeatureSource, stem: Path, context: Qgs
             try:
                 geometry.transform(transform)
             except QgsCsException as error:
-                raise QgsProcessingException(f"The coordinates of {source.sourceName()} do not fit its CRS.") from error
+                raise QgsProcessingException(
+                    tr("The coordinates of {0} do not fit its CRS.").format(source.sourceName())
+                ) from error
             feature.setGeometry(geometry)
         if not writer.addFeature(feature):
-            raise QgsProcessingException(f"{source.sourceName()} could not be copied: {writer.lastError()}")
+            raise QgsProcessingException(
+                tr("{0} could not be copied: {1}").format(source.sourceName(), writer.lastError())
+            )
     # Only deleting the writer closes the file.
     del writer
     return path
@@ -66,23 +75,70 @@ def file_of(layer: QgsMapLayer | None) -> Path | None:
     return Path(path).resolve() if path and Path(path).is_file() else None
 
 
-def show_results(path: Path, project: QgsProject, context: QgsProcessingContext, restyle: bool) -> None:
-    """Loads the layers, with their stored styles, or refreshes those that the project already has."""
-    loaded = [layer for layer in project.mapLayers().values() if file_of(layer) == path.resolve()]
-    for layer in loaded:
+def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
+    return crs.authid() if crs.authid().startswith("EPSG:") else crs.toWkt(Qgis.CrsWktVariant.Preferred)
+
+
+def table_of(layer: QgsMapLayer) -> str | None:
+    return _parts(layer).get("layerName")
+
+
+def layers_of(path: Path, project: QgsProject) -> list[QgsVectorLayer]:
+    """Those of the layer tree that come from this file."""
+    return [node.layer() for node in project.layerTreeRoot().findLayers() if file_of(node.layer()) == path.resolve()]
+
+
+def refresh_results(path: Path, project: QgsProject, restyle: bool = False) -> None:
+    """With `restyle`, a layer takes its stored style again if that has changed, as from a plan's to an audit's."""
+    for layer in layers_of(path, project):
         layer.reload()
-        if restyle:
+        layer.updateFields()
+        if restyle and layer.customProperty(STYLED_FOR) != _stored_style(layer):
             layer.loadDefaultStyle()
+            layer.setCustomProperty(STYLED_FOR, _stored_style(layer))
         layer.triggerRepaint()
-    present = {_parts(layer).get("layerName") for layer in loaded}
-    for order, (table, name) in enumerate(RESULT_LAYERS.items()):
-        if table not in present:
-            details = QgsProcessingContext.LayerDetails(name, project, table)
-            details.forceName, details.groupName, details.layerSortKey = True, path.stem, order
-            # Opened here, because Processing opens a path without its stored style.
-            layer = QgsVectorLayer(f"{path}|layername={table}", name, "ogr")
-            context.temporaryLayerStore().addMapLayer(layer)
-            context.addLayerToLoadOnCompletion(layer.id(), details)
+
+
+def show_results(path: Path, project: QgsProject) -> None:
+    """Loads the layers into a group, with their stored styles, or refreshes those that the project has."""
+    refresh_results(path, project, restyle=True)
+    root, present = project.layerTreeRoot(), layers_of(path, project)
+    if missing := _missing_layers(path, project):
+        group = root.findLayer(present[0]).parent() if present else root.insertGroup(0, path.stem)
+        for layer in missing:
+            project.addMapLayer(layer, False)
+            group.insertLayer(0, layer).setExpanded(table_of(layer) == "segments")
+
+
+def load_on_completion(path: Path, context: QgsProcessingContext) -> None:
+    """The same, in Processing's way."""
+    refresh_results(path, context.project(), restyle=True)
+    for order, layer in enumerate(_missing_layers(path, context.project())):
+        details = QgsProcessingContext.LayerDetails(layer.name(), context.project(), table_of(layer))
+        details.forceName, details.groupName, details.layerSortKey = True, path.stem, order
+        context.temporaryLayerStore().addMapLayer(layer)
+        context.addLayerToLoadOnCompletion(layer.id(), details)
+
+
+def _missing_layers(path: Path, project: QgsProject) -> list[QgsVectorLayer]:
+    """From the bottom of the layer tree to its top."""
+    names = {
+        "hazards": tr("Hazards"),
+        "roads": tr("Roads"),
+        "stretches": tr("Stretches"),
+        "segments": tr("Segments"),
+        "frames": tr("Frames"),
+    }
+    present = set(map(table_of, layers_of(path, project)))
+    layers = [QgsVectorLayer(f"{path}|layername={t}", name, "ogr") for t, name in names.items() if t not in present]
+    for layer in layers:
+        layer.setCustomProperty(STYLED_FOR, _stored_style(layer))
+    return layers
+
+
+def _stored_style(layer: QgsVectorLayer) -> str:
+    count, ids, *_ = layer.listStylesInDatabase()
+    return str(zlib.crc32("".join(sorted(layer.getStyleFromDatabase(i)[0] for i in ids[: max(0, count)])).encode()))
 
 
 def _parts(layer: QgsMapLayer) -> dict[str, str]:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import settings
 
 from egarsa import web
+from tests.support.catalogues import Mapillary, Panoramax
 from tests.support.samples import Recorder
 from tests.support.servers import Hub, ModelServer, StreetView
 from tests.support.site import Site
@@ -11,7 +12,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def no_live_services(monkeypatch):
+def no_live_services(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("EGARSA_CACHE", str(tmp_path_factory.mktemp("cache")))
     for name in web.SECRETS:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(web, "BACKOFF_S", 0)
@@ -50,6 +52,26 @@ def google(monkeypatch):
         monkeypatch.setenv("EGARSA_STREETVIEW_URL", stand_in.url)
         monkeypatch.setenv("EGARSA_STREETVIEW_KEY", stand_in.KEY)
         yield stand_in
+
+
+@pytest.fixture
+def mapillary(monkeypatch):
+    with Mapillary() as stand_in:
+        monkeypatch.setenv("EGARSA_MAPILLARY_URL", stand_in.url)
+        monkeypatch.setenv("EGARSA_MAPILLARY_TOKEN", stand_in.TOKEN)
+        yield stand_in
+
+
+@pytest.fixture
+def panoramax(monkeypatch):
+    with Panoramax() as stand_in:
+        monkeypatch.setenv("EGARSA_PANORAMAX_URL", f"{stand_in.url}/api")
+        yield stand_in
+
+
+@pytest.fixture(params=["mapillary", "panoramax"])
+def catalogue(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -4,25 +4,27 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from scenes.corridor import draw_corridor
-from tools.package import ROOT, build_zip
+from tools.package import ROOT, SAMPLE, STUDENT, build_zip
 from tools.scratch_qgis import ScratchQgis
-
-MODEL = ROOT / "resources" / "sample-student"
 
 
 def run_demo(folder: Path, qgis: ScratchQgis) -> None:
-    draw_corridor(folder / "corridor")
+    folder.mkdir(parents=True, exist_ok=True)
     parameters = {
-        "INPUT": folder / "corridor" / "road.geojson",
+        "INPUT": SAMPLE / "road.geojson",
         "ROAD_FIELD": "name",
         "IMAGERY": 1,
-        "PHOTO_TABLE": folder / "corridor" / "photos.csv",
-        "MODEL": MODEL,
+        "PHOTO_TABLE": SAMPLE / "photos.csv",
+        "MODEL": STUDENT,
         "DEVICE": "cpu",
         "OUTPUT": folder / "audit.gpkg",
     }
-    qgis.audit(parameters, check=True)
+    qgis.algorithm("audit", parameters, check=True)
+    results = {"INPUT": folder / "audit.gpkg"}
+    qgis.algorithm("export", results | {"OUTPUT": folder / "high-risk.shp"}, check=True)
+    qgis.algorithm(
+        "report", results | {"TITLE": "Demonstration on drawings", "OUTPUT": folder / "report.pdf"}, check=True
+    )
     script = ROOT / "tools" / "render_map.py"
     qgis.run("python3", script, folder / "audit.gpkg", folder / "map.png", "Demonstration on drawings", check=True)
 
@@ -33,7 +35,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as profile:
         run_demo(folder, ScratchQgis(Path(profile), build_zip(ROOT / "dist")))
     print(
-        f"\nSee {folder / 'map.png'}, or open audit.gpkg beside it in QGIS.\nThis is a demonstration: the sample "
+        f"\n{folder} holds map.png, report.pdf, high-risk.shp and audit.gpkg.\nThis is a demonstration: the sample "
         "student (SmolVLM-256M) knows only drawings, and must not be used to rate real roads."
     )
 

@@ -8,7 +8,10 @@ from egarsa import __version__
 ROOT = Path(__file__).parents[1]
 TOP = "egarsa_plugin"
 # With the engine's source, these make a folder that pip installs.
-ENGINE_FILES = ("pyproject.toml", "constraints.txt", "README.md", "LICENSE")
+ENGINE_FILES = ("pyproject.toml", "README.md", "LICENSE")
+# Each build of torch pins its own.
+GPU_LIBRARIES = ("nvidia-", "cuda-", "triton")
+SAMPLE, STUDENT = ROOT / "resources" / "sample", ROOT / "resources" / "sample-student"
 
 
 def _files(folder: Path) -> list[Path]:
@@ -25,6 +28,13 @@ def build_zip(folder: Path) -> Path:
             archive.write(ROOT / name, f"{TOP}/{name}")
         for file in [*(ROOT / name for name in ENGINE_FILES), *_files(ROOT / "engine" / "egarsa")]:
             archive.write(file, Path(TOP, "engine-source", file.relative_to(ROOT)))
+        pins = (ROOT / "constraints.txt").read_text().splitlines(keepends=True)
+        archive.writestr(
+            f"{TOP}/engine-source/constraints.txt", "".join(p for p in pins if not p.startswith(GPU_LIBRARIES))
+        )
+        for source, target in ((SAMPLE, "sample"), (STUDENT, "sample/student")):
+            for file in _files(source):
+                archive.write(file, Path(TOP, target, file.relative_to(source)))
     return path
 
 

@@ -23,11 +23,12 @@ class ScratchQgis:
 
     def environment(self) -> dict[str, str]:
         own = {"QGIS_CUSTOM_CONFIG_PATH": str(self.folder), "XDG_RUNTIME_DIR": str(self.folder)}
+        own["EGARSA_HOME"] = str(self.folder / "engine's home")
         return {"EGARSA_PYTHON": sys.executable, **os.environ, "QT_QPA_PLATFORM": "offscreen", **own}
 
     def run(self, program: str, *arguments: object, **options: Any) -> subprocess.CompletedProcess[str]:
         return subprocess.run([BIN / program, *map(str, arguments)], env=self.environment(), text=True, **options)
 
-    def audit(self, parameters: dict[str, object], **options: Any) -> subprocess.CompletedProcess[str]:
-        values = [f"{name}={value}" for name, value in parameters.items()]
-        return self.run("qgis_process", "run", "egarsa:audit", "--", *values, **options)
+    def algorithm(self, name: str, parameters: dict[str, object], **options: Any) -> subprocess.CompletedProcess[str]:
+        values = [f"{key}={value}" for key, value in parameters.items()]
+        return self.run("qgis_process", "run", f"egarsa:{name}", "--", *values, **options)

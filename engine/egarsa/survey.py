@@ -1,13 +1,16 @@
 """What the stages hand each other. Positions are WGS 84; distances are metres on the ellipsoid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Protocol
 
 from shapely import LineString
 
+STREET_VIEW, MAPILLARY, PANORAMAX, PHOTOS, VIDEO = "streetview", "mapillary", "panoramax", "photos", "video"
 
-@dataclass(frozen=True)
+
+@dataclass(slots=True)
 class Station:
     station_id: str
     road: str
@@ -20,7 +23,7 @@ class Station:
     heading: float
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Segment:
     segment_id: str
     road: str
@@ -30,9 +33,10 @@ class Segment:
     line: LineString
     # The user's own, from the feature under the segment's middle.
     attributes: dict[str, Any]
+    n_stations: int
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Placement:
     """Where a camera stood, in the road's terms."""
 
@@ -47,13 +51,14 @@ class Network(Protocol):
     """What imagery needs to know of the roads."""
 
     stations: list[Station]
+    spacing_m: float
     # No camera farther than this from a station can serve it.
     reach_m: float
 
-    def place(self, longitude: float, latitude: float) -> Placement | None: ...
+    def place(self, positions: Sequence[tuple[float, float]]) -> list[Placement | None]: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Photo:
     source: str
     # The service's id. For the user's own photo, a hash of its content once it is chosen.
@@ -62,11 +67,31 @@ class Photo:
     latitude: float
     # Of the image's centre.
     heading: float | None = None
+    # The day, or as much of it as is known: 2024, 2024-02 or 2024-02-01.
     captured: str | None = None
     credit: str | None = None
+    licence: str | None = None
+    # A path, or the address of a service's image.
     file: str | None = None
     # None where it has yet to be told from the image.
     panorama: bool | None = None
+    # One camera's unbroken series, and the seconds on its clock.
+    sequence: str = ""
+    taken: float | None = None
+    # The heading is the direction of travel, as the camera gave none.
+    from_track: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """What the model is shown of a photo."""
+
+    frame_id: str
+    photo: Photo
+    # Where it looks, if that is known.
+    heading: float | None = None
+    # Degrees clockwise of a panorama's centre. None for a flat photo.
+    yaw: int | None = None
 
 
 class Status(StrEnum):
@@ -77,14 +102,18 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
-@dataclass
+@dataclass(slots=True)
 class Frame:
     """One view at a station, or a station with no view."""
 
     frame_id: str
     placement: Placement
+    view: View | None = None
     status: Status = Status.PENDING
     reason: str | None = None
-    photo: Photo | None = None
-    # Where the view looks, if that is known.
-    heading: float | None = None
+
+
+def chainage_text(metres: float) -> str:
+    """Kilometres and metres, as in 1+323."""
+    whole = round(metres)
+    return f"{whole // 1000}+{whole % 1000:03d}"

@@ -1,20 +1,32 @@
-"""HTTP for every service: retries, time-outs, and messages that hold no secret."""
+"""HTTP for every service: bounded replies, and messages that hold no secret."""
 
 import logging
 import os
+import random
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 import requests
 from requests.adapters import HTTPAdapter
-from urllib3.util import Retry
 
-SECRETS = ("EGARSA_STREETVIEW_KEY", "EGARSA_STREETVIEW_SECRET", "EGARSA_SERVER_KEY")
-RETRIES = 3
-BACKOFF_S = 0.5
+SECRETS = ("EGARSA_STREETVIEW_KEY", "EGARSA_STREETVIEW_SECRET", "EGARSA_MAPILLARY_TOKEN", "EGARSA_SERVER_KEY")
+MAX_REPLY_BYTES = 100_000_000
+# The first wait before a retry, and the longest.
+BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 5
+# A spent daily quota may ask for hours.
+LONGEST_WAIT_S = 60
+
+
+class TooLarge(requests.RequestException):
+    pass
 
 
 def secret(name: str) -> str:
     return os.environ.get(name, "").strip()
+
+
+def address(variable: str, default: str) -> str:
+    return (os.environ.get(variable) or default).rstrip("/")
 
 
 def redact(text: str) -> str:
@@ -24,29 +36,61 @@ def redact(text: str) -> str:
     return text
 
 
-def retrying_session(connections: int) -> requests.Session:
-    retry = Retry(
-        total=RETRIES,
-        backoff_factor=BACKOFF_S,
-        status_forcelist=(429, 500, 502, 503, 504),
-        allowed_methods=None,
-        raise_on_status=False,
-        # A spent daily quota may ask for hours.
-        retry_after_max=60,
-    )
-    session = requests.Session()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, HTTPAdapter(max_retries=retry, pool_maxsize=connections))
-    return session
+class Session(requests.Session):
+    """It makes no retries: services report their faults in the body, so only their clients can tell which pass."""
+
+    def __init__(self, connections: int) -> None:
+        super().__init__()
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, HTTPAdapter(pool_maxsize=connections))
+        self.stream = True
+        self.hooks["response"].append(_read_bounded)
+
+
+def _read_bounded(reply: requests.Response, **_: Any) -> None:
+    declared = reply.headers.get("Content-Length", "")
+    body = bytearray()
+    with reply:
+        if declared.isdecimal() and int(declared) > MAX_REPLY_BYTES:
+            raise TooLarge
+        for chunk in reply.iter_content(1 << 16):
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES:
+                raise TooLarge
+    reply._content = bytes(body)
+
+
+def backoff(failures: int, asked_s: float = 0) -> float:
+    """Seconds to wait. They vary, so that requests that failed together do not return together."""
+    own = min(BACKOFF_S * 2 ** (failures - 1), LONGEST_BACKOFF_S) * random.uniform(0.75, 1.25)
+    return max(own, min(asked_s, LONGEST_WAIT_S))
+
+
+def retry_after(reply: requests.Response) -> float:
+    asked = reply.headers.get("Retry-After", "")
+    return float(asked) if asked.isdecimal() else 0
+
+
+def timed_out(error: requests.RequestException) -> bool:
+    return isinstance(error, requests.Timeout) or "timed out" in str(error)
+
+
+def is_lasting(error: requests.RequestException) -> bool:
+    """Whether the same request would only fail again."""
+    return isinstance(error, TooLarge | ValueError) or "CERTIFICATE_VERIFY_FAILED" in str(error)
 
 
 def describe(error: requests.RequestException) -> str:
     """The kind of fault, and no more: the exception's own text holds the URL, and so the key."""
+    if isinstance(error, TooLarge):
+        return f"its reply is over {MAX_REPLY_BYTES / 1e6:g} MB"
     if isinstance(error, requests.exceptions.SSLError):
         return "its TLS certificate was not accepted"
     if isinstance(error, requests.exceptions.ProxyError):
         return "the proxy did not let the request through"
-    if isinstance(error, requests.Timeout) or "timed out" in str(error):
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "its reply broke off"
+    if timed_out(error):
         return "the request timed out"
     if isinstance(error, ValueError):
         return "its address or its reply is malformed"
@@ -56,10 +100,12 @@ def describe(error: requests.RequestException) -> str:
 def excerpt(reply: requests.Response) -> str:
     """The status and the start of a reply's text, for a message."""
     is_image = reply.headers.get("Content-Type", "").startswith("image/")
-    text = "" if is_image else " ".join(redact(reply.text).split())[:200]
+    text = "" if is_image else " ".join(redact(reply.content[:5000].decode(errors="replace")).split())[:200]
     return f"HTTP {reply.status_code}: {text}" if text else f"HTTP {reply.status_code}"
 
 
 # urllib3 logs whole URLs.
 for _module in ("connection", "connectionpool", "poolmanager", "util.retry"):
-    logging.getLogger(f"urllib3.{_module}").addFilter(lambda record: "key=" not in record.getMessage())
+    logging.getLogger(f"urllib3.{_module}").addFilter(
+        lambda record: not any(mark in record.getMessage() for mark in ("key=", "access_token="))
+    )

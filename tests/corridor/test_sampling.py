@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapely import LineString, MultiLineString, Point
 
-from egarsa.corridor.routes import build_routes
-from egarsa.corridor.sampling import Corridor, RoadOptions, sample_roads
+from egarsa.corridor.options import RoadOptions
+from egarsa.corridor.sampling import Corridor, sample_roads
 from egarsa.errors import InputError
 from tests.support.samples import GEOD, REAL_DATA, Recorder, needs_real_data, place, write_roads
 
@@ -17,9 +17,11 @@ def line(*points):
     return LineString([place(*point) for point in points])
 
 
-def corridor(*geometries, ids=None, feedback=None, **options):
-    features = geopandas.GeoDataFrame({"id": ids or [None] * len(geometries)}, geometry=list(geometries), crs=4326)
-    return Corridor(build_routes(features, "id", feedback or Recorder()), RoadOptions(**options))
+def corridor(*geometries, ids=None, starts=None, feedback=None, epsg=4326, **options):
+    fields = {"id": ids or [None] * len(geometries), "start": starts}
+    features = geopandas.GeoDataFrame(fields, geometry=list(geometries), crs=4326).to_crs(epsg)
+    options = RoadOptions(road_field="id", start_field="START" if starts else None, **options)
+    return Corridor(features, options, feedback or Recorder(), "roads")
 
 
 def spans(sampled):
@@ -63,10 +65,10 @@ def test_a_road_runs_the_way_it_was_drawn(shape):
 
 def test_a_camera_belongs_to_the_nearest_road_and_station():
     sampled = corridor(line((0, 0), (300, 0)), line((0, 20), (300, 20)), ids=["south", "north"])
-    placed = sampled.place(*place(110, 12))
+    placed, near, far = sampled.place([place(110, north) for north in (12, -24.9, -25.1)])
     assert (placed.station.road, placed.station.chain_m, placed.segment_id) == ("north", 125, "north:1:100")
     assert (placed.chain_m, placed.offset_m) == pytest.approx((110, 8), abs=0.01)
-    assert sampled.place(*place(110, -24.9)) and not sampled.place(*place(110, -25.1))
+    assert near and not far
 
 
 steps = st.tuples(st.integers(-300, 300), st.integers(-300, 300))
@@ -111,13 +113,14 @@ def test_unusable_layers_name_the_cause(tmp_path, feedback, geometry, crs, cause
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"spacing_m": 0.001}, "in metres"),
+        ({"spacing_m": 0.001}, "about 111 m"),
         ({"segment_m": float("nan")}, "in metres"),
         ({"road_field": "nope"}, "Their fields are: ref"),
         ({"where": "ref = 'N9'"}, "No feature"),
         ({"where": "ref ="}, "cannot be read"),
         ({"crs": "EPSG:0"}, "not a known CRS"),
-        ({"layer": "nope"}, "cannot be read"),
+        ({"layer": "nope"}, "Its layers are: roads"),
+        ({"spacing_m": 0}, "in metres"),
     ],
 )
 def test_bad_options_name_the_cause(tmp_path, feedback, options, cause):
@@ -127,9 +130,16 @@ def test_bad_options_name_the_cause(tmp_path, feedback, options, cause):
 
 
 @needs_real_data
-@pytest.mark.parametrize("name", ["gulshan303_btm_epsg9678.shp", "gulshan303_tm_epsg3106.shp", "z_zero.kml"])
+@pytest.mark.parametrize(
+    "name", ["gulshan303_btm_epsg9678.shp", "gulshan303_tm_epsg3106.shp", "z_zero.kml", "utm45n_noprj.shp"]
+)
 def test_real_reprojected_roads_land_in_the_same_place(feedback, name):
-    folder = REAL_DATA / "roads" / "reprojected"
-    ours, theirs = (sample_roads(folder / file, RoadOptions(), feedback).stations for file in (name, "utm46n.gpkg"))
+    folder, options = REAL_DATA / "roads" / "reprojected", RoadOptions()
+    theirs = sample_roads(folder / "utm46n.gpkg", options, feedback).stations
+    if "noprj" in name:
+        with pytest.raises(InputError, match="has no CRS"):
+            sample_roads(folder / name, options, feedback)
+        options = RoadOptions(crs="EPSG:32645")
+    ours = sample_roads(folder / name, options, feedback).stations
     gaps = [GEOD.inv(a.longitude, a.latitude, b.longitude, b.latitude)[2] for a, b in zip(ours, theirs, strict=True)]
     assert max(gaps) < 1

@@ -193,3 +193,17 @@ def test_two_processes_share_a_run(qwen, tmp_path):
     assert done.returncode == 0, done.stderr
     # Eight records in batches of four: one process alone, at two records a step, would take four.
     assert history(tmp_path / "two")["best_step"] == 2
+
+
+def test_a_recipe_continues_an_adapter(qwen_adapter, tmp_path, feedback):
+    recipe = read_recipe(ROOT / "training" / "continue.toml")
+    recipe.records, recipe.output, recipe.device = write_corpus(tmp_path), tmp_path / "next", "cpu"
+    recipe.model.continue_from = str(qwen_adapter)
+    recipe.training = recipe.training.model_copy(update={"batch": 4, "epochs": 1})
+    profile = train(recipe, feedback)
+    before, after = adapter(qwen_adapter), adapter(recipe.output)
+    assert 0 < max((after[name] - weight).abs().max() for name, weight in before.items()) < 1e-3
+    assert "no test figure" in profile.quality and open_auditor(ModelOptions(str(recipe.output), "cpu"), feedback)
+    recipe.model.continue_from = str(recipe.output)
+    with pytest.raises(InputError, match="Choose another folder"):
+        train(recipe, feedback, overwrite=True)

@@ -1,26 +1,29 @@
-import geopandas
-import numpy as np
-import pytest
-from PIL import Image
+import struct
+import zlib
 
+import geopandas
+import pytest
+from PIL import Image, ImageEnhance
+
+from egarsa import pipeline
 from egarsa.errors import InputError
+from egarsa.geodesy import turn
 from egarsa.imagery.panorama import cut_view, is_panorama
 from egarsa.imagery.photo_folder import read_folder
 from egarsa.imagery.photo_table import read_table
-from tests.support.samples import REAL_DATA, needs_real_data, noise, place, save_photo, write_roads
-
-
-def compass_panorama(centre):
-    """Red and green give each column's bearing, so that a view tells where it looks."""
-    bearings = np.radians(centre + np.linspace(-180, 180, 1024, endpoint=False))
-    red, green = np.meshgrid(np.sin(bearings), np.ones(512))[0], np.meshgrid(np.cos(bearings), np.ones(512))[0]
-    blue = np.meshgrid(bearings, np.linspace(-1, 1, 512))[1]
-    return Image.fromarray((127.5 + 127 * np.dstack([red, green, blue])).astype(np.uint8))
-
-
-def bearing_of(view, column=0.5):
-    red, green, _ = view.getpixel((int(column * (view.width - 1)), view.height // 2))
-    return np.degrees(np.arctan2(red - 127.5, green - 127.5)) % 360
+from egarsa.imagery.screening import screened
+from egarsa.pictures import open_upright
+from tests.support.samples import (
+    REAL_DATA,
+    bearing_of,
+    compass_panorama,
+    needs_real_data,
+    noise,
+    place,
+    save_photo,
+    write_roads,
+)
+from tests.support.site import read_layer
 
 
 @pytest.mark.parametrize(("camera", "view"), [(40, 90), (150, 90), (300, 270)])
@@ -105,6 +108,7 @@ def test_exif_positions(tmp_path, feedback):
     [
         "file,latitude,longitude,heading,captured\nছবি/a b.jpg,24.5,90.25,45,2024-02-01T10:00:00Z\n",
         "\ufeffFile;Lat;Lng;Heading;Captured\r\nছবি\\a b.jpg;24,5;90,25;45;2024/2/1\r\n;;;;\r\n\r\n",
+        'Survey of 2024, team B\n\n File Name ,LAT,Long,Bearing,Date\nছবি/A B.JPG,"24,5","90,25",45,2024-02-01\n',
         "captured\tlon\tlat\tphoto\tdirection\n2024-02-01\t90.25\t24.5\tছবি/a b.jpg\t45\n",
     ],
 )
@@ -124,7 +128,8 @@ def test_tables_as_people_save_them(tmp_path, feedback, text):
         ("file,lat,lon,date\na.jpg,24,90,01/02/2024", "year first"),
         ("file,lat,lon\nb.jpg,24,90", "no file"),
         ("file,lat,lon\na.jpg,24,5,90,25", "more cells"),
-        ("", "cannot be read"),
+        ("", "no file or latitude"),
+        ("file,lat,lon,lat\na.jpg,24,90,25", "more than one column"),
     ],
 )
 def test_bad_tables_name_the_cause(tmp_path, feedback, text, cause):
@@ -161,3 +166,66 @@ def test_a_real_underpass_is_not_audited(site):
     with Image.open(REAL_DATA / "odd-frames" / "underpass-360.jpg") as image:
         site.photo(25, image=image)
     assert site.audit().counts["unusable"] == 1
+
+
+def test_a_heic_photo_is_placed_and_turned_upright(site):
+    jpeg = site.photo(25, image=noise(1, (200, 120)), heading=80, orientation=6)
+    with Image.open(jpeg) as image:
+        image.save(jpeg.with_suffix(".HEIC"), "HEIF", exif=image.info["exif"])
+    jpeg.unlink()
+    site.audit()
+    assert site.column("frames", "heading")[0] == 80 and site.server.images[0].size == (120, 200)
+
+
+def test_headings_come_from_the_track_even_within_one_second(site):
+    """A drive westwards, then one across the road. The files of a second are not in the order of the drive."""
+    for east, second in ((85, 0), (75, 1), (78, 1), (72, 1), (60, 2), (25, 5)):
+        site.photo(east, heading=0, taken=f"2024:01:02 10:00:0{second}")
+    for north in (-20, 0, 20):
+        site.photo(175, north, image=noise(500 + north), heading=0, taken=f"2024:01:02 11:00:{30 + north // 10}")
+    site.audit()
+    frames = site.rows("frames")
+    assert [frame["heading"] for frame in frames[:2]] == [270, 270] and frames[1]["chain_m"] == pytest.approx(75)
+    assert "across the road" in frames[3]["reason"]
+
+
+def test_a_huge_panorama_is_cut_within_memory_and_an_absurd_image_is_refused(site):
+    site.photo(25, image=compass_panorama(90).resize((13312, 6656), Image.Resampling.NEAREST), heading=90)
+    assert open_upright(site.photos / "25_0.jpg", 2048).size == (6656, 3328)
+    noise(1).save(site.folder / "bomb.png")
+    content = bytearray((site.folder / "bomb.png").read_bytes())
+    content[16:24] = struct.pack(">II", 20_000, 20_000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (site.folder / "bomb.png").write_bytes(content)
+    (site.folder / "t.csv").write_text("file,lon,lat\nbomb.png,{},{}".format(*place(75)))
+    site.audit([site.photos, site.folder / "t.csv"])
+    assert bearing_of(site.server.images[0]) == pytest.approx(90, abs=2)
+    assert "250 million pixels" in site.column("frames", "reason")[1]
+
+
+def test_a_corrected_heading_cuts_a_new_view(site):
+    site.photo(25, image=compass_panorama(60))
+    for heading in (90, 60):
+        (site.folder / "t.csv").write_text("file,heading,lon,lat\nphotos/25_0.jpg,{},{},{}".format(heading, *place(25)))
+        site.audit(site.folder / "t.csv", overwrite=True)
+    assert [bearing_of(image) for image in site.server.images] == pytest.approx([60, 90], abs=2)
+
+
+@needs_real_data
+def test_real_frames_pass_in_shade_and_under_a_white_sky():
+    files = [path for name in ("thailand", "lund") for path in (REAL_DATA / name / "photos").iterdir()]
+    for path in files + sorted((REAL_DATA / "pavement" / "images").iterdir())[::10]:
+        image = open_upright(path, 256)
+        overcast = image.copy()
+        overcast.paste("white", (0, 0, image.width, image.height // 2))
+        for variant in (image, overcast, ImageEnhance.Brightness(image).enhance(0.6)):
+            assert screened(variant) is variant, path
+
+
+@needs_real_data
+def test_real_photos_get_the_headings_of_their_track(tmp_path):
+    lund = REAL_DATA / "lund"
+    pipeline.plan(lund / "road.geojson", tmp_path / "plan.gpkg", lund / "photos")
+    pipeline.plan(lund / "road.geojson", tmp_path / "road.gpkg")
+    for frame, station in zip(*(read_layer(tmp_path / f, "frames") for f in ("plan.gpkg", "road.gpkg")), strict=True):
+        assert frame["status"] == "pending" and abs(turn(frame["heading"], station["heading"])) < 30

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from egarsa.errors import InputError, Stopped
-from egarsa.imagery import streetview_client
+from egarsa.imagery import service
 from egarsa.imagery.streetview_client import sign
 from tests.support.samples import place, write_roads
 from tests.support.servers import Reply, StreetView
@@ -98,8 +98,9 @@ def test_a_lasting_fault_is_never_a_rating(site, one, endpoint, fault, status, r
 
 
 def test_a_slow_reply_times_out(site, one, monkeypatch):
-    monkeypatch.setattr(streetview_client, "TIMEOUT_S", 0.05)
+    monkeypatch.setattr(service, "TIMEOUT_S", 0.05)
     one.fault = lambda request: time.sleep(1)
+    write_roads(site.roads, [(0, 0), (50, 0)])
     site.audit("streetview")
     assert "timed out" in site.column("frames", "reason")[0]
 
@@ -110,7 +111,7 @@ def test_a_bad_key_stops_at_once_and_stays_hidden(site, one, monkeypatch):
     done = egarsa(*site.command("streetview"))
     assert done.returncode == 1 and "API key is invalid" in done.stderr
     assert "wrong-key-123" not in done.stderr + done.stdout and b"wrong-key-123" not in site.output.read_bytes()
-    assert len(one.requests) <= 8 and set(site.column("frames", "status")) == {"pending"}
+    assert len(one.requests) == 1 and set(site.column("frames", "status")) == {"pending"}
 
 
 def test_a_spent_quota_keeps_what_arrived(site, google):
@@ -131,7 +132,7 @@ def test_a_dead_service_or_a_useless_model_stops_the_run(site, google):
     site.server.auditor = lambda image: ("I cannot help with that.", None)
     with pytest.raises(Stopped, match="no more are bought"):
         site.audit("streetview")
-    assert len(google.billed) == 24
+    assert 24 <= len(google.billed) <= 24 + 8 + 16
     google.fault = lambda request: Reply(b"", 503)
     with pytest.raises(Stopped, match="failed in a row"):
         site.audit("streetview")

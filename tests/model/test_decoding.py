@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 
 from egarsa.audit.schema import Form
 from egarsa.errors import Cancelled, Stopped
+from egarsa.model import drafts, local
 from egarsa.model.auditor import ModelOptions, open_auditor
 from egarsa.model.decoding import AuditDecoder
 from egarsa.model.prompting import risk_tokens
@@ -24,7 +27,7 @@ def smol():
 def replay(auditor, text, then="", constrained=True, steps=1024):
     """Decodes with logits that want `text`, then `then` for ever. The three levels get 1, 2 and 3 besides."""
     tokenizer = auditor.loaded.processor.tokenizer
-    decoder = AuditDecoder(tokenizer, auditor.vocabulary, auditor.end_tokens, Form.FULL, constrained, Recorder())
+    decoder = AuditDecoder(replace(auditor.rules(Form.FULL), constrained=constrained), Recorder())
     wanted = tokenizer.encode(text + then * steps, add_special_tokens=False)[:steps]
     for token in wanted:
         logits = torch.zeros(1, len(tokenizer))
@@ -85,9 +88,54 @@ def test_the_same_frame_gives_the_same_audit_alone_and_in_a_mixed_batch(tiny):
         assert alone.risk_logits == pytest.approx(answer.risk_logits, abs=1e-4)
 
 
+def test_our_loop_writes_what_generate_writes_as_rows_come_and_go(qwen, qwen_adapter, feedback):
+    """Images of mixed shapes, so that each row has its own 3-D positions."""
+    images = [noise(seed, (64 + 96 * (seed % 3), 64 + 128 * (seed % 2))) for seed in range(7)]
+    for model, options in ((qwen, {"constrained": False}), (qwen, {}), (qwen_adapter, {"precision": "nf4"})):
+        auditor = open_auditor(ModelOptions(str(model), "cpu", batch_size=3, **options), feedback)
+        some = images if options == {} else images[:2]
+        widths = []
+        auditor.loaded.model.lm_head.register_forward_hook(
+            lambda _, __, output, seen=widths: seen.append(output.shape[1])
+        )
+        ours = auditor.audit(some)
+        assert max(widths) > 1
+        for image, answer in zip(some, ours, strict=True):
+            (theirs,) = auditor.generate([image], auditor.rules(Form.FULL))
+            assert (answer.text, answer.tokens, answer.overruled) == (theirs.text, theirs.tokens, theirs.overruled)
+            assert answer.risk_logits == (theirs.risk_logits and pytest.approx(theirs.risk_logits, abs=1e-3))
+
+
+def test_our_loop_writes_what_generate_writes_on_smolvlm(smol):
+    images = [noise(0, (200, 100)), noise(1), noise(0, (200, 100))]
+    smol.batch_size = 2
+    ours, theirs = smol.audit(images, Form.SINGLE_HAZARD), smol.generate(images[:2], smol.rules(Form.SINGLE_HAZARD))
+    assert [answer.text for answer in ours] == [answer.text for answer in (*theirs, theirs[0])]
+    assert ours[2].risk_logits == pytest.approx(theirs[0].risk_logits, abs=1e-3)
+
+
+def test_another_architecture_goes_through_generate(tiny, monkeypatch):
+    images = [noise(0), noise(1)]
+    ours = tiny.audit(images)
+    monkeypatch.setattr(local, "ARCHITECTURES", ())
+    monkeypatch.setattr(local, "Batch", None)
+    assert [answer.text for answer in tiny.audit(images)] == [answer.text for answer in ours]
+
+
+def test_drafts_repeat_what_they_saw_and_forget_in_time(monkeypatch):
+    monkeypatch.setattr(drafts, "CAPACITY", 200)
+    known = drafts.Drafts()
+    known.learn([1, 2, 3, 4, 5], 0)
+    assert [token for token, _ in known.guess([1, 2])] == [3, 4, 5] and not known.guess([9])
+    for start in range(10, 5000, 10):
+        known.learn(range(start, start + 10), 0)
+    assert len(known.recent) + len(known.older) < 500 and not known.guess([1, 2])
+    assert drafts.best_width([[(7, 0.9)] * 4, []], step_cost=24) == 4 and drafts.best_width([[]], step_cost=24) == 0
+
+
 def test_risk_logits_are_the_models_raw_ones(tiny):
     raw = []
-    tiny.loaded.model.lm_head.register_forward_hook(lambda _, __, output: raw.append(output[0, -1]))
+    tiny.loaded.model.lm_head.register_forward_hook(lambda _, __, output: raw.extend(output[0]))
     (answer,) = tiny.audit([noise(0)])
     levels = risk_tokens(tiny.loaded.processor.tokenizer, '"overall_risk_level": "')
     assert answer.risk_logits in [tuple(step[levels].tolist()) for step in raw]
@@ -95,7 +143,8 @@ def test_risk_logits_are_the_models_raw_ones(tiny):
 
 def test_nan_logits_fail_that_frame_alone(tiny):
     def spoil(_, __, output):
-        output[0, -1, 5] = torch.nan
+        if len(output) == 2:
+            output[0, :, 5] = torch.nan
 
     tiny.loaded.model.lm_head.register_forward_hook(spoil)
     spoiled, sound = tiny.audit([noise(0), noise(1)])
@@ -110,7 +159,7 @@ def test_a_phone_photo_is_capped_at_the_profiles_size(tiny):
 
 
 def test_out_of_memory_halves_the_batch(tiny):
-    room = 2
+    room, tiny.batch_size = 2, 8
 
     def run_out(_, inputs):
         if len(inputs[0]) > room:

@@ -1,3 +1,6 @@
+import threading
+import time
+
 import pytest
 
 from egarsa.audit.schema import Form, json_schema
@@ -81,3 +84,41 @@ def test_a_level_joined_to_its_quote_is_read():
     top = [{"token": ' "High', "logprob": -0.5}, {"token": ' "Medium', "logprob": -1}, {"token": ' "', "logprob": -2}]
     tokens = [{"token": '{"overall_risk_level":'}, {"token": ' "High', "top_logprobs": top}, {"token": '"}'}]
     assert risk_logprobs(tokens) == (UNLISTED, -1, -0.5)
+
+
+def test_requests_in_flight_grow_to_fill_the_server_and_back_off(connect, server):
+    """The server takes 20 at once, and holds each until it is full or a moment has passed."""
+    lock, full, load, refused = threading.Lock(), threading.Event(), [0], []
+
+    def serve(request):
+        with lock:
+            if load[0] == 20:
+                refused.append(request)
+                full.set()
+                return Reply(b"Busy", 503, {"Retry-After": 1})
+            load[0] += 1
+        full.wait(0.3)
+        time.sleep(0.1)
+        with lock:
+            load[0] -= 1
+
+    auditor = connect()
+    server.fault = serve
+    assert all(answer.audit for answer in auditor.audit([noise(0)] * 300))
+    assert 0 < len(refused) < 100 and auditor.server.window.size < 40 and len(server.images) == 300
+
+
+def test_gemini_says_how_long_to_wait_and_when_not_to(connect, server, feedback, monkeypatch):
+    def quota(name):
+        details = [{"violations": [{"quotaId": f"GenerateRequests{name}PerProject"}]}, {"retryDelay": "21s"}]
+        return Reply([{"error": {"code": 429, "details": details}}], 429)
+
+    waits = []
+    monkeypatch.setattr(feedback.cancelled, "wait", waits.append)
+    server.auditor = lambda image: (f"<thought>{audit_json('Low')}</thought>```json\n{audit_json('High')}\n```", None)
+    server.fail("/completions", quota("PerMinute"))
+    assert connect().audit([noise(0)])[0].audit.overall_risk_level == "High" and waits == [21]
+    server.fail("/completions", quota("PerDay"))
+    with pytest.raises(Stopped, match="for the day"):
+        connect().audit([noise(0)])
+    assert waits == [21]

@@ -8,9 +8,13 @@ from pathlib import Path
 from qgis.core import (
     QgsApplication,
     QgsAuthMethodConfig,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsExpression,
     QgsFeature,
     QgsGeometry,
     QgsNetworkAccessManager,
+    QgsPointXY,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
@@ -18,6 +22,7 @@ from qgis.core import (
     QgsProject,
     QgsRenderContext,
     QgsSettings,
+    QgsVectorFileWriter,
     QgsVectorLayer,
 )
 
@@ -126,6 +131,57 @@ def environment():
         "proxy": seen["https_proxy"],
         "imported": [m for m in ("egarsa", "torch", "geopandas") if m in sys.modules],
     }
+
+
+def words():
+    from egarsa_plugin import results, words
+
+    shared = {"categories": words.CATEGORIES, "colours": words.COLOURS, "grey": words.GREY}
+    return shared | {"names": list(words.hazard_names().values()), "format": results.FORMAT_VERSION}
+
+
+def map_tip(path):
+    layer = QgsVectorLayer(f"{path}|layername=segments")
+    context = layer.createExpressionContext()
+    context.setFeature(layer.getFeature(1))
+    return QgsExpression.replaceExpressionText(layer.mapTipTemplate(), context)
+
+
+def read_back(paths):
+    seen = []
+    for layer in map(QgsVectorLayer, paths):
+        first = next(layer.getFeatures())
+        seen.append({"count": layer.featureCount(), "crs": layer.crs().authid(), "road": first["road"]})
+        if layer.crs().isValid():
+            back = QgsCoordinateTransform(layer.crs(), QgsCoordinateReferenceSystem("EPSG:4326"), QgsProject.instance())
+            seen[-1] |= {
+                "colours": colours(layer),
+                "start": list(back.transform(QgsPointXY(first.geometry().vertexAt(0)))),
+            }
+    return seen
+
+
+def filtered_and_shifted(parameters, roads):
+    """A filtered SpatiaLite layer, in a project whose datum transformation moves it 1,000 m along the X axis."""
+    project, source = QgsProject.instance(), QgsVectorLayer(roads)
+    database = str(Path(roads).with_suffix(".sqlite"))
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    options.driverName, options.datasourceOptions, options.layerName = "SQLite", ["SPATIALITE=YES"], "roads"
+    QgsVectorFileWriter.writeAsVectorFormatV3(source, database, project.transformContext(), options)
+    layer = project.addMapLayer(
+        QgsVectorLayer(f"dbname='{database}' table=\"roads\" (geometry)", "roads", "spatialite")
+    )
+    layer.setCrs(QgsCoordinateReferenceSystem("EPSG:4682"))
+    layer.setSubsetString("ref = 'N2'")
+    shift = (
+        "+proj=pipeline +step +proj=unitconvert +xy_in=deg +xy_out=rad +step +proj=cart +step +proj=helmert +x=-1000 "
+        "+step +inv +proj=cart +step +proj=unitconvert +xy_in=rad +xy_out=deg"
+    )
+    transforms = project.transformContext()
+    transforms.addCoordinateOperation(layer.crs(), QgsCoordinateReferenceSystem("EPSG:4326"), shift)
+    project.setTransformContext(transforms)
+    run(parameters | {"INPUT": layer.id(), "ROAD_FIELD": "ref"})
+    return layer.providerType()
 
 
 def main(scenario, settings):

@@ -10,7 +10,9 @@ from pathlib import Path
 import geopandas
 import pytest
 
-from egarsa import __version__
+from egarsa import __version__, pipeline
+from egarsa.results.fields import HAZARD_FIELDS
+from egarsa.results.formats import FORMAT_VERSION
 from egarsa.results.styles import COLOURS, GREY
 from tests.support.samples import REAL_DATA, ROOT, SMOLVLM, audit_json, needs_real_data, noise, place, write_roads
 from tests.support.site import read_layer
@@ -44,9 +46,38 @@ def test_selected_features_become_styled_layers(qgis, site, parameters):
     assert seen["frames"] == [[high], [GREY], [low], [GREY], [GREY], [GREY]]
     assert seen["aliases"] == ["Bus stoppage", "Observation"] and seen["read_only"]
     assert "Model: student" in seen["legend"]
-    assert seen["tree"] == [["audit", ["Frames", "Segments", "Roads", "Hazards"]]]
+    assert seen["tree"] == [["audit", ["Frames", "Segments", "Stretches", "Roads", "Hazards"]]]
     assert seen["roads"] == ["feature -2"] + ["feature 1"] * 3
     assert site.column("segments", "src_fid") == ["ঢাকা", "012", "012", "012"]
+
+
+def test_a_filtered_database_layer_gets_the_projects_datum_transformation(qgis, site, parameters):
+    write_roads(site.roads, [(0, 500), (90, 500)], [(0, 0), (100, 0)], properties=[{"ref": "N1"}, {"ref": "N2"}])
+    site.photo(1025)
+    assert in_qgis(qgis, "filtered_and_shifted", parameters=parameters, roads=str(site.roads)) == "spatialite"
+    assert site.column("roads", "road") == ["N2"] and site.column("frames", "chain_m")[0] == pytest.approx(25, abs=0.1)
+    assert site.column("frames", "status")[0] == "audited"
+
+
+def test_a_plan_takes_several_sources_and_asks_which_layer(qgis, site, mapillary, google):
+    mapillary.add(25)
+    google.panoramas = {"A": place(25), "B": place(225)}
+    roads = site.folder / "all.gpkg"
+    for name in ("rivers", "roads"):
+        geopandas.read_file(site.roads).to_crs(32646).to_file(roads, layer=name)
+    plan = {"IMAGERY": 3, "IMAGERY_2": 2, "OUTPUT": site.output}
+    assert "several layers" in qgis.algorithm("plan", plan | {"INPUT": roads}, capture_output=True).stderr
+    done = qgis.algorithm("plan", plan | {"INPUT": f"{roads}|layername=roads"}, capture_output=True)
+    assert "TO_BILL:\t1" in done.stdout and "COVERED_KM:\t0.2" in done.stdout and not google.billed, done.stderr
+    pipeline.export(site.output, site.folder / "plan.shp", pipeline.Selection(min_risk=None))
+    assert geopandas.read_file(site.folder / "plan.shp").crs.to_epsg() == 32646
+
+
+def test_the_plugin_and_the_engine_use_the_same_words(qgis):
+    seen = in_qgis(qgis, "words")
+    assert seen["categories"] == {field: category for category, field in HAZARD_FIELDS.items()}
+    assert seen["names"] == [category.label for category in HAZARD_FIELDS]
+    assert (seen["colours"], seen["grey"], seen["format"]) == (COLOURS, GREY, FORMAT_VERSION)
 
 
 def test_cancel_stops_the_engine_and_keeps_its_answers(qgis, site, parameters):
@@ -78,7 +109,9 @@ def test_qgis_process_takes_a_point_layer(qgis, site, parameters):
     points = geopandas.points_from_xy(*zip(place(225), strict=True), crs=4326).to_crs(3857)
     geopandas.GeoDataFrame({"file": [f"photos/{photo.name}"]}, geometry=points).to_file(site.folder / "ছবি 1.shp")
     del parameters["PHOTO_FOLDER"]
-    done = qgis.audit(parameters | {"IMAGERY": 1, "PHOTO_TABLE": site.folder / "ছবি 1.shp"}, capture_output=True)
+    done = qgis.algorithm(
+        "audit", parameters | {"IMAGERY": 1, "PHOTO_TABLE": site.folder / "ছবি 1.shp"}, capture_output=True
+    )
     assert done.returncode == 0, done.stderr
     assert site.column("segments", "risk") == [None, None, "High"]
     assert site.column("roads", "road") == ["feature 0"]
@@ -92,10 +125,10 @@ def test_refusals_reach_the_user(qgis, site, parameters, monkeypatch):
         ({"MODEL": "other"}, "no model named other"),
         ({"INPUT": roads, "OUTPUT": roads, "OVERWRITE": True}, "holds an input"),
     ):
-        done = qgis.audit(parameters | change, capture_output=True)
+        done = qgis.algorithm("audit", parameters | change, capture_output=True)
         assert done.returncode and cause in done.stderr
     monkeypatch.setenv("EGARSA_PYTHON", str(Path(sys.base_prefix, "bin", "python3")))
-    assert "did not start the engine" in qgis.audit(parameters, capture_output=True).stderr
+    assert "did not start the engine" in qgis.algorithm("audit", parameters, capture_output=True).stderr
 
 
 @needs_real_data
@@ -103,7 +136,7 @@ def test_real_panoramas_with_a_real_model(qgis, tmp_path):
     thailand = REAL_DATA / "thailand"
     imagery = {"IMAGERY": 1, "PHOTO_TABLE": thailand / "photos.csv", "SPACING": 1000, "SEGMENT": 750}
     model = {"MODEL": SMOLVLM, "DEVICE": "cpu", "OUTPUT": tmp_path / "audit.gpkg"}
-    done = qgis.audit({"INPUT": thailand / "road.geojson", **imagery, **model}, capture_output=True)
+    done = qgis.algorithm("audit", {"INPUT": thailand / "road.geojson", **imagery, **model}, capture_output=True)
     assert done.returncode == 0 and "unmeasured" in done.stdout, done.stderr
     segments = read_layer(tmp_path / "audit.gpkg", "segments")
     assert (segments[0]["status"], segments[0]["model"], segments[-1]["status"]) == (
@@ -117,5 +150,5 @@ def test_the_plugin_is_valid_python_3_9_and_matches_the_engine(qgis):
     metadata = configparser.ConfigParser()
     metadata.read(qgis.plugins / "egarsa_plugin" / "metadata.txt")
     assert metadata["general"]["version"] == __version__
-    for path in (ROOT / "egarsa_plugin").glob("*.py"):
+    for path in (ROOT / "egarsa_plugin").rglob("*.py"):
         ast.parse(path.read_text(), feature_version=(3, 9))

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from egarsa import pipeline
 from egarsa.errors import Cancelled, InputError
 from egarsa.model.auditor import ModelOptions
 from egarsa.model.profile import Profile
@@ -130,9 +131,13 @@ def test_a_newer_file_and_a_second_run_are_refused(surveyed):
     with locked(surveyed.output), pytest.raises(InputError, match="Another run"):
         surveyed.audit()
     with closing(sqlite3.connect(surveyed.output)) as db, db:
-        db.execute("UPDATE egarsa SET format_version = 2")
+        db.execute("UPDATE egarsa SET format_version = 3")
+    before = surveyed.output.read_bytes()
     with pytest.raises(InputError, match="newer"):
         surveyed.audit(overwrite=True)
+    with pytest.raises(InputError, match="newer"):
+        pipeline.review(surveyed.output, "any", "Low")
+    assert surveyed.output.read_bytes() == before
 
 
 def test_a_cancelled_run_keeps_its_answers(surveyed):

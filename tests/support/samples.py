@@ -117,3 +117,16 @@ def save_photo(path, image, position=None, heading=None, taken=None, orientation
     path.parent.mkdir(parents=True, exist_ok=True)
     image.save(path, "JPEG", exif=exif, quality=95, **options)
     return path
+
+
+def compass_panorama(centre):
+    """Red and green give each column's bearing, so that a view tells where it looks."""
+    bearings = np.radians(centre + np.linspace(-180, 180, 1024, endpoint=False))
+    red, green = np.meshgrid(np.sin(bearings), np.ones(512))[0], np.meshgrid(np.cos(bearings), np.ones(512))[0]
+    blue = np.meshgrid(bearings, np.linspace(-1, 1, 512))[1]
+    return Image.fromarray((127.5 + 127 * np.dstack([red, green, blue])).astype(np.uint8))
+
+
+def bearing_of(view, column=0.5):
+    red, green, _ = view.getpixel((int(column * (view.width - 1)), view.height // 2))
+    return np.degrees(np.arctan2(red - 127.5, green - 127.5)) % 360

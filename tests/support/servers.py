@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+import numpy as np
 from PIL import Image
 
 from tests.support.samples import GEOD, audit_json, noise
@@ -72,7 +73,7 @@ class StandIn:
                 pass
 
         class Server(ThreadingHTTPServer):
-            request_queue_size = 64
+            request_queue_size = 256
 
         self.server = Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server.server_port}"
@@ -100,6 +101,8 @@ class StreetView(StandIn):
         # Longitude and latitude by id.
         self.panoramas = {}
         self.secret = None
+        self.indexed = None, [], None
+        self.pixels = 640
 
     @property
     def billed(self):
@@ -122,7 +125,9 @@ class StreetView(StandIn):
             )
         if not pano:
             return Reply(b"No imagery", 404) if request.query.get("return_error_code") == "true" else self.GREY_CARD
-        return jpeg(noise(zlib.crc32(pano.encode()), tuple(min(640, int(n)) for n in request.query["size"].split("x"))))
+        return jpeg(
+            noise(zlib.crc32(pano.encode()), tuple(min(self.pixels, int(n)) for n in request.query["size"].split("x")))
+        )
 
     def _signed(self, request):
         if not self.secret:
@@ -135,8 +140,20 @@ class StreetView(StandIn):
         if "pano" in query:
             return query["pano"] if query["pano"] in self.panoramas else None
         latitude, longitude = map(float, query["location"].split(","))
-        away = {pano: GEOD.inv(longitude, latitude, *place)[2] for pano, place in self.panoramas.items()}
-        return min((pano for pano in away if away[pano] <= int(query.get("radius", 50))), key=away.get, default=None)
+        if self.indexed[0] is not self.panoramas:
+            self.indexed = self.panoramas, list(self.panoramas), np.array([*self.panoramas.values(), (0, 0)])
+        _, names, places = self.indexed
+        nearest = ((places - (longitude, latitude)) ** 2 @ (np.cos(np.radians(latitude)) ** 2, 1)).argmin()
+        return (
+            names[nearest]
+            if GEOD.inv(longitude, latitude, *places[nearest])[2] <= int(query.get("radius", 50))
+            else None
+        )
+
+
+def images_in(request):
+    urls = [part["image_url"]["url"] for part in request.body["messages"][0]["content"] if "image_url" in part]
+    return [Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB") for url in urls]
 
 
 class ModelServer(StandIn):
@@ -154,10 +171,9 @@ class ModelServer(StandIn):
             return Reply({"object": "list", "data": self.models})
         if request.path != "/v1/chat/completions":
             return Reply(b"<html>Not found</html>", 404)
-        url = request.body["messages"][0]["content"][0]["image_url"]["url"]
-        image = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB")
-        self.images.append(image)
-        text, top = self.auditor(image)
+        if images := images_in(request):
+            self.images.append(images[0])
+        text, top = self.auditor(images[0] if images else request.body["messages"][0]["content"][0]["text"])
         choice = {"message": {"role": "assistant", "content": text}, "logprobs": None}
         if top and request.body.get("logprobs"):
             # Every level in the text gets these choices, but only the risk's are the real ones.

@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+from math import log
 
 import pyogrio
 
 from egarsa import pipeline
-from tests.support.samples import Recorder, noise, place, save_photo, write_roads
+from tests.support.samples import Recorder, audit_json, noise, place, save_photo, write_roads
 
 
 def egarsa(*arguments, **options):
@@ -33,17 +34,34 @@ class Site:
         image = image or noise(int(east))
         return save_photo(self.photos / f"{east}_{north}.jpg", image, place(east, north), **tags)
 
-    def audit(self, imagery=None, model=None, overwrite=False, budget=1000, **road_options):
+    def audit(self, imagery=None, model=None, overwrite=False, budget=10_000, choice=None, **road_options):
         return pipeline.audit(
             self.roads,
             self.output,
             imagery or self.photos,
             model or pipeline.ModelOptions("student", server=self.server.url),
             pipeline.RoadOptions(**road_options),
+            choice=pipeline.ImageryOptions(**choice or {}),
             overwrite=overwrite,
             budget=budget,
             feedback=self.feedback,
         )
+
+    def rate(self, *frames):
+        """A photo at every station in turn, which the model gives this chance of High; None is a gap.
+
+        A pair also names the hazards. They are High where the risk is.
+        """
+        answers = {}
+        for index, frame in enumerate(frames):
+            if frame is not None:
+                high, hazards = frame if isinstance(frame, tuple) else (frame, ["road_markings"])
+                risk, logs = "High" if high > 0.5 else "Low", {"High": log(high), "Low": log(1 - high)}
+                answers[64 + index] = audit_json(risk, hazards, f"Advice {index}."), logs
+                self.photo(
+                    25 + 50 * index, image=noise(index, (64 + index, 70)), taken=f"{2020 + index % 5}:01:02 00:00:00"
+                )
+        self.server.auditor = lambda image: answers[image.width]
 
     def command(self, imagery=None):
         model = ["--server", self.server.url, "--model", "student"]

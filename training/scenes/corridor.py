@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 
 from egarsa.audit.vocabulary import Risk
-from egarsa.corridor.sampling import RoadOptions, sample_roads
+from egarsa.corridor.options import RoadOptions
+from egarsa.corridor.sampling import sample_roads
 from egarsa.feedback import Feedback
 from scenes.drawing import draw
 from scenes.scene import random_scene

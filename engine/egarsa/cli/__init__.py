@@ -7,22 +7,31 @@ from typing import Annotated
 import typer
 
 from egarsa import __version__
-from egarsa.cli import audit, dataset, evaluate, models, train
+from egarsa.cli import audit, blind, dataset, evaluate, experts, models, results, teacher, train
 from egarsa.cli.output import JsonLines, Terminal
 
 # Typer's own tracebacks would print local variables, and so keys.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
+    audit.plan,
     audit.audit,
+    results.review,
+    results.queue,
+    results.photos,
+    results.rank,
+    results.export,
+    audit.cache,
     models.doctor,
     models.download,
+    models.merge,
     train.train,
     train.predict,
     evaluate.evaluate,
     evaluate.operating_point,
 ):
     app.command()(command)
-app.add_typer(dataset.app, name="dataset")
+for name, group in {"dataset": dataset, "experts": experts, "teacher": teacher, "blind": blind}.items():
+    app.add_typer(group.app, name=name)
 
 
 def _show_version(asked: bool) -> None:

@@ -1,49 +1,106 @@
-"""`egarsa audit`."""
+"""`egarsa plan` and `egarsa audit`."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Context, Option
 
+from egarsa import pipeline
 from egarsa.cli import options
 from egarsa.errors import Stopped
 from egarsa.model.profile import DEFAULT_MODEL
 
 
-def audit(
+def plan(
     context: Context,
-    roads: Annotated[Path, Argument(help="A line layer, in any CRS.")],
-    output: Annotated[Path, Option("--output", "-o", help="The GeoPackage to write, or to continue.")],
-    imagery: Annotated[str, Option(help="streetview, a folder of geotagged photos, or a table of photos.")],
-    photo_folder: Annotated[Path | None, Option(help="Where a table's file names start. Default: beside it.")] = None,
-    budget: Annotated[int, Option(help="The most Street View images that this run may be billed for.")] = 10_000,
-    layer: Annotated[str | None, Option(help="The layer, if the file has several.")] = None,
-    where: Annotated[str | None, Option(help="An SQL condition that chooses features.")] = None,
-    crs: Annotated[str | None, Option(help="The roads' CRS, if the file's is missing or wrong.")] = None,
-    road_field: Annotated[str | None, Option(help="Features that share this field's value are one road.")] = None,
-    spacing: Annotated[float, Option(help="Metres between stations.")] = 50,
-    segment: Annotated[float, Option(help="Metres in a segment.")] = 100,
-    max_offset: Annotated[float, Option(help="The most metres from camera to centreline.")] = 25,
+    roads: options.Roads,
+    output: Annotated[Path | None, Option("--output", "-o", help="A GeoPackage for the coverage map.")] = None,
+    imagery: Annotated[list[str] | None, Option(help=options.IMAGERY)] = None,
+    as_json: options.Json = False,
+    layer: options.Layer = None,
+    where: options.Where = None,
+    crs: options.Crs = None,
+    road_field: options.RoadField = None,
+    join: options.Join = False,
+    start_field: options.StartField = None,
+    reverse: options.Reverse = False,
+    spacing: options.Spacing = 50,
+    segment: options.Segment = 100,
+    max_offset: options.MaxOffset = 25,
+    export_crs: options.ExportCrs = None,
+    copy_of: options.CopyOf = None,
+    photo_folder: options.PhotoFolder = None,
+    since: options.Since = None,
+    both_directions: options.BothDirections = False,
+    gpx: options.Gpx = None,
+    time_zone: options.TimeZone = None,
+    time_offset: options.TimeOffset = 0,
+    video_start: options.VideoStart = None,
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = "cuda",
     server: options.Server = None,
-    profile: options.Profile = None,
-    prompt: options.Prompt = None,
     precision: options.ModelPrecision = None,
     image_size: options.ImageSize = None,
-    batch_size: options.BatchSize = 8,
+    overwrite: options.DropAnswers = False,
+) -> None:
+    """Show what an audit would cover, cost and take. No model is loaded, and nothing is billed."""
+    figures = pipeline.plan(
+        roads,
+        output,
+        imagery or [],
+        pipeline.ModelOptions(model, device, server, precision=precision, image_size=image_size),
+        overwrite=overwrite,
+        **_survey_options(context),
+    )
+    text = json.dumps(asdict(figures), indent=1) if as_json else str(figures)
+    context.obj.done(text, plan=asdict(figures))
+    if figures.unresolved:
+        raise Stopped(f"The search failed at {figures.unresolved:,} station(s). The same command tries them again.")
+
+
+def audit(
+    context: Context,
+    roads: options.Roads,
+    output: Annotated[Path, Option("--output", "-o", help="The GeoPackage to write, or to continue.")],
+    imagery: Annotated[list[str], Option(help=options.IMAGERY)],
+    budget: Annotated[int, Option(min=0, help="The most Street View images that this run may be billed for.")] = 10_000,
+    layer: options.Layer = None,
+    where: options.Where = None,
+    crs: options.Crs = None,
+    road_field: options.RoadField = None,
+    join: options.Join = False,
+    start_field: options.StartField = None,
+    reverse: options.Reverse = False,
+    spacing: options.Spacing = 50,
+    segment: options.Segment = 100,
+    max_offset: options.MaxOffset = 25,
+    export_crs: options.ExportCrs = None,
+    copy_of: options.CopyOf = None,
+    photo_folder: options.PhotoFolder = None,
+    since: options.Since = None,
+    both_directions: options.BothDirections = False,
+    gpx: options.Gpx = None,
+    time_zone: options.TimeZone = None,
+    time_offset: options.TimeOffset = 0,
+    video_start: options.VideoStart = None,
+    model: options.Model = DEFAULT_MODEL,
+    device: options.Device = "cuda",
+    server: options.Server = None,
+    precision: options.ModelPrecision = None,
+    image_size: options.ImageSize = None,
+    profile: options.Profile = None,
+    prompt: options.Prompt = None,
+    batch_size: options.BatchSize = None,
     operating_point: Annotated[bool, Option("--operating-point", help="Apply the profile's risk offsets.")] = False,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Drop answers that this run does not use, or replace another file.")
-    ] = False,
+    overwrite: options.DropAnswers = False,
 ) -> None:
     """Audit roads from street-level photos, into a styled GeoPackage.
 
     Google's terms restrict deriving data from Street View, so you need the right to that use. Your own photos
-    have no such limit.
+    have no such limit, and Mapillary's and Panoramax's are openly licensed.
     """
-    from egarsa import pipeline
-
     summary = pipeline.audit(
         roads,
         output,
@@ -59,13 +116,35 @@ def audit(
             operating_point=operating_point,
             batch_size=batch_size,
         ),
-        pipeline.RoadOptions(layer, where, crs, road_field, spacing, segment, max_offset),
-        photo_folder=photo_folder,
         budget=budget,
         overwrite=overwrite,
-        feedback=context.obj,
+        **_survey_options(context),
     )
     counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in summary.counts.items() if count)
     context.obj.done(f"Wrote {output}. Frames: {counts}.", counts=summary.counts, model=summary.provenance.model)
     if failed := summary.counts["failed"]:
         raise Stopped(f"{failed} frame(s) failed; the frames layer says why. The same run again retries them.")
+
+
+def cache(context: Context, clear: Annotated[bool, Option("--clear", help="Empty it.")] = False) -> None:
+    """Show or clear the cache of Mapillary's and Panoramax's images."""
+    from egarsa.imagery.cache import ImageCache
+
+    images = ImageCache()
+    if clear:
+        images.clear()
+    context.obj.done(images.describe())
+
+
+def _survey_options(context: Context) -> dict[str, Any]:
+    """The options of roads and imagery, which both commands take."""
+    given = context.params
+    roads = "layer where crs road_field spacing segment max_offset join start_field reverse export_crs copy_of"
+    gpx, folder = (given[name] and Path(given[name]) for name in ("gpx", "photo_folder"))
+    clock = given["time_zone"], given["time_offset"], given["video_start"]
+    return {
+        "sampling": pipeline.RoadOptions(*(given[name] for name in roads.split())),
+        "choice": pipeline.ImageryOptions(given["since"], given["both_directions"], gpx, *clock),
+        "photo_folder": folder,
+        "feedback": context.obj,
+    }

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Context, Option
+from typer import Argument, Context, Option
 
 from egarsa.cli import options
 from egarsa.cli.output import print_tables
@@ -40,11 +40,10 @@ def split(
     seed: int = 0,
 ) -> None:
     """Give each record that lacks one a split, by location."""
-    from egarsa.dataset.records import read_records, write_records
+    from egarsa.dataset.records import read_records, require_new, write_records
     from egarsa.dataset.splits import assign_splits
 
-    if output.exists():
-        raise InputError(f"{output} exists. Choose a new file.")
+    require_new(output)
     rows = assign_splits(read_records(records), (1 - val - test, val, test), seed)
     write_records(output, rows)
     context.obj.done(f"Wrote {output}: {_by_split(row.split for row in rows)}.")
@@ -104,6 +103,19 @@ def restore(
     context.obj.done(report)
     if outcome.failed:
         raise Stopped(f"{outcome.failed} image(s) could not be fetched. The same command retries them.")
+
+
+@app.command()
+def reviews(
+    context: Context,
+    results: Annotated[list[Path], Argument(help="Results files.")],
+    output: Annotated[Path, Option("--output", "-o", help="A new records file. The images go beside it.")],
+) -> None:
+    """Turn the reviews in results files into expert records. Street View frames are left out."""
+    from egarsa.dataset.frames import records_from_reviews
+
+    records = records_from_reviews(results, output, context.obj)
+    context.obj.done(f"Wrote {len(records)} record(s) to {output}. `egarsa dataset split` assigns their splits.")
 
 
 def _by_split(splits: Iterable[str | None]) -> str:

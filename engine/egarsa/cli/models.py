@@ -1,8 +1,9 @@
-"""`egarsa doctor` and `egarsa download`."""
+"""`egarsa doctor`, `download` and `merge`."""
 
 import platform
 import time
 from importlib.metadata import PackageNotFoundError, version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -20,33 +21,49 @@ def doctor(
     model: options.Model = DEFAULT_MODEL,
     device: options.Device = "cuda",
     photo: Annotated[Path | None, Option(help="Also load the model, and audit this photo with it.")] = None,
+    imagery: Annotated[
+        list[str] | None, Option(help="Check this service with a free request. Default: each that has a key set.")
+    ] = None,
 ) -> None:
-    """Show what is installed, whether a model fits this machine, and what to do next."""
-    print(f"Python {platform.python_version()} on {platform.platform()}")
+    """Show what is installed, whether the keys work and a model fits this machine, and what to do next."""
+    from egarsa.imagery.checks import check_services
+
+    say = context.obj.say
+    say(f"Python {platform.python_version()} on {platform.platform()}")
     for package in PACKAGES:
         try:
-            print(package, version(package))
+            say(f"{package} {version(package)}")
         except PackageNotFoundError:
-            print(package, "is not installed")
-    if photo:
-        _try_model(context, model, device, photo)
-        return
+            say(f"{package} is not installed")
+    checks = check_services(imagery or [], context.obj)
+    for finding, _ in checks:
+        say(finding)
+    ready = _try_model(context, model, device, photo) if photo else _fits(context, model, device)
+    context.obj.done(
+        "Plans, reviews, exports and reports need no model.", has_model=bool(find_spec("torch")), model_fits=ready
+    )
+    if not all(works for _, works in checks):
+        raise Stopped("An imagery service refused the check, or did not answer.")
+
+
+def _fits(context: Context, model: str, device: str) -> bool:
     try:
         with needing("model"):
             from egarsa.model import hardware, hub, loading
 
         machine = hardware.inspect_machine(device)
         gpu = f"; {machine.free_gpu / GB:.1f} of {machine.total_gpu / GB:.1f} GB free on {machine.device}"
-        print(f"{machine.free_ram / GB:.1f} GB of RAM free{gpu if machine.on_gpu else ''}")
+        context.obj.say(f"{machine.free_ram / GB:.1f} GB of RAM free{gpu if machine.on_gpu else ''}")
         profile = hub.resolve_profile(model)
         loading.check_fits(profile, machine)
     except InputError as error:
-        print(error)
-    else:
-        print(f"{profile.name} fits. To download it and see it work, add --photo with a photo of a road.")
+        context.obj.say(str(error))
+        return False
+    context.obj.say(f"{profile.name} fits. To download it and see it work, add --photo with a photo of a road.")
+    return True
 
 
-def _try_model(context: Context, model: str, device: str, photo: Path) -> None:
+def _try_model(context: Context, model: str, device: str, photo: Path) -> bool:
     from egarsa.model.auditor import ModelOptions, open_auditor
     from egarsa.pictures import UNREADABLE, open_upright
 
@@ -64,6 +81,7 @@ def _try_model(context: Context, model: str, device: str, photo: Path) -> None:
     )
     if answer.fault:
         raise Stopped(answer.fault)
+    return True
 
 
 def download(
@@ -77,3 +95,16 @@ def download(
 
     hub.copy_model(hub.resolve_profile(model), output, context.obj)
     context.obj.done(f"Wrote {output}. Copy the whole folder, and give it as --model.")
+
+
+def merge(
+    context: Context,
+    output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
+    model: options.Model = DEFAULT_MODEL,
+) -> None:
+    """Merge a model's adapter into its base, for a server that cannot load adapters."""
+    with needing("model"):
+        from egarsa.model import hub, merging
+
+    merging.merge(hub.resolve_profile(model), output, context.obj)
+    context.obj.done(f"Wrote {output}. Serve that folder, and give it as --profile.")

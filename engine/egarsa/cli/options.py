@@ -19,4 +19,38 @@ Profile = Annotated[str | None, Option(help="The profile of a served model: a bu
 Prompt = Annotated[Path | None, Option(help="A text file that replaces the model's instruction.")]
 ModelPrecision = Annotated[Precision | None, Option(help="nf4, or full for unquantised. Default: the profile's.")]
 ImageSize = Annotated[int | None, Option(help="The longest side in pixels. Default: the profile's.")]
-BatchSize = Annotated[int, Option(help="Images at a time.")]
+BatchSize = Annotated[
+    int | None, Option(help="The most images at a time. Default: what the memory or the server takes.")
+]
+
+Results = Annotated[Path, Argument(help="The GeoPackage that an audit wrote.")]
+Roads = Annotated[Path, Argument(help="A line layer, in any CRS.")]
+Layer = Annotated[str | None, Option(help="The layer, if the file has several.")]
+Where = Annotated[str | None, Option(help="An SQL condition that chooses features.")]
+Crs = Annotated[str | None, Option(help="The roads' CRS, if the file's is missing or wrong.")]
+RoadField = Annotated[str | None, Option(help="Features that share this field's value are one road.")]
+Join = Annotated[bool, Option("--join", help="Join features with no road id that meet end to end.")]
+StartField = Annotated[str | None, Option(help="The field with each feature's start chainage: metres, or 1+323.")]
+Reverse = Annotated[bool, Option("--reverse", help="Run the chainage from each road's other end.")]
+Spacing = Annotated[float, Option(help="Metres between stations.")]
+Segment = Annotated[float, Option(help="Metres in a segment.")]
+MaxOffset = Annotated[float, Option(help="The most metres from camera to centreline.")]
+# For the plugin, which hands over a copy in WGS 84.
+CopyOf = Annotated[str | None, Option(hidden=True)]
+ExportCrs = Annotated[str | None, Option(hidden=True)]
+
+IMAGERY = "mapillary, panoramax, streetview, a photo folder, a photo table or a video. Repeat it, the preferred first."
+PhotoFolder = Annotated[Path | None, Option(help="Where a table's file names start. Default: beside it.")]
+Since = Annotated[str | None, Option(help="Use no photo older than this, such as 2022 or 2022-06-30.")]
+BothDirections = Annotated[bool, Option("--both-directions", help="A frame each way at every station.")]
+Gpx = Annotated[Path | None, Option(help="A video's track. Default: the GPX file of the same name.")]
+TimeZone = Annotated[str | None, Option(help="The zone of the video camera's clock, such as +06:00 or Asia/Dhaka.")]
+TimeOffset = Annotated[float, Option(help="Seconds to add to the video camera's clock.")]
+VideoStart = Annotated[str | None, Option(help="stamp or end (what the video's own time marks), track, or a time.")]
+DropAnswers = Annotated[
+    bool, Option("--overwrite", help="Drop answers that are no longer used, or replace another file.")
+]
+
+NewFile = Annotated[Path, Option("--output", "-o", help="A new file.")]
+RequiredServer = Annotated[str, Option(help="An OpenAI-compatible server's base URL, ending in /v1.")]
+ServedModel = Annotated[str, Option(help="The model's name on the server.")]

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from egarsa.tables import Table
 
 PROTOCOL = 1
+# A cancelled engine that has not ended by then ends itself, so that none outlives QGIS. Its file survives that.
+GRACE_S = 20
 
 
 class Output(Feedback):
@@ -40,6 +42,10 @@ class Output(Feedback):
         raise NotImplementedError
 
     def done(self, text: str, **facts: object) -> None:
+        print(text)
+
+    def say(self, text: str) -> None:
+        """A line of a command's result."""
         print(text)
 
     def info(self, message: str) -> None:
@@ -130,6 +136,8 @@ class JsonLines(Output):
         while os.read(pipe, 1024):
             pass
         self.cancelled.set()
+        time.sleep(GRACE_S)
+        os._exit(1)
 
     def _send(self, event: str, **facts: object) -> None:
         try:
@@ -142,6 +150,9 @@ class JsonLines(Output):
 
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self._send("progress", stage=stage, done=done, total=total)
+
+    def say(self, text: str) -> None:
+        self.info(text)
 
     def written(self) -> None:
         self._send("written")

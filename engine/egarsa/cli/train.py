@@ -43,7 +43,7 @@ def predict(
     single_hazard_prompt: Annotated[Path | None, Option(help="As --prompt, for expert_gold records.")] = None,
     precision: options.ModelPrecision = None,
     image_size: options.ImageSize = None,
-    batch_size: options.BatchSize = 8,
+    batch_size: options.BatchSize = None,
     unconstrained: Annotated[bool, Option("--unconstrained", help="Do not hold answers to the schema.")] = False,
     vision_cache: Annotated[Path | None, Option(help="A folder that keeps the vision tower's outputs.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Start the predictions afresh.")] = False,

@@ -1,6 +1,8 @@
-"""Reading a road layer into WGS 84 lines. The file is never written to."""
+"""Reading a road layer's lines. The file is never written to."""
 
-from pathlib import Path
+import warnings
+import zipfile
+from pathlib import Path, PurePosixPath
 
 import geopandas
 import numpy as np
@@ -8,48 +10,71 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from egarsa.coordinates import to_wgs84
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 
 LINES = ("LineString", "MultiLineString")
 
 
-def read_lines(
-    path: Path, layer: str | None, where: str | None, crs: str | None, feedback: Feedback
-) -> geopandas.GeoDataFrame:
-    """The features that have a line of some length, indexed by feature id."""
+def read_lines(path: Path, layer: str | None, where: str | None, feedback: Feedback) -> geopandas.GeoDataFrame:
+    """The features that have a line of some length, in the layer's CRS and indexed by feature id."""
     if not path.exists():
         raise InputError(f"The road file {path} does not exist.")
     try:
-        features = pyogrio.read_dataframe(
-            path,
-            layer=layer or _only_line_layer(path),
-            where=where,
-            force_2d=True,
-            fid_as_index=True,
-            datetime_as_string=True,
-            on_invalid="ignore",
-        )
-    except (DataSourceError, DataLayerError, ValueError) as error:
+        features = _read(*_choose_layer(path, layer), where=where)
+    except (DataSourceError, DataLayerError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a road layer: {error}") from error
     if not isinstance(features, geopandas.GeoDataFrame):
         raise InputError(f"{path} is a table with no geometry. Give a layer of road lines.")
     if features.empty:
         raise InputError(f"No feature of {path} matches {where}." if where else f"{path} has no features.")
 
-    usable = features.geom_type.isin(LINES) & (np.nan_to_num(shapely.length(features.geometry.array)) > 0)
+    usable = _has_length(features)
     if not usable.any():
         kinds = ", ".join(sorted(features.geom_type.dropna().unique())) or "no geometry"
         raise InputError(f"{path} has no lines of any length; it holds {kinds}. Give a layer of road lines.")
     if skipped := int((~usable).sum()):
         feedback.warning(f"Skipped {skipped} feature(s) that are empty, of zero length or not lines.")
-    return to_wgs84(features[usable], crs, str(path))
+    return features[usable]
 
 
-def _only_line_layer(path: Path) -> str | None:
-    layers = pyogrio.list_layers(path)
-    lines = [name for name, kind in layers if kind and not any(k in kind for k in ("Point", "Polygon"))]
-    if len(lines) > 1:
-        raise InputError(f"{path} has several layers. Choose one with --layer: {', '.join(lines)}.")
-    return lines[0] if lines else None
+def _read(source: str, layer: str | None, **options: object) -> geopandas.GeoDataFrame:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Measured")
+        features = pyogrio.read_dataframe(
+            source, layer, force_2d=True, fid_as_index=True, datetime_as_string=True, on_invalid="ignore", **options
+        )
+    if isinstance(features, geopandas.GeoDataFrame):
+        # KML often keeps a road's line and its label's point in one feature.
+        for feature_id, mixed in features.geometry[features.geom_type == "GeometryCollection"].items():
+            if lines := [p for p in shapely.get_parts(shapely.get_parts(mixed)) if p.geom_type == "LineString"]:
+                features.loc[feature_id, features.geometry.name] = shapely.MultiLineString(lines)
+    return features
+
+
+def _has_length(features: geopandas.GeoDataFrame) -> np.ndarray:
+    return features.geom_type.isin(LINES) & (np.nan_to_num(shapely.length(features.geometry.array)) > 0)
+
+
+def _choose_layer(path: Path, wanted: str | None) -> tuple[str, str | None]:
+    sources = [str(path)]
+    if path.suffix.lower() == ".zip":
+        # GDAL looks only at the top of an archive, and people zip whole folders.
+        with zipfile.ZipFile(path) as archive:
+            files = [PurePosixPath(name) for name in archive.namelist()]
+        shapefiles = [file for file in files if file.suffix.lower() == ".shp" and not file.name.startswith(".")]
+        sources = [f"/vsizip/{{{path}}}/{file}" for file in shapefiles] or sources
+    with warnings.catch_warnings(action="ignore"):
+        layers = [(source, name, kind) for source in sources for name, kind in pyogrio.list_layers(source)]
+    if wanted:
+        found = [(source, name) for source, name, _ in layers if name.lower() == wanted.lower()]
+        if not found:
+            raise InputError(f"{path} has no layer {wanted}. Its layers are: {', '.join(n for _, n, _ in layers)}.")
+    else:
+        found = [(s, n) for s, n, kind in layers if kind and not any(k in kind for k in ("Point", "Polygon"))]
+        if len(found) > 1:
+            # GPX lists layers that are empty, and KML does not say what its folders hold.
+            found = [layer for layer in found if _has_length(_read(*layer, columns=[])).any()] or found[:1]
+    if len(found) > 1:
+        raise InputError(f"{path} has several layers. Choose one with --layer: {', '.join(n for _, n in found)}.")
+    return found[0] if found else (sources[0], layers[0][1] if layers else None)

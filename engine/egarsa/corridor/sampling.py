@@ -1,105 +1,149 @@
-"""Cutting routes into segments, standing stations on them, and placing a camera among them."""
+"""Cutting routes into segments, standing stations on them, and placing cameras among them."""
 
-import math
-from bisect import bisect
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import shapely
 
+from egarsa.coordinates import parse_crs, to_wgs84
 from egarsa.corridor.layers import read_lines
-from egarsa.corridor.routes import GEOD, SHORTEST_M, Route, build_routes
+from egarsa.corridor.measuring import Indices, Tape, counting
+from egarsa.corridor.options import RoadOptions
+from egarsa.corridor.roads import SHORTEST_M, build_routes, feature_attributes, some
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.geodesy import Floats, metres_a_degree
 from egarsa.survey import Placement, Segment, Station
 
-MAX_STATIONS = 1_000_000
-
-
-@dataclass(frozen=True)
-class RoadOptions:
-    layer: str | None = None
-    where: str | None = None
-    crs: str | None = None
-    # Features that share its value are one road. Without it, each feature is a road.
-    road_field: str | None = None
-    spacing_m: float = 50.0
-    segment_m: float = 100.0
-    max_offset_m: float = 25.0
-
-    def __post_init__(self) -> None:
-        lengths = {"spacing": self.spacing_m, "segment length": self.segment_m, "offset": self.max_offset_m}
-        for name, metres in lengths.items():
-            if not 1 <= metres <= 100_000:
-                raise InputError(f"The {name} is in metres, whatever the CRS: from 1 to 100,000, not {metres:g}.")
+MAX_STATIONS = 4_000_000
+# A road that runs this far between two vertices has probably had one dragged away.
+LONGEST_EDGE_M = 20_000
+PLACED_AT_A_TIME = 20_000
 
 
 class Corridor:
     """The sampled roads."""
 
-    def __init__(self, routes: list[Route], options: RoadOptions) -> None:
-        length_m = sum(route.to_m - route.from_m for route in routes)
-        if not routes:
+    def __init__(self, features: geopandas.GeoDataFrame, options: RoadOptions, feedback: Feedback, name: str) -> None:
+        lines = to_wgs84(features[[features.geometry.name]], options.crs, name).geometry
+        own_crs = options.export_crs or options.crs
+        self.crs: str = (parse_crs(own_crs) if own_crs else features.crs).to_2d().to_wkt()
+        self.options = options
+        self.spacing_m = options.spacing_m
+        self.reach_m = options.spacing_m / 2 + options.max_offset_m
+        self.attributes = feature_attributes(features)
+        self.routes = build_routes(lines, self.attributes, options, feedback)
+        if not self.routes:
             raise InputError("The roads are shorter than a centimetre. Check their CRS.")
-        if length_m / min(options.spacing_m, options.segment_m) > MAX_STATIONS:
+        self.tape = tape = Tape(self.routes)
+        self.from_m = np.array([route.from_m for route in self.routes])
+        if straight := sorted({self.routes[i].road for i in tape.owners[:-1][tape.edges_m > LONGEST_EDGE_M]}):
+            feedback.warning(
+                f"These roads run up to {tape.edges_m.max() / 1000:,.0f} km straight from one vertex to the next. "
+                f"A vertex may be far off its road: {some(straight)}."
+            )
+        if tape.lengths_m.sum() / min(options.spacing_m, options.segment_m) > MAX_STATIONS:
             raise InputError(
-                f"{length_m / 1000:,.0f} km at this spacing is over {MAX_STATIONS:,} stations. "
+                f"{tape.lengths_m.sum() / 1000:,.0f} km at this spacing is over {MAX_STATIONS:,} stations. "
                 "Choose fewer roads, or a wider spacing."
             )
-        self.options = options
-        self.reach_m = options.spacing_m / 2 + options.max_offset_m
-        self.segments: list[Segment] = []
-        self.stations: list[Station] = []
-        self._routes: dict[tuple[str, int], tuple[Route, list[Station]]] = {}
-        for route in routes:
-            self._sample(route)
-        self._index = shapely.STRtree([segment.line for segment in self.segments])
+        self._sample()
 
-    def _sample(self, route: Route) -> None:
-        spacing = self.options.spacing_m
-        starts = np.arange(route.from_m, route.to_m - SHORTEST_M, self.options.segment_m).tolist()
-        grid = np.arange(route.from_m + spacing / 2, route.to_m, spacing)
-        stations = []
-        for from_m, to_m in pairwise([*(starts or [route.from_m]), route.to_m]):
-            middle = (from_m + to_m) / 2
-            segment_id = f"{route.road}:{route.number}:{from_m:.0f}"
-            attributes = route.attributes[route.edge_at(middle)]
-            line = route.between(from_m, to_m)
-            self.segments.append(Segment(segment_id, route.road, route.number, from_m, to_m, line, attributes))
-            for chain_m in grid[slice(*grid.searchsorted([from_m, to_m]))].tolist() or [middle]:
-                station_id = f"{route.road}:{route.number}:{chain_m:.2f}"
-                where = (chain_m, *route.point_at(chain_m), route.heading_at(chain_m))
-                stations.append(Station(station_id, route.road, route.number, segment_id, *where))
-        self.stations += stations
-        self._routes[route.road, route.number] = route, stations
+    def _sample(self) -> None:
+        tape, segment_m = self.tape, self.options.segment_m
+        counts = np.maximum(1, np.ceil((tape.lengths_m - SHORTEST_M) / segment_m).astype(np.intp))
+        routes, places = counting(counts)
+        starts = places.astype(np.float64) * segment_m
+        ends = np.where(places == counts[routes] - 1, tape.lengths_m[routes], (places + 1.0) * segment_m)
+        holders, metres = self._stand_stations(counts, (starts + ends) / 2)
+        self._spans, self._lines = (routes, starts, ends), tape.lines_between(routes, starts, ends)
+        self._stations = routes[holders], tape.starts[routes[holders]] + metres
 
-    def place(self, longitude: float, latitude: float) -> Placement | None:
-        """The nearest point of the nearest road, with its nearest station; None if that is too far."""
-        here = np.array([longitude, latitude])
-        # Metres to a degree at this place. Over tens of metres, the ellipsoid is flat.
-        bend = 1 - GEOD.es * math.sin(math.radians(latitude)) ** 2
-        scale = math.radians(GEOD.a) * np.array(
-            [math.cos(math.radians(latitude)) / bend**0.5, (1 - GEOD.es) / bend**1.5]
-        )
-        reach = self.options.max_offset_m / scale
-        camera = shapely.Point(0, 0)
-        nearby = {
-            int(index): shapely.transform(self.segments[index].line, lambda points: (points - here) * scale)
-            for index in sorted(self._index.query(shapely.box(*(here - reach), *(here + reach))))
-        }
-        index = min(nearby, key=lambda index: nearby[index].distance(camera), default=None)
-        if index is None or (offset_m := nearby[index].distance(camera)) > self.options.max_offset_m:
-            return None
-        segment = self.segments[index]
-        chain_m = segment.from_m + nearby[index].project(camera, normalized=True) * (segment.to_m - segment.from_m)
-        route, stations = self._routes[segment.road, segment.route]
-        after = bisect(stations, chain_m, key=lambda station: station.chain_m)
-        station = min(stations[max(0, after - 1) : after + 1], key=lambda s: abs(s.chain_m - chain_m))
-        return Placement(station, segment.segment_id, chain_m, offset_m, route.heading_at(chain_m))
+        self.segments = [
+            Segment(f"{r.road}:{r.number}:{from_m:.0f}", r.road, r.number, from_m, to_m, line, self.attributes[f], n)
+            for r, from_m, to_m, line, f, n in zip(
+                map(self.routes.__getitem__, routes.tolist()),
+                (self.from_m[routes] + starts).tolist(),
+                (self.from_m[routes] + ends).tolist(),
+                self._lines,
+                tape.features[tape.edges_at(routes, (starts + ends) / 2)].tolist(),
+                np.bincount(holders).tolist(),
+                strict=True,
+            )
+        ]
+        self.stations = [
+            Station(f"{s.road}:{s.route}:{chain_m:.2f}", s.road, s.route, s.segment_id, chain_m, *where)
+            for s, chain_m, *where in zip(
+                map(self.segments.__getitem__, holders.tolist()),
+                (self.from_m[routes[holders]] + metres).tolist(),
+                *tape.points_at(routes[holders], metres).T.tolist(),
+                tape.headings_at(routes[holders], metres).tolist(),
+                strict=True,
+            )
+        ]
+
+    def _stand_stations(self, counts: Indices, middles: Floats) -> tuple[Indices, Floats]:
+        """Each station's segment, and its metres from the route's start. A segment with none gets one mid-way."""
+        # Less a hair, so that rounding does not decide whether a station stands on a route's very end.
+        routes, places = counting(np.ceil((self.tape.lengths_m - 1e-3) / self.spacing_m - 0.5).astype(np.intp))
+        metres = (places + 0.5) * self.spacing_m
+        within = np.minimum(metres // self.options.segment_m, counts[routes] - 1).astype(np.intp)
+        holders = (counts.cumsum() - counts)[routes] + within
+        bare = np.flatnonzero(np.bincount(holders, minlength=len(middles)) == 0)
+        holders, metres = np.append(holders, bare), np.append(metres, middles[bare])
+        order = holders.argsort(kind="stable")
+        return holders[order], metres[order]
+
+    @cached_property
+    def _index(self) -> shapely.STRtree:
+        return shapely.STRtree(self._lines)
+
+    def place(self, positions: Sequence[tuple[float, float]]) -> list[Placement | None]:
+        """For each camera, the nearest point of the nearest road and its nearest station; None if that is too far."""
+        placed: list[Placement | None] = [None] * len(positions)
+        for first in range(0, len(positions), PLACED_AT_A_TIME):
+            cameras, segments, shares, offsets = self._nearest(np.array(positions[first : first + PLACED_AT_A_TIME]))
+            if not len(cameras):
+                continue
+            routes, starts, ends = self._spans[0][segments], self._spans[1][segments], self._spans[2][segments]
+            metres = starts + shares * (ends - starts)
+            for camera, segment, station, *where in zip(
+                cameras.tolist(),
+                segments.tolist(),
+                self._nearest_stations(routes, metres).tolist(),
+                (self.from_m[routes] + metres).tolist(),
+                offsets.tolist(),
+                self.tape.headings_at(routes, metres).tolist(),
+                strict=True,
+            ):
+                placed[first + camera] = Placement(self.stations[station], self.segments[segment].segment_id, *where)
+        return placed
+
+    def _nearest(self, cameras: Floats) -> tuple[Indices, Indices, Floats, Floats]:
+        """The cameras within reach; each one's segment, the share of it that lies behind, and the offset."""
+        scales = metres_a_degree(cameras[:, 1])
+        reach = self.options.max_offset_m / scales
+        seers, segments = self._index.query(shapely.box(*(cameras - reach).T, *(cameras + reach).T))
+        # Each nearby segment, redrawn in metres around its camera.
+        points, pairs = shapely.get_coordinates(self._lines[segments], return_index=True)
+        local = shapely.set_coordinates(self._lines[segments], (points - cameras[seers[pairs]]) * scales[seers[pairs]])
+        offsets = shapely.distance(local, shapely.Point(0, 0))
+        order = np.lexsort((segments, offsets.round(6), seers))
+        best = order[np.unique(seers[order], return_index=True)[1]]
+        best = best[offsets[best] <= self.options.max_offset_m]
+        shares = shapely.line_locate_point(local[best], shapely.Point(0, 0), normalized=True)
+        return seers[best], segments[best], shares, offsets[best]
+
+    def _nearest_stations(self, routes: Indices, metres: Floats) -> Indices:
+        owners, along = self._stations
+        here = self.tape.starts[routes] + metres
+        first, last = owners.searchsorted(routes), owners.searchsorted(routes, "right") - 1
+        before, after = ((along.searchsorted(here) + step).clip(first, last) for step in (-1, 0))
+        return np.where(np.abs(along[before] - here) <= np.abs(along[after] - here), before, after)
 
 
 def sample_roads(path: Path, options: RoadOptions, feedback: Feedback) -> Corridor:
-    features = read_lines(path, options.layer, options.where, options.crs, feedback)
-    return Corridor(build_routes(features, options.road_field, feedback), options)
+    return Corridor(read_lines(path, options.layer, options.where, feedback), options, feedback, str(path))

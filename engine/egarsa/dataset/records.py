@@ -1,23 +1,27 @@
 """A record: one image with its labels, from experts or from a teacher."""
 
 import os
+import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from PIL import Image
-from pydantic import AliasChoices, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import AliasChoices, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from egarsa.audit.schema import Form, Hazard
 from egarsa.audit.vocabulary import Risk
 from egarsa.errors import InputError
 from egarsa.jsonl import Row, read_rows, refuse_faults, write_rows
+from egarsa.paths import locate
 from egarsa.pictures import UNREADABLE, capped, open_upright
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 # The tier whose images are close-ups of one hazard.
 GOLD = "expert_gold"
+# Scenes that a person aligned with experts' findings; frames that were reviewed on the map; and a teacher's labels.
+SILVER, REVIEWED, TEACHER = "expert_silver", "expert_review", "teacher"
 
 
 class Task(StrEnum):
@@ -58,6 +62,30 @@ class Record(Row):
     _file: Path = PrivateAttr(Path())
     _line: int = PrivateAttr(0)
 
+    @field_validator("split", mode="before")
+    @classmethod
+    def _split_in_any_case(cls, split: Any) -> Any:
+        return split.strip().lower() if isinstance(split, str) else split
+
+    @field_validator("tasks_available", mode="before")
+    @classmethod
+    def _tasks_in_any_case(cls, tasks: Any) -> Any:
+        tasks = re.findall(r"\w+", tasks) if isinstance(tasks, str) else tasks
+        return [str(task).lower() for task in tasks] if isinstance(tasks, list) else tasks
+
+    @field_validator("source")
+    @classmethod
+    def _tier_in_any_case(cls, source: str) -> str:
+        return source.strip().lower() if source.strip().lower() in (GOLD, SILVER, REVIEWED, "streetview") else source
+
+    @field_validator("hazards", mode="before")
+    @classmethod
+    def _hazards_in_any_case(cls, hazards: Any) -> Any:
+        known = {*Hazard.model_fields, "hazard_name", "hazard_category"}
+        if not isinstance(hazards, list) or not all(isinstance(hazard, dict) for hazard in hazards):
+            return hazards
+        return [{key.lower() if key.lower() in known else key: v for key, v in hazard.items()} for hazard in hazards]
+
     @model_validator(mode="after")
     def _has_its_labels(self) -> Self:
         labels = {
@@ -79,7 +107,7 @@ class Record(Row):
 
     @property
     def image_path(self) -> Path | None:
-        return self._file.parent / self.image.replace("\\", "/") if self.image else None
+        return locate(self._file.parent, self.image) if self.image else None
 
     @property
     def has_image(self) -> bool:
@@ -108,16 +136,21 @@ def read_records(path: Path, split: str | None = None) -> list[Record]:
 def write_records(path: Path, records: list[Record]) -> None:
     """Image paths are rewritten to stay right from the new file's folder."""
 
-    def moved(record: Record) -> Record:
-        if not record.image_path:
-            return record
-        image = record.image_path.absolute()
-        # No relative path leads to another Windows drive.
-        if image.anchor == path.absolute().anchor:
-            image = Path(os.path.relpath(image, path.parent))
-        return record.model_copy(update={"image": image.as_posix()})
+    write_rows(
+        path,
+        (r.model_copy(update={"image": named_from(path, r.image_path)}) if r.image_path else r for r in records),
+    )
 
-    write_rows(path, map(moved, records))
+
+def named_from(file: Path, image: Path) -> str:
+    # No relative path leads to another Windows drive.
+    same_drive = image.absolute().anchor == file.absolute().anchor
+    return Path(os.path.relpath(image, file.parent) if same_drive else image.absolute()).as_posix()
+
+
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists. Choose a new file.")
 
 
 def require_images(records: list[Record]) -> None:

@@ -1,5 +1,6 @@
 """Fetching records' Street View images again by panorama id. Nothing else here stores Google's images."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from egarsa.imagery.gathering import Gatherer
 from egarsa.imagery.screening import is_blank
 from egarsa.imagery.source import NoFrame
 from egarsa.imagery.streetview_client import StreetViewClient
+from egarsa.jsonl import require_json_lines
+from egarsa.pictures import open_upright
 from egarsa.survey import Status
 
 # A panorama id and a heading.
@@ -30,6 +33,7 @@ class Restoration:
     def __init__(self, path: Path, splits: list[str]) -> None:
         if unknown := set(splits) - set(SPLITS):
             raise InputError(f"The splits are train, val and test, not {', '.join(sorted(unknown))}.")
+        require_json_lines(path)
         self.path = path
         self.vanished_path = path.with_suffix(".vanished.jsonl")
         self.records = read_records(path)
@@ -43,24 +47,21 @@ class Restoration:
 
     def run(self, feedback: Feedback) -> Restored:
         """Records whose panorama is gone move to `vanished_path`. Another panorama would not match their labels."""
-        client, gatherer = StreetViewClient(), Gatherer(feedback)
+        client, gatherer = StreetViewClient(feedback), Gatherer(feedback)
 
         def fetch(view: View) -> None:
             if not client.exists(view[0]):
                 raise NoFrame(Status.NO_IMAGERY, "The panorama has vanished.")
-            image, content = client.image(*view)
-            if is_blank(image):
+            content = client.image(*view)
+            if is_blank(open_upright(io.BytesIO(content))):
                 raise NoFrame(Status.NO_IMAGERY, "Only a placeholder is left of the panorama.")
             self._file(view).parent.mkdir(parents=True, exist_ok=True)
             unfinished = self._file(view).with_suffix(".tmp")
             unfinished.write_bytes(content)
             unfinished.replace(self._file(view))
 
-        faults = {}
-        for done, (view, fault) in enumerate(zip(self.views, gatherer.map(fetch, self.views), strict=True), 1):
-            faults[view] = fault.status if fault else None
-            feedback.progress("Restoring images", done, len(self.views))
-        outcome = self._update_records({v for v, s in faults.items() if s is Status.NO_IMAGERY})
+        faults = gatherer.results(fetch, self.views, "Restoring images")
+        outcome = self._update_records({view for view, f in faults if f and f.status is Status.NO_IMAGERY})
         if gatherer.stop:
             raise gatherer.stop
         return outcome

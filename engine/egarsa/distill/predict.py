@@ -10,23 +10,23 @@ from egarsa.digest import digest, file_digest
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
 from egarsa.feedback import Feedback
-from egarsa.jsonl import as_line, write_rows
-from egarsa.model.auditor import Auditor, ModelOptions, open_auditor
+from egarsa.jsonl import as_line, drop_torn_line, write_rows
+from egarsa.model.auditor import ModelOptions, open_auditor
+from egarsa.model.jobs import Auditor
 
 
 def predict(
     records: list[Record], auditor: Auditor, feedback: Feedback, stage: str = "Predicting"
 ) -> Iterator[Prediction]:
+    """In the order that they finish."""
     done = 0
     for form in Form:
-        waiting = [record for record in records if record.form is form]
-        while batch := waiting[: auditor.batch_size]:
+        feedback.progress(stage, done, len(records))
+        jobs = ((record, record.open_image(auditor.provenance.image_size)) for record in records if record.form is form)
+        for finished in auditor.stream(jobs, form):
+            yield from (_prediction(record, answer) for record, answer in finished)
+            done += len(finished)
             feedback.progress(stage, done, len(records))
-            images = [record.open_image(auditor.provenance.image_size) for record in batch]
-            yield from map(_prediction, batch, auditor.audit(images, form))
-            waiting = waiting[len(batch) :]
-            done += len(batch)
-    feedback.progress(stage, done, len(records))
 
 
 def predict_file(
@@ -42,6 +42,8 @@ def predict_file(
         raise InputError("The output is the records file itself. Choose another name.")
     records = read_records(records_path, split)
     require_images(records)
+    if output.exists():
+        drop_torn_line(output)
     held = read_predictions(output) if output.exists() and not overwrite else {}
     auditor = open_auditor(options, feedback)
     feedback.warning(auditor.provenance.notice)
@@ -61,6 +63,9 @@ def predict_file(
             held[prediction.record_id] = prediction.model_copy(update=origin)
             file.write(as_line(held[prediction.record_id]))
             file.flush()
+    # In the records' order, so that the same run gives the same file.
+    order = {record.record_id: place for place, record in enumerate(records)}
+    write_rows(output, sorted(held.values(), key=lambda prediction: order.get(prediction.record_id, -1)))
     return [held[record.record_id] for record in records]
 
 

@@ -20,7 +20,9 @@ class _Table(BaseModel):
 
 class ModelTable(_Table):
     name: str
-    base: str
+    # One of these: a base, or a student whose adapter is trained on, with its base and settings as defaults.
+    base: str | None = None
+    continue_from: str | None = None
     # Left out, the student is pinned to the commit that it was trained on.
     revision: str | None = None
     # "nf4" is QLoRA.
@@ -74,7 +76,7 @@ class Recipe(_Table):
 
 
 def read_recipe(path: Path) -> Recipe:
-    """Paths in a recipe, and a base that starts with ".", are relative to the recipe's folder."""
+    """Paths in a recipe, and a model that starts with ".", are relative to the recipe's folder."""
     try:
         recipe = Recipe.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
     except ValidationError as error:
@@ -85,6 +87,12 @@ def read_recipe(path: Path) -> Recipe:
     recipe.output = (path.parent / recipe.output).resolve()
     if recipe.vision_cache:
         recipe.vision_cache = (path.parent / recipe.vision_cache).resolve()
-    if recipe.model.base.startswith("."):
-        recipe.model.base = str((path.parent / recipe.model.base).resolve())
+    model = recipe.model
+    if bool(model.base) == bool(model.continue_from):
+        raise InputError(f"The recipe {path} must give one of model.base and model.continue_from.")
+    if model.continue_from and recipe.lora.model_fields_set:
+        raise InputError(f"The recipe {path} continues an adapter, which has its own shape. Remove its [lora] table.")
+    for key in ("base", "continue_from"):
+        if (getattr(model, key) or "").startswith("."):
+            setattr(model, key, str((path.parent / getattr(model, key)).resolve()))
     return recipe

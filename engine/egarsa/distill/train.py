@@ -19,16 +19,18 @@ from egarsa.distill.recipe import Recipe
 from egarsa.distill.trainer import Schedule, StudentTrainer
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.model.loading import LoadedModel, load_model
+from egarsa.model import hub
+from egarsa.model.loading import LoadedModel, attach_adapter, load_model
 from egarsa.model.local import LocalAuditor
-from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile
+from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile, adapter_digest
 
 CHECKPOINTS = "checkpoints"
 # Among the checkpoints: which recipe and records they come from.
 ORIGIN_FILE = "origin.txt"
 # Settings that do not change what is learnt, so a run may continue with others.
 INCIDENTAL: dict[str, Any] = dict.fromkeys(("records", "output", "device", "vision_cache"), True) | {
-    "training": {"micro_batch", "gradient_checkpointing", "validation_batch", "save_every"}
+    "model": {"continue_from"},
+    "training": {"micro_batch", "gradient_checkpointing", "validation_batch", "save_every"},
 }
 
 
@@ -39,14 +41,11 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     processes, rank = int(os.environ.get("WORLD_SIZE", 1)), os.environ.get("LOCAL_RANK")
     if recipe.training.batch % (recipe.training.micro_batch * processes):
         raise InputError(f"The batch must be a multiple of micro_batch times the {processes} process(es).")
-    origin = digest(
-        recipe.model_dump(mode="json", exclude=INCIDENTAL),
-        file_digest(recipe.records),
-    )
+    profile, earlier = _starting_point(recipe, feedback)
+    settings = recipe.model_dump(mode="json", exclude=INCIDENTAL)
+    origin = digest(settings, file_digest(recipe.records), *([adapter_digest(earlier)] if earlier else []))
     checkpoint = None if overwrite else _checkpoint_to_resume(recipe.output, origin)
 
-    model = recipe.model
-    profile = Profile(**model.model_dump(exclude_none=True))
     # Spelled out, so that the student keeps its wording if this project's changes.
     profile.instructions = {form: profile.instruction(form) for form in Form}
     device = f"cuda:{rank}" if rank and recipe.device != "cpu" else recipe.device
@@ -54,7 +53,11 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
         # The Trainer would move the model to GPU 0.
         raise InputError(f"To train on {device}, set CUDA_VISIBLE_DEVICES={device[5:]} and use the device cuda.")
     loaded = load_model(profile, device, feedback)
-    _add_lora(loaded, recipe)
+    if earlier:
+        set_seed(recipe.training.seed)
+        loaded.model = attach_adapter(loaded.model, loaded.processor, earlier, trainable=True)
+    else:
+        _add_lora(loaded, recipe)
     arguments = _arguments(recipe, loaded, processes)
     with arguments.main_process_first():
         if checkpoint is None and arguments.should_save:
@@ -85,7 +88,7 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
         ) from None
 
     profile.adapter = "."
-    if model.revision is None and not Path(model.base).is_dir():
+    if recipe.model.revision is None and not Path(profile.base).is_dir():
         profile.revision = loaded.provenance.revision
     profile.quality = (
         f"Its QWK was {trainer.state.best_metric:z.2f} on the {len(validation)} validation records that "
@@ -94,6 +97,23 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     if arguments.should_save:
         _save(recipe, profile, trainer.state)
     return profile
+
+
+def _starting_point(recipe: Recipe, feedback: Feedback) -> tuple[Profile, Path | None]:
+    """The student's profile, as yet with no adapter; and the folder of the adapter that it continues, if any."""
+    model = recipe.model
+    if not model.continue_from:
+        return Profile(**model.model_dump(exclude_none=True)), None
+    earlier = hub.resolve_profile(model.continue_from)
+    if not earlier.adapter:
+        raise InputError(f"{model.continue_from} has no adapter to continue. Give it as model.base.")
+    folder = hub.fetch(earlier.adapter, earlier.adapter_revision, feedback)
+    if folder.resolve() == recipe.output.resolve():
+        raise InputError("The output is the student that the recipe continues. Choose another folder.")
+    # Its measured quality and its operating point do not carry over.
+    kept = earlier.model_dump(include={"base", "revision", "precision", "image_size", "instructions", "size"})
+    own = model.model_dump(exclude_unset=True, exclude={"continue_from"})
+    return Profile(**kept | {"scope": model.scope} | own), folder
 
 
 def _records(recipe: Recipe) -> tuple[list[Record], list[Record]]:

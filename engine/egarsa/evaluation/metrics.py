@@ -32,7 +32,7 @@ def hazard_cells(truths: Sequence[set[Category]], predictions: Sequence[set[Cate
 
 
 def kappa(confusion: Floats, power: int) -> Floats:
-    """Weighted Cohen's κ: linear for power 1, quadratic (QWK) for 2. NaN where it is undefined.
+    """Cohen's κ: unweighted for power 0, linear for 1, quadratic (QWK) for 2. NaN where it is undefined.
 
     Missing answers are filled with the levels that make κ lowest, so that staying silent never beats
     an answer. A fixed stand-in would not do: on skewed labels, "the farthest level" can raise κ.
@@ -42,7 +42,7 @@ def kappa(confusion: Floats, power: int) -> Floats:
     scored = confusion[..., None, :, :3] + confusion[..., None, :, NO_ANSWER:] * fills
     total = scored.sum(axis=(-1, -2), keepdims=True)
     expected = scored.sum(axis=-1, keepdims=True) * scored.sum(axis=-2, keepdims=True) / total
-    weights = _STEPS**power
+    weights = (_STEPS > 0) * _STEPS**power
     disagreement = ratio((weights * scored).sum(axis=(-1, -2)), (weights * expected).sum(axis=(-1, -2)))
     return 1 - np.fmax.reduce(disagreement, axis=-1)
 

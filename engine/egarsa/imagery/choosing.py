@@ -1,52 +1,196 @@
-"""Giving each station its one best frame."""
+"""The one rule that gives stations their frames, whatever the source."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from egarsa.digest import digest
-from egarsa.imagery.source import NoFrame, Search, Source, turn
-from egarsa.survey import Frame, Network, Photo, Placement, Station, Status
+from egarsa.errors import Stopped
+from egarsa.geodesy import turn
+from egarsa.imagery.gathering import NOT_REACHED
+from egarsa.imagery.options import ImageryOptions
+from egarsa.imagery.source import NoFrame, Source
+from egarsa.survey import Frame, Network, Photo, Placement, Station, Status, View
 
-# Farther than this from the road's direction, either way along it, a flat photo shows the roadside.
+# Farther than this from the road's direction, either way along it, a photo shows the roadside.
 MAX_TURN = 60
+# A photo's faults, each priced in metres from the station.
+METRES_A_DEGREE, METRES_A_YEAR = 0.5, 10
+# What an unknown heading and an unknown date are taken for.
+UNKNOWN_TURN, UNKNOWN_YEARS = 30, 3
+# Of one source, at one station.
+MAX_SPOILED = 5
+ACROSS = "The photo looks across the road, not along it."
+SPOILED = (Status.UNUSABLE, Status.NO_IMAGERY)
+
+Candidate = tuple[Photo, Placement]
 
 
-def choose_frames(network: Network, source: Source, search: Search, held: list[Photo]) -> list[Frame]:
-    """One frame a station, in order. A photo can serve only its nearest station, and only once."""
-    candidates: dict[str, list[tuple[Photo, Placement]]] = defaultdict(list)
-    for photo in search.photos:
-        if placement := network.place(photo.longitude, photo.latitude):
-            candidates[placement.station.station_id].append((photo, placement))
-    paid_for = {photo.image_id for photo in held}
+@dataclass
+class _Offer:
+    """What one source has."""
 
-    def preference(candidate: tuple[Photo, Placement]) -> tuple[bool, float]:
-        photo, placement = candidate
-        along = placement.chain_m - placement.station.chain_m
-        return photo.image_id not in paid_for, along**2 + placement.offset_m**2
-
-    frames = []
-    used: set[str] = set()
-    for station in network.stations:
-        best = None
-        for photo, placement in sorted(candidates[station.station_id], key=preference):
-            frame = _checked(source.frame(photo, placement))
-            if frame.photo and frame.photo.image_id not in used:
-                if frame.status is Status.PENDING:
-                    best = frame
-                    break
-                best = best or frame
-        if best and best.photo:
-            used.add(best.photo.image_id)
-        frames.append(best or _gap(station, search.unresolved.get(station.station_id)))
-    return frames
+    source: Source
+    searched: set[str] = field(default_factory=set)
+    # By station id.
+    candidates: dict[str, dict[str, Candidate]] = field(default_factory=lambda: defaultdict(dict))
+    chosen: dict[str, list[Frame]] = field(default_factory=dict)
 
 
-def _checked(frame: Frame) -> Frame:
-    if frame.heading is not None and MAX_TURN < abs(turn(frame.placement.road_heading, frame.heading)) < 180 - MAX_TURN:
-        frame.status, frame.reason = Status.UNUSABLE, "The photo looks across the road, not along it."
-    return frame
+class Chooser:
+    """A photo can serve only its nearest station, and each of its views only once."""
+
+    def __init__(self, network: Network, sources: list[Source], options: ImageryOptions) -> None:
+        self.network, self.options = network, options
+        self.offers = [_Offer(source) for source in sources]
+        self.source_of: dict[str, Source] = {}
+        self.stop: Stopped | None = None
+        # By station id: searches that did not finish, and why photos that were found do not serve.
+        self.unresolved: dict[str, NoFrame] = {}
+        self.across: dict[str, Frame] = {}
+        self.too_old: set[str] = set()
+        self.unusable: dict[str, str] = {}
+
+    def keep(self, held: list[View], unusable: dict[str, str]) -> None:
+        """Views that earlier runs worked on go first, even if better ones have appeared. `unusable` has reasons."""
+        self.unusable = {frame_id: reason for frame_id, reason in unusable.items() if reason != ACROSS}
+        held = [view for view in held if unusable.get(view.frame_id) != ACROSS]
+        for offer in self.offers:
+            views = [view for view in offer.source.recall(held) if self._recent(view.photo)]
+            placed = self.network.place([(view.photo.longitude, view.photo.latitude) for view in views])
+            for view, placement in zip(views, placed, strict=True):
+                if placement:
+                    self._offer(offer, view, placement)
+
+    def fill(self) -> bool:
+        """Gives a frame to each station that lacks one, or whose frame proved of no use. Whether any got one."""
+        before = len(self.source_of)
+        for number, offer in enumerate(self.offers):
+            # A later source is asked only about the gaps that the earlier ones are known to leave.
+            gaps = [
+                station
+                for station in self.network.stations
+                if station.station_id not in self.unresolved and self._missing(station, self.offers[:number])
+            ]
+            self._search(offer, [station for station in gaps if station.station_id not in offer.searched])
+            for station in gaps:
+                if station.station_id not in self.unresolved and self._missing(station, self.offers):
+                    self._choose(offer, station)
+        return len(self.source_of) > before
+
+    def frames(self) -> list[Frame]:
+        """In order along the roads, with a row for each station that lacks a view."""
+        # A file that a table lists in two places is shown once.
+        shown = set(self.source_of)
+        return [frame for station in self.network.stations for frame in self._frames_at(station, shown)]
+
+    def _search(self, offer: _Offer, stations: list[Station]) -> None:
+        if not stations:
+            return
+        if self.stop:
+            self.unresolved |= {station.station_id: NoFrame(Status.PENDING, NOT_REACHED) for station in stations}
+            return
+        search = offer.source.search(self.network, stations)
+        offer.searched.update(station.station_id for station in stations)
+        self.unresolved |= search.unresolved
+        self.stop = search.stop
+        placed = self.network.place([(photo.longitude, photo.latitude) for photo in search.photos])
+        for photo, placement in zip(search.photos, placed, strict=True):
+            if placement and self._recent(photo):
+                offer.candidates[placement.station.station_id].setdefault(photo.image_id, (photo, placement))
+            elif placement:
+                self.too_old.add(placement.station.station_id)
+
+    def _choose(self, offer: _Offer, station: Station) -> None:
+        candidates = list(offer.candidates.get(station.station_id, {}).values())
+        newest = max((_year(photo) or 0 for photo, _ in candidates), default=0)
+        # One dark frame is seldom alone, so other series are tried before its neighbours.
+        spoiled = {f.view.photo.sequence for f in self._spoiled(offer, station) if f.view}
+        for photo, placement in sorted(
+            candidates, key=lambda c: (c[0].sequence in spoiled, _cost(c, newest), c[0].image_id)
+        ):
+            if not self._missing(station, self.offers) or len(self._spoiled(offer, station)) >= MAX_SPOILED:
+                return
+            # A panorama that is of no use one way is not tried the other way.
+            for view in offer.source.views(photo, placement.road_heading)[: 1 + self.options.both_directions]:
+                self._offer(offer, view, placement)
+
+    def _offer(self, offer: _Offer, view: View, placement: Placement) -> None:
+        station, frame = placement.station, Frame(view.frame_id, placement, view)
+        if view.frame_id in self.source_of:
+            return
+        if _askew(view.heading, placement) > MAX_TURN:
+            frame.status, frame.reason = Status.UNUSABLE, ACROSS
+            self.across.setdefault(station.station_id, frame)
+            return
+        if view.frame_id in self.unusable:
+            frame.status, frame.reason = Status.UNUSABLE, self.unusable[view.frame_id]
+        elif _looks_back(frame) not in self._missing(station, self.offers):
+            return
+        offer.chosen.setdefault(station.station_id, []).append(frame)
+        self.source_of[view.frame_id] = offer.source
+
+    def _missing(self, station: Station, offers: list[_Offer]) -> set[bool]:
+        """The directions in which these sources still owe the station a frame: True is against the chainage."""
+        frames = [frame for offer in offers for frame in offer.chosen.get(station.station_id, ())]
+        served = {_looks_back(frame) for frame in frames if frame.status not in SPOILED}
+        return {False, True} - served if self.options.both_directions or not served else set()
+
+    def _spoiled(self, offer: _Offer, station: Station) -> list[Frame]:
+        return [frame for frame in offer.chosen.get(station.station_id, ()) if frame.status in SPOILED]
+
+    def _recent(self, photo: Photo) -> bool:
+        since = self.options.since
+        return not since or (photo.captured is not None and photo.captured >= since[: len(photo.captured)])
+
+    def _frames_at(self, station: Station, shown: set[str]) -> Iterator[Frame]:
+        key = station.station_id
+        frames = [frame for offer in self.offers for frame in offer.chosen.get(key, ())]
+        yield from frames
+        if not self.offers:
+            yield _gap(station, Status.PENDING, "No imagery has been searched yet.")
+        elif not (missing := self._missing(station, self.offers)):
+            return
+        elif fault := self.unresolved.get(key):
+            yield _gap(station, fault.status, str(fault))
+        elif len(missing) == 1:
+            yield _gap(station, Status.NO_IMAGERY, "No usable photo here faces the other way.")
+        elif frames:
+            return
+        elif key in self.across and self.across[key].frame_id not in shown:
+            shown.add(self.across[key].frame_id)
+            yield self.across[key]
+        elif key in self.too_old:
+            yield _gap(station, Status.NO_IMAGERY, f"The photos here are undated, or from before {self.options.since}.")
+        else:
+            yield _gap(station, Status.NO_IMAGERY, "No photo was taken near enough to this station.")
 
 
-def _gap(station: Station, fault: NoFrame | None) -> Frame:
-    fault = fault or NoFrame(Status.NO_IMAGERY, "No photo was taken near enough to this station.")
+def _cost(candidate: Candidate, newest: float) -> float:
+    photo, placement = candidate
+    metres = ((placement.chain_m - placement.station.chain_m) ** 2 + placement.offset_m**2) ** 0.5
+    aimed_at_will = photo.panorama and photo.heading is not None and not photo.from_track
+    askew = 0 if aimed_at_will else UNKNOWN_TURN if photo.heading is None else _askew(photo.heading, placement)
+    year = _year(photo)
+    return metres + METRES_A_DEGREE * askew + METRES_A_YEAR * (newest - year if year else UNKNOWN_YEARS)
+
+
+def _year(photo: Photo) -> float | None:
+    return int(photo.captured[:4]) + int(photo.captured[5:7] or 6) / 12 if photo.captured else None
+
+
+def _askew(heading: float | None, placement: Placement) -> float:
+    """Degrees from the road's line, whichever way along it."""
+    return 0 if heading is None else 90 - abs(90 - abs(turn(placement.road_heading, heading)))
+
+
+def _looks_back(frame: Frame) -> bool:
+    assert frame.view
+    if frame.view.heading is None:
+        return frame.view.yaw == 180
+    return abs(turn(frame.placement.road_heading, frame.view.heading)) > 90
+
+
+def _gap(station: Station, status: Status, reason: str) -> Frame:
     placement = Placement(station, station.segment_id, station.chain_m, 0.0, station.heading)
-    return Frame(digest("station", station.station_id), placement, fault.status, str(fault), None, station.heading)
+    return Frame(digest("station", station.station_id), placement, None, status, reason)

@@ -5,59 +5,68 @@ from pathlib import Path
 
 from PIL import Image
 
-from egarsa.digest import digest, file_digest
-from egarsa.feedback import Feedback
-from egarsa.imagery.panorama import cut_view, is_panorama
-from egarsa.imagery.photo_folder import SOURCE, read_folder
-from egarsa.imagery.photo_table import read_table
-from egarsa.imagery.source import NoFrame, Search, turn
-from egarsa.pictures import UNREADABLE, capped, open_upright
-from egarsa.survey import Frame, Network, Photo, Placement, Status
-
-DAMAGED = "The file is damaged, or is not an image."
+from egarsa.digest import file_digest
+from egarsa.geodesy import turn
+from egarsa.imagery.headings import with_headings
+from egarsa.imagery.panorama import is_panorama, open_view
+from egarsa.imagery.screening import reading_an_image
+from egarsa.imagery.source import NoFrame, Search, Source, view_of
+from egarsa.pictures import UNREADABLE
+from egarsa.survey import PHOTOS, Network, Photo, Station, Status, View
 
 
-class OwnPhotos:
-    name = SOURCE
-    billed = False
+class OwnPhotos(Source):
+    name = PHOTOS
+    # Few, since a large image takes hundreds of megabytes to decode.
+    workers = 2
 
-    def __init__(self, path: Path, folder: Path | None, feedback: Feedback) -> None:
-        self.photos = read_folder(path, feedback) if path.is_dir() else read_table(path, folder, feedback)
-        # Cameras without a compass write 0.
-        if not any(photo.heading for photo in self.photos):
-            self.photos = [replace(photo, heading=None) for photo in self.photos]
+    def __init__(self, photos: list[Photo]) -> None:
+        self.photos = with_headings(photos)
 
-    def search(self, network: Network, held: list[Photo], feedback: Feedback) -> Search:
+    def search(self, network: Network, stations: list[Station]) -> Search:
         return Search(self.photos)
 
-    def frame(self, photo: Photo, placement: Placement) -> Frame:
-        path = Path(str(photo.file))
-        photo = replace(photo, image_id=file_digest(path))
+    def views(self, photo: Photo, road_heading: float) -> list[View]:
+        return super().views(_identified(photo), road_heading)
+
+    def recall(self, held: list[View]) -> list[View]:
+        """A photo may since have been edited, or given another place or heading."""
+        by_file = {photo.file: photo for photo in reversed(self.photos)}
+        recalled = []
+        for view in super().recall(held):
+            if photo := by_file.get(view.photo.file):
+                photo = _identified(photo)
+                now = view_of(photo, (view.yaw or 0) if photo.panorama else None)
+                aimed_anew = photo.panorama and not photo.from_track and _differ(now.heading, view.heading)
+                if now.frame_id == view.frame_id and not aimed_anew:
+                    recalled.append(now)
+        return recalled
+
+    def fetch(self, view: View, size: int) -> Image.Image:
+        path = Path(str(view.photo.file))
+        try:
+            # A file that cannot be read now may be readable later, so it is not taken for a damaged one.
+            changed = file_digest(path) != view.photo.image_id
+        except OSError as error:
+            raise NoFrame(Status.FAILED, f"The file {path} cannot be read: {error.strerror}.") from error
+        if changed:
+            raise NoFrame(Status.FAILED, f"The file {path} has changed since it was chosen.")
+        with reading_an_image():
+            return open_view(path, view.yaw, size)
+
+
+def _differ(one: float | None, other: float | None) -> bool:
+    return one != other if one is None or other is None else abs(turn(one, other)) > 1
+
+
+def _identified(photo: Photo) -> Photo:
+    """With the hash of its content, and its kind. Both are slow, so only photos that are chosen get them."""
+    path = Path(str(photo.file))
+    panorama = photo.panorama
+    if panorama is None:
         try:
             with Image.open(path) as image:
-                photo = replace(photo, panorama=is_panorama(image) if photo.panorama is None else photo.panorama)
+                panorama = is_panorama(image)
         except UNREADABLE:
-            return Frame(digest(SOURCE, photo.image_id), placement, Status.UNUSABLE, DAMAGED, photo)
-
-        heading, yaw = photo.heading, None
-        if photo.panorama:
-            # With no heading, the centre is taken to look along the road, as on a vehicle's roof.
-            yaw = 0
-            if photo.heading is not None:
-                # The way along the road that is nearer the camera's own, whichever way the line was drawn.
-                yaw = round((turn(photo.heading, placement.road_heading) + 90) % 180 - 90)
-                heading = (photo.heading + yaw) % 360
-        return Frame(digest(SOURCE, photo.image_id, yaw), placement, photo=photo, heading=heading)
-
-    def fetch(self, frame: Frame, size: int) -> Image.Image:
-        photo = frame.photo
-        assert photo and photo.file
-        if not Path(photo.file).is_file():
-            raise NoFrame(Status.FAILED, f"The file {photo.file} is no longer there.")
-        try:
-            image = open_upright(Path(photo.file), 2 * size if photo.panorama else size)
-        except UNREADABLE as error:
-            raise NoFrame(Status.UNUSABLE, DAMAGED) from error
-        if not photo.panorama:
-            return capped(image, size)
-        return cut_view(image, turn(photo.heading or 0, frame.heading or 0), size)
+            panorama = False
+    return replace(photo, image_id=file_digest(path), panorama=panorama)

@@ -2,10 +2,13 @@
 
 import math
 import re
+from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-import py360convert
-from PIL import Image
+from PIL import Image, ImageOps
+
+from egarsa.pictures import capped, open_upright
 
 FIELD_OF_VIEW = 90
 ASPECT = 3 / 4
@@ -13,7 +16,7 @@ ASPECT = 3 / 4
 
 def gpano(image: Image.Image) -> dict[str, str]:
     """The Photo Sphere tags, which XMP holds as attributes or as elements."""
-    xmp = image.info.get("xmp", b"").decode(errors="replace")
+    xmp = (image.info.get("xmp") or b"").decode(errors="replace")
     return {name: value.strip() for name, value in re.findall(r"GPano:(\w+)\s*(?:=\s*[\"']|>)([^\"'<]+)", xmp)[::-1]}
 
 
@@ -34,8 +37,18 @@ def is_panorama(image: Image.Image) -> bool:
     return bool(steps[2] / (1 + steps[[0, 1, 3, 4]].mean()) < 2)
 
 
+def open_view(file: Path | BinaryIO, yaw: int | None, size: int) -> Image.Image:
+    """A flat photo upright, or the view of a panorama, at most `size` pixels a side."""
+    if yaw is None:
+        return capped(open_upright(file, size), size)
+    return cut_view(open_upright(file, 2 * size), (yaw + 180) % 360 - 180, size)
+
+
 def cut_view(panorama: Image.Image, yaw: float, size: int) -> Image.Image:
     """A level, flat view `yaw` degrees clockwise of the centre, at most `size` pixels wide."""
+    # Imported here, since it takes longer than showing a flat photo does.
+    import py360convert
+
     sphere = _whole_sphere(panorama)
     # The width at which the view's centre keeps the panorama's own detail.
     width = min(size, round(sphere.width / math.pi * math.tan(math.radians(FIELD_OF_VIEW / 2))))
@@ -49,7 +62,10 @@ def _whole_sphere(panorama: Image.Image) -> Image.Image:
     tags = gpano(panorama)
     names = ("CroppedAreaImageWidth", "FullPanoWidth", "CroppedAreaLeft", "CroppedAreaTop")
     if not all(tags.get(f"{name}Pixels", "").isdigit() for name in names):
-        return panorama
+        if panorama.width <= 2 * panorama.height + 2:
+            return panorama
+        # With no tags to say otherwise, the horizon is in the middle.
+        return ImageOps.pad(panorama, (panorama.width, panorama.width // 2))
     width, full, left, top = (int(tags[f"{name}Pixels"]) for name in names)
     if not 0 < width <= full <= 8 * width:
         return panorama

@@ -1,7 +1,7 @@
 """A folder of photos that carry their own positions."""
 
 import math
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,9 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.imagery.panorama import gpano
 from egarsa.pictures import UNREADABLE
-from egarsa.survey import Photo
+from egarsa.survey import PHOTOS, Photo
 
-SOURCE = "photos"
-SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp"}
+SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".heic", ".heif"}
 
 
 def read_folder(folder: Path, feedback: Feedback) -> list[Photo]:
@@ -29,15 +28,15 @@ def read_folder(folder: Path, feedback: Feedback) -> list[Photo]:
             photos.append(photo)
         else:
             skipped.append(path.name)
-    if heic := sum(path.suffix.lower() in (".heic", ".heif") for path in files):
-        feedback.warning(f"Skipped {heic} HEIC photo(s). Convert them to JPEG, keeping their positions.")
     if not photos:
         raise InputError(
             f"None of the {len(images)} image(s) in {folder} has a GPS position. "
             "Give a table with file, latitude and longitude columns instead."
         )
     if skipped:
-        feedback.warning(f"Skipped {len(skipped)} photo(s) that are damaged or have no position, such as {skipped[0]}.")
+        feedback.warning(
+            f"Skipped {len(skipped)} photo(s) that are damaged, too large or have no position, such as {skipped[0]}."
+        )
     return photos
 
 
@@ -54,12 +53,17 @@ def _read_photo(path: Path) -> Photo | None:
     # A camera writes 0/0 until it has a fix.
     if not (abs(latitude) <= 90 and abs(longitude) <= 180) or latitude == longitude == 0:
         return None
+    heading = _heading(gps.get(GPS.GPSImgDirection) if pose is None else pose)
+    course = _heading(gps.get(GPS.GPSTrack))
     return Photo(
-        SOURCE,
+        PHOTOS,
         str(path),
         longitude,
         latitude,
-        heading=_heading(gps.get(GPS.GPSImgDirection) if pose is None else pose),
+        heading=course if heading is None else heading,
+        from_track=heading is None and course is not None,
+        sequence=f"{path.parent} {exif.get(ExifTags.Base.Model)}",
+        taken=_seconds(details),
         captured=_date(details.get(ExifTags.Base.DateTimeOriginal)) or _date(gps.get(GPS.GPSDateStamp)),
         credit=str(exif.get(ExifTags.Base.Copyright) or exif.get(ExifTags.Base.Artist) or "").strip("\0 ") or None,
         file=str(path.resolve()),
@@ -83,3 +87,13 @@ def _date(value: Any) -> str | None:
         return datetime.strptime(str(value)[:10], "%Y:%m:%d").date().isoformat()
     except ValueError:
         return None
+
+
+def _seconds(details: dict[int, Any]) -> float | None:
+    """On the camera's own clock, whatever its zone: only the order and the gaps matter."""
+    try:
+        taken = datetime.strptime(str(details[ExifTags.Base.DateTimeOriginal])[:19], "%Y:%m:%d %H:%M:%S")
+    except (KeyError, ValueError):
+        return None
+    fraction = str(details.get(ExifTags.Base.SubsecTimeOriginal, "")).strip("\0 ")
+    return taken.replace(tzinfo=UTC).timestamp() + (float(f"0.{fraction}") if fraction.isdecimal() else 0)

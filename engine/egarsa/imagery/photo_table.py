@@ -1,8 +1,9 @@
-"""A table that places photos: a CSV file, or a point layer."""
+"""A table that places photos: a CSV or XLSX file, or a point layer."""
 
-import csv
 import math
+import os
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,42 +15,34 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from egarsa.coordinates import to_wgs84
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.imagery.photo_folder import SOURCE
-from egarsa.survey import Photo
+from egarsa.paths import locate
+from egarsa.sheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, read_sheet
+from egarsa.survey import PHOTOS, Photo
 
 # Each column's names in lower case, the preferred first. They include those of QGIS's "Import geotagged photos".
 COLUMNS = {
-    "file": ("file", "photo", "path", "image", "filename"),
+    "file": ("file", "photo", "path", "image", "filename", "file_name"),
     "latitude": ("latitude", "lat"),
     "longitude": ("longitude", "lon", "lng", "long"),
     "heading": ("heading", "direction", "bearing", "azimuth"),
     "captured": ("captured", "timestamp", "date"),
-    "credit": ("credit",),
+    "credit": ("credit", "author"),
+    "licence": ("licence", "license"),
     "panorama": ("panorama",),
 }
-YES_OR_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False, "": None}
+REQUIRED = ("file", "latitude", "longitude")
 
 
 def read_table(path: Path, folder: Path | None, feedback: Feedback) -> list[Photo]:
     """Relative file names start at `folder`, or else beside the table."""
-    table = _read_csv(path) if path.suffix.lower() in (".csv", ".tsv", ".txt") else _read_points(path)
-    present = {str(name).strip().lower(): name for name in table.columns}
-    columns = {key: next((present[n] for n in names if n in present), None) for key, names in COLUMNS.items()}
-    if absent := [key for key in ("file", "latitude", "longitude") if columns[key] is None]:
-        raise InputError(
-            f"{path} has no {' or '.join(absent)} column. Its header reads: {', '.join(map(str, table.columns))}."
-        )
-
+    is_sheet = path.suffix.lower() in (*SHEETS, ".txt")
     photos, skipped = [], []
-    for number, row in table.iterrows():
-        cells = {key: _text(row[column]) if column else "" for key, column in columns.items()}
-        if not any(cells.values()):
-            continue
+    for number, cells in (read_sheet(path, COLUMNS, REQUIRED) if is_sheet else _read_points(path)).items():
         try:
             photo = _photo(cells, folder or path.parent)
         except ValueError as error:
             raise InputError(f"{path}, row {number}: {error}") from error
-        if photo and Path(photo.image_id).is_file():
+        if photo and os.path.isfile(photo.image_id):  # noqa: PTH113
             photos.append(photo)
         else:
             skipped.append(f"row {number} ({f'no file {photo.file}' if photo else 'no position'})")
@@ -62,28 +55,7 @@ def read_table(path: Path, folder: Path | None, feedback: Feedback) -> list[Phot
     return photos
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
-    try:
-        table = pd.read_csv(
-            path,
-            sep=None,
-            engine="python",
-            dtype=str,
-            encoding="utf-8-sig",
-            keep_default_na=False,
-            skip_blank_lines=False,
-        )
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    except (ValueError, csv.Error) as error:
-        raise InputError(f"{path} cannot be read as a table with its header on the first line: {error}") from error
-    if not isinstance(table.index, pd.RangeIndex):
-        raise InputError(f"{path} has rows with more cells than its first line, which must be the header.")
-    # Rows are numbered as a spreadsheet shows them.
-    return table.set_axis(table.index + 2)
-
-
-def _read_points(path: Path) -> pd.DataFrame:
+def _read_points(path: Path) -> dict[int, Cells]:
     try:
         layers = pyogrio.list_layers(path)
         points = [name for name, kind in layers if kind and (kind.startswith("Point") or kind == "Unknown")]
@@ -91,33 +63,41 @@ def _read_points(path: Path) -> pd.DataFrame:
             raise InputError(f"{path} must hold one point layer, and holds {len(points)}.")
         features = pyogrio.read_dataframe(path, layer=points[0], fid_as_index=True, datetime_as_string=True)
     except (DataSourceError, DataLayerError) as error:
-        raise InputError(f"{path} is not a photo folder, a CSV table or a point layer.") from error
+        raise InputError(f"{path} is not a photo folder, a table, a point layer or a video.") from error
     if not (features.geom_type.dropna() == "Point").all() or features.empty:
         raise InputError(f"{path} must hold single points, one for each photo.")
     placed: geopandas.GeoSeries = to_wgs84(features, None, str(path)).geometry
-    # Last, so that the geometry wins over any attributes of these names.
-    return features.drop(columns=["latitude", "longitude"], errors="ignore").assign(
-        latitude=placed.y, longitude=placed.x
-    )
+    # First, so that the geometry wins over any attributes of these names.
+    table = pd.concat([placed.y.rename("latitude"), placed.x.rename("longitude"), features], axis="columns")
+    places = find_columns(list(table.columns), COLUMNS)
+    if "file" not in places:
+        raise missing_columns(path, list(features.columns), COLUMNS, ["file"])
+    return {
+        number: {key: _text(row[places[key]]) if key in places else "" for key in COLUMNS}
+        for number, *row in table.itertuples()
+    }
 
 
-def _photo(cells: dict[str, str], folder: Path) -> Photo | None:
+def _photo(cells: Cells, folder: Path) -> Photo | None:
     latitude, longitude = _number(cells, "latitude", 90), _number(cells, "longitude", 180)
     if latitude is None or longitude is None or latitude == longitude == 0:
         return None
     if cells["panorama"].lower() not in YES_OR_NO:
         raise ValueError(f"panorama must be yes, no or empty, not {cells['panorama']!r}.")
-    file = str((folder / cells["file"].replace("\\", "/")).resolve())
+    file = str(locate(folder, cells["file"]).resolve())
     heading = _number(cells, "heading", 360)
     return Photo(
-        SOURCE,
+        PHOTOS,
         file,
         longitude,
         latitude,
         heading=None if heading is None else heading % 360,
         captured=_date(cells["captured"]),
         credit=cells["credit"] or None,
+        licence=cells["licence"] or None,
         file=file,
+        sequence=str(Path(file).parent),
+        taken=_seconds(cells["captured"]),
         panorama=YES_OR_NO[cells["panorama"].lower()],
     )
 
@@ -126,7 +106,7 @@ def _text(cell: Any) -> str:
     return "" if pd.isna(cell) else str(cell).strip()
 
 
-def _number(cells: dict[str, str], name: str, limit: float) -> float | None:
+def _number(cells: Cells, name: str, limit: float) -> float | None:
     if not cells[name]:
         return None
     try:
@@ -145,3 +125,12 @@ def _date(cell: str) -> str | None:
     if match := re.match(r"(\d{4})(?:[-/:.](\d\d?)(?:[-/:.](\d\d?))?)?(?:$|[T ])", cell):
         return "-".join(part.zfill(2) for part in match.groups() if part)
     raise ValueError(f"write the date {cell!r} with its year first, as in 2024-02-01.")
+
+
+def _seconds(cell: str) -> float | None:
+    """Of a date with its time of day."""
+    try:
+        taken = datetime.fromisoformat(f"{_date(cell)}T{re.split('[T ]', cell, maxsplit=1)[1]}")
+    except (IndexError, ValueError):
+        return None
+    return taken.replace(tzinfo=taken.tzinfo or UTC).timestamp()

@@ -1,14 +1,18 @@
 """Images that show no road. A model would audit them all the same."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from egarsa.imagery.source import NoFrame
+from egarsa.pictures import MAX_PIXELS, UNREADABLE
 from egarsa.survey import Status
 
 # Grey levels, of 255.
-BLACK = 30
+BLACK, WHITE = 30, 245
 SAME = 4
 
 
@@ -22,8 +26,22 @@ def is_blank(image: Image.Image) -> bool:
 
 
 def screened(image: Image.Image) -> Image.Image:
-    if np.mean(_greys(image) < BLACK) > 0.75:
+    greys = _greys(image)
+    if np.mean(greys < BLACK) > 0.75:
         raise NoFrame(Status.UNUSABLE, "The image is nearly black.")
+    # Only the lower half, where the road is: an overcast sky is often pure white.
+    if np.mean(greys[len(greys) // 2 :] > WHITE) > 0.75:
+        raise NoFrame(Status.UNUSABLE, "The image is blown out.")
     if is_blank(image):
         raise NoFrame(Status.UNUSABLE, "The image is blank, or a placeholder card.")
     return image
+
+
+@contextmanager
+def reading_an_image() -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise NoFrame(Status.UNUSABLE, f"The image has more than {MAX_PIXELS / 1e6:g} million pixels.") from error
+    except UNREADABLE as error:
+        raise NoFrame(Status.UNUSABLE, "The file is damaged, or is not an image.") from error

@@ -1,13 +1,13 @@
 """What every imagery source does."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from PIL import Image
 
+from egarsa.digest import digest
 from egarsa.errors import Stopped
-from egarsa.feedback import Feedback
-from egarsa.survey import Frame, Network, Photo, Placement, Status
+from egarsa.geodesy import turn
+from egarsa.survey import Network, Photo, Station, Status, View
 
 
 class NoFrame(Exception):
@@ -27,20 +27,35 @@ class Search:
     stop: Stopped | None = None
 
 
-class Source(Protocol):
+class Source:
     name: str
-    billed: bool
+    billed = False
+    # Fetches at a time.
+    workers = 16
 
-    def search(self, network: Network, held: list[Photo], feedback: Feedback) -> Search:
-        """Photos that may serve the stations, at no cost. The results file already has the `held` ones."""
+    def search(self, network: Network, stations: list[Station]) -> Search:
+        """Photos that may serve these stations, at no cost."""
+        raise NotImplementedError
 
-    def frame(self, photo: Photo, placement: Placement) -> Frame:
-        """The photo's road-facing view, with its id."""
+    def fetch(self, view: View, size: int) -> Image.Image:
+        """A view's pixels, in memory. Raises NoFrame, or Stopped if no other frame would come either."""
+        raise NotImplementedError
 
-    def fetch(self, frame: Frame, size: int) -> Image.Image:
-        """That view's pixels, in memory. Raises NoFrame, or Stopped if no other frame would come either."""
+    def recall(self, held: list[View]) -> list[View]:
+        """Of the views that a results file holds, those that are this source's, as they now stand."""
+        return [view for view in held if view.photo.source == self.name]
+
+    def views(self, photo: Photo, road_heading: float) -> list[View]:
+        """A flat photo's one view, or a panorama's two along the road, with the camera's own way first."""
+        if not photo.panorama:
+            return [view_of(photo, None)]
+        # Without a compass, the centre is taken to look along the road, as on a vehicle's roof.
+        yaw = 0
+        if photo.heading is not None and not photo.from_track:
+            yaw = round((turn(photo.heading, road_heading) + 90) % 180 - 90)
+        return [view_of(photo, yaw), view_of(photo, yaw + 180)]
 
 
-def turn(from_heading: float, to_heading: float) -> float:
-    """Degrees clockwise, from -180 to 180."""
-    return (to_heading - from_heading + 180) % 360 - 180
+def view_of(photo: Photo, yaw: int | None) -> View:
+    heading = None if photo.heading is None else (photo.heading + (yaw or 0)) % 360
+    return View(digest(photo.source, photo.image_id, yaw), photo, heading, yaw)

@@ -1,5 +1,6 @@
 """Street View as an imagery source. Its images stay in memory: only a panorama's id may be kept."""
 
+import io
 import math
 
 from PIL import Image
@@ -7,37 +8,37 @@ from PIL import Image
 from egarsa.digest import digest
 from egarsa.feedback import Feedback
 from egarsa.imagery.gathering import Gatherer
-from egarsa.imagery.source import NoFrame, Search
-from egarsa.imagery.streetview_client import SOURCE, StreetViewClient
-from egarsa.survey import Frame, Network, Photo, Placement
+from egarsa.imagery.source import NoFrame, Search, Source
+from egarsa.imagery.streetview_client import StreetViewClient
+from egarsa.pictures import open_upright
+from egarsa.survey import STREET_VIEW, Network, Photo, Station, View
 
 
-class StreetView:
-    name = SOURCE
+class StreetView(Source):
+    name = STREET_VIEW
     billed = True
 
-    def __init__(self) -> None:
-        self.client = StreetViewClient()
+    def __init__(self, feedback: Feedback) -> None:
+        self.feedback = feedback
+        self.client = StreetViewClient(feedback)
 
-    def search(self, network: Network, held: list[Photo], feedback: Feedback) -> Search:
-        search, gatherer = Search(), Gatherer(feedback)
-        # Panoramas that are paid for stay, even if Google has since dropped them or cannot be reached.
-        panoramas = {photo.image_id: photo for photo in held if photo.source == SOURCE}
+    def search(self, network: Network, stations: list[Station]) -> Search:
+        search, gatherer = Search(), Gatherer(self.feedback)
         radius = math.ceil(network.reach_m)
-        found = gatherer.map(lambda s: self.client.nearest(s.longitude, s.latitude, radius), network.stations)
-        for done, (station, photo) in enumerate(zip(network.stations, found, strict=True), 1):
-            if isinstance(photo, NoFrame):
-                search.unresolved[station.station_id] = photo
-            elif photo:
-                panoramas.setdefault(photo.image_id, photo)
-            feedback.progress("Finding panoramas", done, len(network.stations))
-        search.photos, search.stop = list(panoramas.values()), gatherer.stop
+        for station, found in gatherer.results(
+            lambda s: self.client.nearest(s.longitude, s.latitude, radius), stations, "Searching Street View"
+        ):
+            if isinstance(found, NoFrame):
+                search.unresolved[station.station_id] = found
+            elif found:
+                search.photos.append(found)
+        search.stop = gatherer.stop
         return search
 
-    def frame(self, photo: Photo, placement: Placement) -> Frame:
-        heading = round(placement.road_heading) % 360
-        return Frame(digest(SOURCE, photo.image_id, heading), placement, photo=photo, heading=heading)
+    def views(self, photo: Photo, road_heading: float) -> list[View]:
+        headings = [(round(road_heading) + half) % 360 for half in (0, 180)]
+        return [View(digest(STREET_VIEW, photo.image_id, heading), photo, heading) for heading in headings]
 
-    def fetch(self, frame: Frame, size: int) -> Image.Image:
-        assert frame.photo and frame.heading is not None
-        return self.client.image(frame.photo.image_id, frame.heading)[0]
+    def fetch(self, view: View, size: int) -> Image.Image:
+        assert view.heading is not None
+        return open_upright(io.BytesIO(self.client.image(view.photo.image_id, view.heading)))

@@ -1,25 +1,14 @@
 """Choosing a model: the options that every command shares, and the auditor that they give."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
-from PIL import Image
-
-from egarsa.audit.answer import Answer, Provenance
 from egarsa.audit.schema import Form
 from egarsa.errors import InputError, needing
 from egarsa.feedback import Feedback
+from egarsa.model.jobs import Auditor
 from egarsa.model.profile import DEFAULT_MODEL, UNMEASURED, Precision, Profile, find_profile
 from egarsa.model.served import ServedAuditor
-
-
-class Auditor(Protocol):
-    provenance: Provenance
-    batch_size: int
-
-    def audit(self, images: Sequence[Image.Image], form: Form = Form.FULL) -> list[Answer]: ...
 
 
 @dataclass(frozen=True)
@@ -36,13 +25,14 @@ class ModelOptions:
     image_size: int | None = None
     # Apply the profile's fitted risk offsets δ.
     operating_point: bool = False
-    batch_size: int = 8
+    # The most frames in hand at a time. By default, what the memory or the server takes.
+    batch_size: int | None = None
     constrained: bool = True
     vision_cache: Path | None = None
 
 
 def open_auditor(options: ModelOptions, feedback: Feedback) -> Auditor:
-    if options.batch_size < 1:
+    if options.batch_size is not None and options.batch_size < 1:
         raise InputError("The batch size must be at least 1.")
     if options.server:
         profile = _customised(_served_profile(options), options)
@@ -77,7 +67,7 @@ def _customised(profile: Profile, options: ModelOptions) -> Profile:
     prompts = {Form.FULL: options.prompt, Form.SINGLE_HAZARD: options.single_hazard_prompt}
     custom = profile.model_copy(
         update={
-            "instructions": profile.instructions | {f: _read_prompt(p) for f, p in prompts.items() if p},
+            "instructions": profile.instructions | {f: read_prompt(p) for f, p in prompts.items() if p},
             "precision": options.precision or profile.precision,
             "image_size": options.image_size or profile.image_size,
         }
@@ -89,11 +79,11 @@ def _customised(profile: Profile, options: ModelOptions) -> Profile:
     return custom
 
 
-def _read_prompt(path: Path) -> str:
+def read_prompt(path: Path) -> str:
     try:
         text = path.read_text("utf-8-sig").strip()
     except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"The prompt file {path} cannot be read as UTF-8 text.") from error
+        raise InputError(f"The file {path} cannot be read as UTF-8 text.") from error
     if not text:
-        raise InputError(f"The prompt file {path} is empty.")
+        raise InputError(f"The file {path} is empty.")
     return text

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import psutil
 import torch
@@ -17,6 +18,10 @@ WORKING_BYTES = 0.5 * GB
 HOST_BYTES = 4 * GB
 # Left to the driver and to CUDA's own libraries.
 GPU_RESERVE_BYTES = 0.15 * GB
+# Past these, more rows at a time gain nothing.
+CPU_ROWS, GPU_ROWS = 16, 64
+# The instruction and a long audit. A token of image covers 32 × 32 pixels.
+TEXT_TOKENS, PIXELS_A_TOKEN = 1100, 1024
 CHOICES = "Use a model server (--server URL), or ask for the CPU (--device cpu), which is far slower."
 
 
@@ -85,3 +90,15 @@ def inspect_machine(device: str) -> Machine:
 def cap_allocator(machine: Machine) -> None:
     if machine.on_gpu:
         torch.cuda.set_per_process_memory_fraction(machine.allocator_share, machine.device)
+
+
+def rows_that_fit(machine: Machine, config: Any, image_size: int) -> int:
+    """How many answers to write at a time, from the memory that the loaded weights have left."""
+    if not machine.on_gpu:
+        return CPU_ROWS
+    text = config.get_text_config()
+    heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
+    head = getattr(text, "head_dim", text.hidden_size // text.num_attention_heads)
+    token_bytes = 2 * text.num_hidden_layers * heads * head * machine.dtype.itemsize
+    spare = machine.free_gpu - GPU_RESERVE_BYTES - WORKING_BYTES - torch.cuda.memory_allocated(machine.device)
+    return max(1, min(GPU_ROWS, int(spare / token_bytes / (TEXT_TOKENS + image_size**2 / PIXELS_A_TOKEN))))

@@ -46,14 +46,16 @@ def load_model(profile: Profile, device: str, feedback: Feedback) -> LoadedModel
     cap_allocator(machine)
     outline = skeleton(profile, base)
     language = language_name(outline)
-    model, processor = _load_base(base, machine, _nf4(outline, machine) if profile.precision == "nf4" else None)
+    model, processor = load_base(
+        base, machine, nf4(outline, machine) if profile.precision == "nf4" else None, machine.dtype
+    )
     weights = hub.content_digest(base)
     revision = weights if Path(profile.base).is_dir() else base.name
     dtype = str(machine.dtype).removeprefix("torch.")
     adapter_key = adapter_digest(adapter) if adapter else None
     vision_adapted = False
     if adapter:
-        model = _attach_adapter(model, processor, adapter)
+        model = attach_adapter(model, processor, adapter)
         vision_adapted = any("lora_" in name and language not in name for name, _ in model.named_parameters())
         # Merging is faster, but rounds the adapter away in anything narrower than fp32.
         if profile.precision == "full" and machine.dtype == torch.float32:
@@ -96,7 +98,7 @@ def measure(model: Any) -> Size:
     return Size(weights=model.num_parameters(), quantisable=sum(layer.weight.numel() for layer in linear))
 
 
-def _nf4(outline: Any, machine: Machine) -> Any:
+def nf4(outline: Any, machine: Machine) -> Any:
     # Skipped layers are named in full: a short name like "visual" matches nothing, without a word.
     language = set(outline.get_decoder().modules())
     others = [
@@ -113,12 +115,12 @@ def _nf4(outline: Any, machine: Machine) -> Any:
     )
 
 
-def _load_base(folder: Path, machine: Machine, quantisation: Any) -> tuple[Any, Any]:
+def load_base(folder: Path, machine: Machine, quantisation: Any, dtype: torch.dtype) -> tuple[Any, Any]:
     try:
         processor = AutoProcessor.from_pretrained(folder)
         model, report = AutoModelForImageTextToText.from_pretrained(
             folder,
-            dtype=machine.dtype,
+            dtype=dtype,
             device_map={"": machine.device},
             quantization_config=quantisation,
             output_loading_info=True,
@@ -136,12 +138,12 @@ def _load_base(folder: Path, machine: Machine, quantisation: Any) -> tuple[Any, 
     return model, processor
 
 
-def _attach_adapter(base: Any, processor: Any, folder: Path) -> Any:
+def attach_adapter(base: Any, processor: Any, folder: Path, trainable: bool = False) -> Any:
     """PEFT only warns when an adapter's keys match nothing, and the base model then answers in its name."""
     misfit = f"The adapter in {folder} does not fit its base model"
     try:
         config = PeftConfig.from_pretrained(str(folder))
-        config.inference_mode = True
+        config.inference_mode = not trainable
         with warnings.catch_warnings(action="ignore"):
             model = PeftModel(base, config).eval()
         result = set_peft_model_state_dict(model, load_peft_weights(str(folder), device="cpu"))

@@ -1,142 +1,73 @@
 """Auditing through an OpenAI-compatible server, such as vLLM."""
 
-import base64
-import io
 import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-import requests
 from PIL import Image
 
-from egarsa import web
 from egarsa.audit.answer import Answer
 from egarsa.audit.schema import BEFORE_RISK, MAX_NEW_TOKENS, Form, json_schema
 from egarsa.audit.vocabulary import LEVELS, PerLevel
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
+from egarsa.model.chat import ChatServer, Completion, Request, chat_request
+from egarsa.model.jobs import Auditor, Jobs, K
 from egarsa.model.profile import Profile, adapter_digest
-from egarsa.pictures import capped
 
-TIMEOUT_S = (10, 600)
-TOP_LOGPROBS = 20
 # The log-probability of a level that is not among the server's top choices.
 UNLISTED = -30.0
 
 
-class ServedAuditor:
+class ServedAuditor(Auditor):
     def __init__(
-        self, url: str, name: str, profile: Profile, batch_size: int, constrained: bool, feedback: Feedback
+        self, url: str, name: str, profile: Profile, batch_size: int | None, constrained: bool, feedback: Feedback
     ) -> None:
-        if "@" in urlsplit(url).netloc or urlsplit(url).query:
-            raise InputError("Give the server's address without a key in it. Put the key in EGARSA_SERVER_KEY.")
-        self.url = url.rstrip("/")
-        self.name = name
-        self.profile = profile
-        self.batch_size = batch_size
-        self.constrained = constrained
-        self.feedback = feedback
-        self.logprobs = True
-        self.session = web.retrying_session(batch_size)
-        if key := web.secret("EGARSA_SERVER_KEY"):
-            self.session.headers["Authorization"] = f"Bearer {key}"
+        self.server = ChatServer(url, name, batch_size, feedback, logprobs=True)
+        self.batch_size = self.server.window.most
+        self.profile, self.constrained = profile, constrained
 
-        root = self._listed_model().get("root") or name
+        # A server that is asked for an adapter's base answers without the adapter, and says nothing.
+        adapters = [other for other, entry in self.server.models.items() if entry.get("parent") == name]
+        if profile.adapter and (adapters or name == profile.base):
+            raise InputError(
+                f"{name} is the base model, and would answer without the adapter of {profile.name}. "
+                f"Give the adapter's name on the server as --model{': ' if adapters else ''}{', '.join(adapters)}."
+            )
+        if adapters:
+            feedback.warning(f"{name} is a base model. Its adapters are not used: {', '.join(adapters)}.")
+
+        root = self.server.models[name].get("root") or name
         adapter = profile.adapter
         if adapter and Path(adapter).is_dir():
             adapter = adapter_digest(Path(adapter))
         served = name if root == name else f"{name} ({root})"
         self.provenance = profile.provenance(served, served, adapter, "served")
 
-    def audit(self, images: Sequence[Image.Image], form: Form = Form.FULL) -> list[Answer]:
-        self.feedback.stop_if_cancelled()
-        with ThreadPoolExecutor(self.batch_size) as pool:
-            asked = [pool.submit(self._ask, image, form) for image in images]
-        # Answers that did arrive are kept. A lasting fault stops the next batch, in which none will.
-        if asked and all(future.exception() for future in asked):
-            asked[0].result()
-        return [
-            Answer(fault=str(fault)) if isinstance(fault := future.exception(), Stopped) else future.result()
-            for future in asked
-        ]
+    def stream(self, jobs: Jobs[K], form: Form = Form.FULL) -> Iterator[list[tuple[K, Answer]]]:
+        for replies in self.server.stream(job and (job[0], self._request(job[1], form)) for job in jobs):
+            yield [(key, self._answer(reply, form)) for key, reply in replies]
 
-    def _listed_model(self) -> dict[str, Any]:
-        """A server that is asked for an adapter's base answers without the adapter, and says nothing."""
-        try:
-            reply = self.session.get(f"{self.url}/models", timeout=TIMEOUT_S[0])
-            self._stop_if_refused(reply)
-            listed = {entry["id"].removeprefix("models/"): entry for entry in reply.json()["data"]}
-        except (requests.JSONDecodeError, KeyError, TypeError) as error:
-            raise InputError(f"{self.url} lists no models. Give the base URL, ending in /v1.") from error
-        except requests.RequestException as error:
-            raise InputError(f"The server {self.url} cannot be reached: {web.describe(error)}.") from None
-        if self.name not in listed:
-            names = ", ".join(list(listed)[:20])
-            raise InputError(f"The server has no model named {self.name}. Give one of these as --model: {names}.")
-        adapters = [name for name, entry in listed.items() if entry.get("parent") == self.name]
-        if self.profile.adapter and (adapters or self.name == self.profile.base):
-            raise InputError(
-                f"{self.name} is the base model, and would answer without the adapter of {self.profile.name}. "
-                f"Give the adapter's name on the server as --model{': ' if adapters else ''}{', '.join(adapters)}."
-            )
-        if adapters:
-            self.feedback.warning(f"{self.name} is a base model. Its adapters are not used: {', '.join(adapters)}.")
-        return listed[self.name]
+    def _request(self, image: Image.Image, form: Form) -> Request:
+        schema = json_schema(form) if self.constrained else None
+        return chat_request([image, self.profile.instruction(form)], schema, self.profile.image_size, MAX_NEW_TOKENS)
 
-    def _ask(self, image: Image.Image, form: Form) -> Answer:
-        post = partial(self.session.post, f"{self.url}/chat/completions", timeout=TIMEOUT_S)
-        request = self._request(image, form)
+    def _answer(self, reply: Completion, form: Form) -> Answer:
+        if reply.fault:
+            return Answer(fault=reply.fault)
         try:
-            reply = post(json=request | ({"logprobs": True, "top_logprobs": TOP_LOGPROBS} if self.logprobs else {}))
-            if reply.status_code in (400, 422) and "logprobs" in reply.text.lower():
-                self.logprobs = False
-                reply = post(json=request)
-        except requests.RequestException as error:
-            raise Stopped(f"The server {self.url} stopped answering: {web.describe(error)}.") from None
-        self._stop_if_refused(reply)
-        if not reply.ok:
-            return Answer(fault=f"The server answered {web.excerpt(reply)}")
-        try:
-            choice = reply.json()["choices"][0]
-            text = web.redact(choice["message"]["content"] or "")
-            logits = risk_logprobs((choice.get("logprobs") or {}).get("content") or [])
+            logits = risk_logprobs(reply.logprobs)
+            if logits and not all(map(math.isfinite, logits)):
+                raise ValueError
         except (ValueError, LookupError, TypeError):
-            return Answer(fault=f"The server's reply is not a chat completion ({web.excerpt(reply)}).")
-        if logits and not all(map(math.isfinite, logits)):
-            return Answer(text, fault="The server's log-probabilities were not numbers.")
-        answer = Answer.read(text, form, logits)
+            return Answer(reply.text, fault="The server's log-probabilities were not numbers.")
+        answer = Answer.read(reply.text, form, logits)
         if answer.audit and self.profile.risk_offsets and not logits:
             raise Stopped("The server gives no log-probabilities, so the operating point cannot be applied.")
+        if answer.audit:
+            self.server.window.grow()
         return answer
-
-    def _request(self, image: Image.Image, form: Form) -> dict[str, Any]:
-        jpeg = io.BytesIO()
-        capped(image, self.profile.image_size).save(jpeg, "JPEG", quality=95)
-        url = f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
-        content = [
-            {"type": "image_url", "image_url": {"url": url}},
-            {"type": "text", "text": self.profile.instruction(form)},
-        ]
-        request = {
-            "model": self.name,
-            "messages": [{"role": "user", "content": content}],
-            "temperature": 0,
-            "max_tokens": MAX_NEW_TOKENS,
-        }
-        if self.constrained:
-            schema = {"name": "audit", "schema": json_schema(form)}
-            request["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return request
-
-    def _stop_if_refused(self, reply: requests.Response) -> None:
-        if reply.status_code in (401, 403):
-            raise Stopped(f"The server refused the key ({web.excerpt(reply)}). Check EGARSA_SERVER_KEY.")
-        if reply.status_code == 429:
-            raise Stopped(f"The server's quota is spent ({web.excerpt(reply)}). Run the same command later.")
 
 
 def risk_logprobs(tokens: list[dict[str, Any]]) -> PerLevel | None:

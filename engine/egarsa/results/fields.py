@@ -1,5 +1,6 @@
 """The tables of a results file. Layer fields have at most 10 characters, so that a shapefile keeps them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from egarsa.audit.vocabulary import Category
@@ -44,7 +45,7 @@ _SCORE = _real(score="Score (0 to 100)")
 _MODEL = _text(model="Model", model_note="About the model")
 _HAZARDS = _text(**{name: category.label for category, name in HAZARD_FIELDS.items()})
 
-GEOMETRY_TYPES = {"roads": "MultiLineString", "segments": "LineString", "frames": "Point"}
+GEOMETRY_TYPES = {"roads": "MultiLineString", "segments": "LineString", "frames": "Point", "stretches": "LineString"}
 TABLES: dict[str, dict[str, Field]] = {
     "roads": _text(road="Road")
     | _real(
@@ -63,6 +64,19 @@ TABLES: dict[str, dict[str, Field]] = {
     | _whole(n_stations="Stations", n_frames="Frames audited", n_high="Frames rated High")
     | _text(captured="Oldest image", advice="Advice")
     | _HAZARDS
+    | _MODEL
+    | _text(chainage="Chainage", frame_id="Worst frame", credit="Imagery credits")
+    | _whole(rank="Rank of its stretch", n_images="Frames with an image", n_reviewed="Frames reviewed"),
+    "stretches": _whole(rank="Rank")
+    | _ROUTE
+    | _text(chainage="Chainage")
+    | _real(from_m="From (m)", to_m="To (m)", length_m="Length (m)")
+    | _SCORE
+    | _real(weight="Weight")
+    | _whole(n_frames="Frames audited", n_high="Frames rated High", n_reviewed="Frames reviewed")
+    | _text(evidence="Evidence", hazards="Main hazards", advice="Advice", captured="Oldest image")
+    | _HAZARDS
+    | _text(frame_id="Worst frame", credit="Imagery credits")
     | _MODEL,
     "frames": _text(frame_id="Frame", station_id="Station", segment_id="Segment")
     | _ROUTE
@@ -74,7 +88,14 @@ TABLES: dict[str, dict[str, Field]] = {
     | _HAZARDS
     | _text(source="Imagery source", image_id="Image", file="Photo file", captured="Captured", credit="Credit")
     | _real(heading="Heading (°)", offset_m="Camera to centreline (m)")
-    | _MODEL,
+    | _MODEL
+    | _text(chainage="Chainage", licence="Licence", link="Link", review="Review", note="Reviewer's note")
+    | _whole(yaw="Turn from the panorama's centre (°)"),
+    "reviews": _text(frame_id="Frame", user="Reviewer", reviewed="Reviewed (UTC)", risk="Risk", note="Note")
+    | _text(model_risk="Model's risk at the time")
+    | _whole(sampled="In the random sample")
+    | _HAZARDS,
+    "photos": _text(frame_id="Frame") | {"jpeg": Field("BLOB", "Small photo")},
     "hazards": _text(frame_id="Frame", category="Category", name="Hazard", observed="Observation", severity="Severity"),
     "answers": _text(frame_id="Frame", model_key="Model key", answer="The model's words", logits="Risk logits")
     | _whole(run_id="Run", tokens="Tokens", overruled="Tokens forced by the grammar"),
@@ -106,6 +127,11 @@ TABLES: dict[str, dict[str, Field]] = {
         overruled="Tokens forced by the grammar",
     ),
 }
+
+
+def own_columns(columns: Iterable[str]) -> list[str]:
+    """Of the segments' columns, the user's own."""
+    return [column for column in columns if column not in ("fid", "geom", *TABLES["segments"])]
 
 
 def attribute_names(names: list[str]) -> dict[str, str]:

@@ -1,46 +1,30 @@
-"""Opening a results file: its format version, its lock, and the facts that it holds."""
+"""Opening a results file: its format version and its lock."""
 
-import json
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from egarsa.audit.answer import Answer
-from egarsa.audit.schema import Form
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.results import geopackage
-from egarsa.results.fields import GEOMETRY_TYPES, TABLES
+from egarsa.results.fields import GEOMETRY_TYPES
+from egarsa.results.formats import FORMAT_VERSION, build, format_version, upgrade
 from egarsa.results.geopackage import GeoPackage
-from egarsa.results.styles import STYLE_COLUMNS
-from egarsa.survey import Photo, Status
+from egarsa.results.stretches import rank_stretches
 
-FORMAT_VERSION = 1
-INDEXED = {"frames": "frame_id", "segments": "segment_id", "roads": "road", "answers": "frame_id"}
-
-
-@dataclass
-class Held:
-    """What earlier runs left in a file."""
-
-    # By frame id and model key.
-    answers: dict[tuple[str, str], Answer] = field(default_factory=dict)
-    # Reasons by frame id. A billed image that was of no use is not bought again.
-    unusable: dict[str, str] = field(default_factory=dict)
-    photos: list[Photo] = field(default_factory=list)
+LOGS = ("-wal", "-shm", "-journal")
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Keeps a second run out. The system frees the lock if the process dies."""
+    """Keeps a second run out, and lets reviews in. The system frees the lock if the process dies."""
     if path.suffix.lower() != ".gpkg" or path.is_dir():
         raise InputError(f"The results file must be a GeoPackage, named like audit.gpkg, not {path.name}.")
-    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+    # Resolved, so that a link to the file shares its lock.
+    lock = FileLock(path.resolve().with_name(f".{path.resolve().name}.lock"), timeout=0)
     try:
         lock.acquire()
     except Timeout:
@@ -61,6 +45,7 @@ def writing(path: Path, feedback: Feedback) -> Iterator[GeoPackage]:
     try:
         file = GeoPackage(path)
         try:
+            upgrade(file)
             yield file
         finally:
             if not file.close():
@@ -69,7 +54,7 @@ def writing(path: Path, feedback: Feedback) -> Iterator[GeoPackage]:
                     "Close that program before you copy the file."
                 )
     except sqlite3.OperationalError as error:
-        raise Stopped(f"{path} could not be written: {error}. Mend that, and run the same command again.") from error
+        raise _unwritable(path, error) from error
 
 
 def is_ours(path: Path) -> bool:
@@ -88,39 +73,53 @@ def is_ours(path: Path) -> bool:
     return bool(marked)
 
 
-def create_file(path: Path) -> None:
-    """An empty results file, built aside and moved into place."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".egarsa") as folder:
-        new = Path(folder, "new.gpkg")
-        geopackage.create(new, GEOMETRY_TYPES)
-        with closing(GeoPackage(new)) as file, file.transaction():
-            file.db.execute("CREATE TABLE egarsa (format_version INTEGER NOT NULL)")
-            file.insert("egarsa", [{"format_version": FORMAT_VERSION}])
-            file.add_table("layer_styles", key="id")
-            file.add_columns("layer_styles", STYLE_COLUMNS)
-            for table, fields in TABLES.items():
-                if table not in GEOMETRY_TYPES:
-                    file.add_table(table)
-                file.add_columns(table, {name: field.type for name, field in fields.items()})
-            for table, column in INDEXED.items():
-                file.db.execute(f"CREATE INDEX {table}_{column} ON {table} ({column})")
-        # A log left by the file that this one replaces would be replayed into it.
-        for suffix in ("-wal", "-shm", "-journal"):
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
-        new.replace(path)
+def require_ours(path: Path) -> None:
+    if not path.is_file() or not is_ours(path):
+        raise InputError(f"{path} is not a results file. Give the GeoPackage that an audit wrote.")
 
 
-def read_held(path: Path) -> Held:
-    held = Held()
+@contextmanager
+def reading(path: Path) -> Iterator[GeoPackage]:
+    """The file at one moment, up to date and unchanged: what it needs is done to a copy in memory."""
+    require_ours(path)
     with closing(GeoPackage(path)) as file:
-        for row in file.db.execute("SELECT * FROM answers"):
-            logits = json.loads(row["logits"])
-            answer = Answer.read(row["answer"], Form.FULL, logits and tuple(logits))
-            held.answers[row["frame_id"], row["model_key"]] = answer
-        for row in file.db.execute("SELECT * FROM frames WHERE status IN ('audited', 'unusable')"):
-            point = geopackage.geometry(row["geom"])
-            details = {name: row[name] for name in ("captured", "credit", "file")}
-            held.photos.append(Photo(row["source"], row["image_id"], point.x, point.y, **details))
-            if row["status"] == Status.UNUSABLE:
-                held.unusable[row["frame_id"]] = row["reason"]
-    return held
+        file.db.execute("BEGIN")
+        # A run ranks the stretches only now and then, so one that is under way or was killed leaves them behind.
+        unfinished = file.rows("SELECT 1 FROM runs WHERE fid = (SELECT max(fid) FROM runs) AND finished IS NULL")
+        if format_version(file) == FORMAT_VERSION and not unfinished:
+            yield file
+            return
+        with closing(GeoPackage(":memory:")) as copy:
+            file.db.backup(copy.db)
+            file.db.execute("ROLLBACK")
+            upgrade(copy)
+            rank_stretches(copy)
+            yield copy
+
+
+def create_file(path: Path) -> None:
+    """An empty results file, built aside and moved into place. The caller holds the lock."""
+    new = path.with_name(f".{path.stem}.new.gpkg")
+    try:
+        _remove(new, ("", *LOGS))
+        geopackage.create(new, {layer: GEOMETRY_TYPES[layer] for layer in ("roads", "segments", "frames")})
+        with closing(GeoPackage(new)) as file, file.transaction():
+            build(file)
+        # A log left by the file that this one replaces would be replayed into it.
+        _remove(path, LOGS)
+        new.replace(path)
+    except sqlite3.OperationalError as error:
+        raise _unwritable(path, error) from error
+    finally:
+        _remove(new, ("", *LOGS))
+
+
+def _remove(path: Path, suffixes: tuple[str, ...]) -> None:
+    for suffix in suffixes:
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _unwritable(path: Path, error: Exception) -> Stopped:
+    return Stopped(
+        f"{path} could not be written: {error}. Check the disk's free space, and run the same command again."
+    )

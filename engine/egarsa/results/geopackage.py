@@ -6,15 +6,13 @@ it; so every later write is one SQLite transaction in WAL mode.
 
 import sqlite3
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import geopandas
+import numpy as np
 import shapely
-
-from egarsa.coordinates import WGS84
 
 BUSY_TIMEOUT_S = 30
 # "GP", version 0, little-endian with an envelope; the SRS id; then min x, max x, min y, max y.
@@ -24,10 +22,25 @@ _ENVELOPE_FUNCTIONS = ("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")
 
 def create(path: Path, geometry_types: dict[str, str]) -> None:
     """Empty WGS 84 layers, each with `fid`, `geom` and a spatial index."""
-    for layer, kind in geometry_types.items():
-        geopandas.GeoDataFrame(geometry=[], crs=WGS84).to_file(
-            path, layer=layer, driver="GPKG", geometry_type=kind, VERSION="1.3"
-        )
+    # Imported here: a review needs no GDAL, and must be quick.
+    from pyogrio import errors, raw
+
+    try:
+        for layer, kind in geometry_types.items():
+            nothing = np.empty(0, object)
+            raw.write(
+                str(path),
+                nothing,
+                [],
+                [],
+                layer=layer,
+                driver="GPKG",
+                geometry_type=kind,
+                crs="EPSG:4326",
+                VERSION="1.3",
+            )
+    except (errors.DataSourceError, errors.DataLayerError) as error:
+        raise sqlite3.OperationalError(str(error)) from error
 
 
 def quoted(name: str) -> str:
@@ -35,7 +48,7 @@ def quoted(name: str) -> str:
 
 
 class GeoPackage:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | str) -> None:
         self.db = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
         self.db.row_factory = sqlite3.Row
         # The spatial index's triggers call these.
@@ -74,6 +87,18 @@ class GeoPackage:
             (table, table),
         )
 
+    def add_layer(self, table: str, geometry_type: str) -> None:
+        """Without a spatial index, so for few rows."""
+        self.add_table(table)
+        self.add_columns(table, {"geom": geometry_type.upper()})
+        self.update("gpkg_contents", "table_name", table, {"data_type": "features", "srs_id": 4326})
+        self.db.execute(
+            "INSERT INTO gpkg_geometry_columns VALUES (?, 'geom', ?, 4326, 0, 0)", (table, geometry_type.upper())
+        )
+
+    def rows(self, sql: str, *values: object) -> list[dict[str, Any]]:
+        return [dict(row) for row in self.db.execute(sql, values)]
+
     def columns(self, table: str) -> dict[str, str]:
         return {row["name"]: row["type"] for row in self.db.execute(f"PRAGMA table_info({table})")}
 
@@ -85,18 +110,24 @@ class GeoPackage:
         """Returns the last row's `fid`."""
         last = 0
         for row in rows:
-            sql = f"INSERT INTO {table} ({', '.join(map(quoted, row))}) VALUES ({', '.join('?' * len(row))})"
-            last = self.db.execute(sql, _values(row)).lastrowid or 0
+            last = self.db.execute(_insertion(table, list(row)), list(row.values())).lastrowid or 0
         return last
 
-    def update(self, table: str, key: str, value: object, row: dict[str, Any]) -> None:
-        changes = {name: cell for name, cell in row.items() if name != "geom"}
-        settings = ", ".join(f"{quoted(name)} = ?" for name in changes)
-        self.db.execute(f"UPDATE {table} SET {settings} WHERE {key} = ?", [*_values(changes), value])
+    def replace_all(
+        self, layer: str, columns: Sequence[str], geometries: Any, rows: Iterable[Sequence[object]]
+    ) -> None:
+        """Gives a layer these rows, numbered from 1."""
+        self.db.execute(f"DELETE FROM {layer}")
+        values = ((fid, blob, *row) for fid, (blob, row) in enumerate(zip(_blobs(geometries), rows, strict=True), 1))
+        self.db.executemany(_insertion(layer, ["fid", "geom", *columns]), values)
+        bounds = shapely.total_bounds(geometries).tolist() if len(geometries) else [None] * 4
+        self.update(
+            "gpkg_contents", "table_name", layer, dict(zip(("min_x", "min_y", "max_x", "max_y"), bounds, strict=True))
+        )
 
-    def describe(self, layer: str, description: str, geometries: list[shapely.Geometry]) -> None:
-        bounds = dict(zip(("min_x", "min_y", "max_x", "max_y"), shapely.total_bounds(geometries), strict=True))
-        self.update("gpkg_contents", "table_name", layer, bounds | {"description": description})
+    def update(self, table: str, key: str, value: object, row: dict[str, Any]) -> None:
+        settings = ", ".join(f"{quoted(name)} = ?" for name in row)
+        self.db.execute(f"UPDATE {table} SET {settings} WHERE {key} = ?", [*row.values(), value])
 
 
 def geometry(blob: bytes) -> shapely.Geometry:
@@ -105,10 +136,14 @@ def geometry(blob: bytes) -> shapely.Geometry:
     return shapely.from_wkb(blob[8 + envelope :])
 
 
-def _values(row: dict[str, Any]) -> list[Any]:
-    return [_blob(value) if name == "geom" else value for name, value in row.items()]
+def _insertion(table: str, columns: Sequence[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(map(quoted, columns))}) VALUES ({', '.join('?' * len(columns))})"
 
 
-def _blob(geometry: shapely.Geometry) -> bytes:
-    west, south, east, north = geometry.bounds
-    return _HEADER.pack(b"GP", 0, 0b11, 4326, west, east, south, north) + shapely.to_wkb(geometry, byte_order=1)
+def _blobs(geometries: Any) -> Iterator[bytes]:
+    for start in range(0, len(geometries), 10_000):
+        some = geometries[start : start + 10_000]
+        for (west, south, east, north), wkb in zip(
+            shapely.bounds(some).tolist(), shapely.to_wkb(some, byte_order=1), strict=True
+        ):
+            yield _HEADER.pack(b"GP", 0, 0b11, 4326, west, east, south, north) + wkb

@@ -1,118 +1,111 @@
-"""Deriving the layers' rows from frames and answers. What is unknown stays null; it is never Low."""
+"""The layers' rows as the roads and the imagery make them, before any answer."""
 
+from collections.abc import Iterable
 from itertools import groupby
-from statistics import fmean
 from typing import Any
+from urllib.parse import quote
 
+import numpy as np
 import shapely
 
-from egarsa.audit.answer import Answer, Provenance
-from egarsa.audit.vocabulary import LEVELS, Risk, likeliest, probabilities, worst
-from egarsa.results.fields import HAZARD_FIELDS, NOT_SEEN
-from egarsa.survey import Frame, Segment, Status
+from egarsa.results.fields import attribute_names, own_columns
+from egarsa.results.geopackage import GeoPackage, quoted
+from egarsa.survey import MAPILLARY, PANORAMAX, STREET_VIEW, Frame, Segment, chainage_text
 
-Row = dict[str, Any]
-
-
-def frame_row(frame: Frame, answer: Answer | None, provenance: Provenance) -> Row:
-    placement, photo, station = frame.placement, frame.photo, frame.placement.station
-    spot = photo or station
-    row = {
-        "geom": shapely.Point(spot.longitude, spot.latitude),
-        "frame_id": frame.frame_id,
-        "station_id": station.station_id,
-        "segment_id": placement.segment_id,
-        "road": station.road,
-        "route": station.route,
-        "chain_m": round(placement.chain_m, 3),
-        "status": frame.status,
-        "reason": frame.reason,
-        "heading": None if frame.heading is None else round(frame.heading, 1) % 360,
-    }
-    if photo:
-        row |= {name: getattr(photo, name) for name in ("source", "image_id", "file", "captured", "credit")}
-        row["offset_m"] = round(placement.offset_m, 1)
-    return row | (_findings(answer, provenance) if answer else {})
+LINKS = {
+    STREET_VIEW: "https://www.google.com/maps/@?api=1&map_action=pano&pano={image}&heading={heading:.0f}",
+    MAPILLARY: "https://www.mapillary.com/app/?pKey={image}",
+    PANORAMAX: "https://api.panoramax.xyz/#focus=pic&pic={image}",
+}
+_PLACE = "frame_id station_id segment_id road route chain_m chainage status reason heading"
+_IMAGE = "source image_id file captured credit licence link yaw offset_m"
+_SEGMENT = "segment_id road route from_m to_m chainage n_stations status n_frames n_high n_images n_reviewed"
 
 
-def _findings(answer: Answer, provenance: Provenance) -> Row:
-    audit = answer.audit
-    assert audit
-    row: Row = {"scene": audit.location_description, "advice": audit.additional_recommendations}
-    if answer.risk_logits:
-        risk = likeliest(answer.risk_logits, provenance.offsets)
-        low, medium, high = probabilities(answer.risk_logits, provenance.offsets)
-        row |= {"p_low": low, "p_medium": medium, "p_high": high, "score": 100 * (high + medium / 2)}
-    else:
-        risk = audit.overall_risk_level
-        row["score"] = 50.0 * risk.rank
-    for category, name in HAZARD_FIELDS.items():
-        row[name] = worst(h.severity for h in audit.hazards if h.category is category and h.severity) or NOT_SEEN
-    return row | {"risk": risk, "model_risk": risk, "model": provenance.model, "model_note": provenance.scope}
+def link(source: str, image_id: str, heading: float | None) -> str | None:
+    return LINKS[source].format(image=quote(image_id, safe=""), heading=heading) if source in LINKS else None
 
 
-def hazard_rows(frame_id: str, answer: Answer) -> list[Row]:
-    return [
-        {
-            "frame_id": frame_id,
-            "category": h.category,
-            "name": h.name,
-            "observed": h.observation,
-            "severity": h.severity,
-        }
-        for h in (answer.audit.hazards if answer.audit else [])
-    ]
+def span_text(from_m: float, to_m: float) -> str:
+    return f"{chainage_text(from_m)} to {chainage_text(to_m)}"
 
 
-def segment_row(segment: Segment, n_stations: int, frames: list[Row]) -> Row:
-    """A segment is as risky as its worst frame, as in iRAP coding, and as old as its oldest."""
-    audited = [frame for frame in frames if frame["status"] is Status.AUDITED]
-    row = {
-        "geom": segment.line,
-        "segment_id": segment.segment_id,
-        "road": segment.road,
-        "route": segment.route,
-        "from_m": round(segment.from_m, 3),
-        "to_m": round(segment.to_m, 3),
-        "status": "not_assessed",
-        "n_stations": n_stations,
-        "n_frames": len(audited),
-        "n_high": sum(frame["risk"] is Risk.HIGH for frame in audited),
-    }
-    if not audited:
-        return row
-    unfinished = any(frame["status"] in (Status.PENDING, Status.FAILED) for frame in frames)
-    worst_frame = max(audited, key=lambda frame: (frame["risk"].rank, frame["score"]))
-    for name in HAZARD_FIELDS.values():
-        row[name] = worst(frame[name] for frame in audited if frame[name] != NOT_SEEN) or NOT_SEEN
-    return (
-        row
-        | {name: worst_frame[name] for name in ("risk", "advice", "model", "model_note")}
-        | {
-            "status": "partial" if unfinished else "assessed",
-            "score": fmean(frame["score"] for frame in audited),
-            "captured": min((frame["captured"] for frame in audited if frame["captured"]), default=None),
-        }
+def lay_out_frames(file: GeoPackage, frames: list[Frame]) -> None:
+    spots = [frame.view.photo if frame.view else frame.placement.station for frame in frames]
+    points = shapely.points([spot.longitude for spot in spots], [spot.latitude for spot in spots])
+    file.replace_all("frames", [*_PLACE.split(), *_IMAGE.split()], points, map(_frame_row, frames))
+
+
+def _frame_row(frame: Frame) -> tuple[object, ...]:
+    at, view, station = frame.placement, frame.view, frame.placement.station
+    heading = view.heading if view else station.heading
+    place = (
+        *(frame.frame_id, station.station_id, at.segment_id, station.road, station.route),
+        *(round(at.chain_m, 3), chainage_text(at.chain_m), frame.status.value, frame.reason),
+        None if heading is None else round(heading, 1) % 360,
     )
+    if not view:
+        return place + (None,) * 9
+    photo = view.photo
+    about = (photo.source, photo.image_id, photo.file, photo.captured, photo.credit, photo.licence)
+    return *place, *about, link(photo.source, photo.image_id, heading), view.yaw, round(at.offset_m, 1)
 
 
-def road_lengths(segments: list[Row]) -> Row:
-    def metres(risk: Risk | None) -> float:
-        return round(sum(row["to_m"] - row["from_m"] for row in segments if row.get("risk") is risk), 3)
+def lay_out_segments(file: GeoPackage, segments: list[Segment]) -> None:
+    own = _match_own_columns(file, [segment.attributes for segment in segments])
+    rows = (
+        (
+            *(s.segment_id, s.road, s.route, round(s.from_m, 3), round(s.to_m, 3), span_text(s.from_m, s.to_m)),
+            *(s.n_stations, "not_assessed", 0, 0, 0, 0, *map(_cell, s.attributes.values())),
+        )
+        for s in segments
+    )
+    file.replace_all("segments", [*_SEGMENT.split(), *own], np.array([segment.line for segment in segments]), rows)
 
-    return {f"{level.lower()}_m": metres(level) for level in LEVELS} | {"unknown_m": metres(None)}
+
+def lay_out_roads(file: GeoPackage, segments: list[Segment], model: str | None, note: str | None) -> None:
+    routes = [list(group) for _, group in groupby(segments, key=lambda segment: (segment.road, segment.route))]
+    lengths: dict[str, float] = {}
+    owners = []
+    for route in routes:
+        lengths[route[0].road] = lengths.get(route[0].road, 0) + route[-1].to_m - route[0].from_m
+        owners.append(len(lengths) - 1)
+    roads = shapely.multilinestrings(joined([[segment.line for segment in route] for route in routes]), indices=owners)
+    columns = ["road", "length_m", "unknown_m", "high_m", "medium_m", "low_m", "model", "model_note"]
+    rows = ((road, round(metres, 3), round(metres, 3), 0, 0, 0, model, note) for road, metres in lengths.items())
+    file.replace_all("roads", columns, roads, rows)
 
 
-def road_row(segments: list[Row], provenance: Provenance) -> Row:
-    routes = groupby(segments, key=lambda row: row["route"])
-    lines = [
-        shapely.remove_repeated_points(shapely.LineString(shapely.get_coordinates([r["geom"] for r in rows])))
-        for _, rows in routes
-    ]
-    return road_lengths(segments) | {
-        "geom": shapely.MultiLineString(lines),
-        "road": segments[0]["road"],
-        "length_m": segments[-1]["to_m"],
-        "model": provenance.model,
-        "model_note": provenance.scope,
-    }
+def joined(groups: list[list[shapely.LineString]]) -> Any:
+    """One line from each group of lines that follow each other."""
+    if not groups:
+        return []
+    points, lines = shapely.get_coordinates([line for group in groups for line in group], return_index=True)
+    owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    return shapely.remove_repeated_points(shapely.linestrings(points, indices=owners[lines]))
+
+
+def _match_own_columns(file: GeoPackage, attributes: list[dict[str, Any]]) -> list[str]:
+    """Gives the segments a column for each of the user's own attributes, and no others."""
+    features = {id(row): row for row in attributes}.values()
+    names = attribute_names(list(attributes[0]))
+    wanted = {column: _column_type(type(row[name]) for row in features) for name, column in names.items()}
+    columns = file.columns("segments")
+    if {column: columns[column] for column in own_columns(columns)} != wanted:
+        file.db.execute("DELETE FROM segments")
+        for column in own_columns(columns):
+            file.db.execute(f"ALTER TABLE segments DROP COLUMN {quoted(column)}")
+        file.add_columns("segments", wanted)
+    return list(wanted)
+
+
+def _column_type(kinds: Iterable[type]) -> str:
+    found = set(kinds) - {type(None)}
+    for kind, name in ((bool, "BOOLEAN"), (int, "INTEGER"), (float, "REAL"), (bytes, "BLOB")):
+        if found == {kind}:
+            return name
+    return "TEXT"
+
+
+def _cell(value: object) -> object:
+    return value if value is None or isinstance(value, int | float | bytes) else str(value)

@@ -5,12 +5,15 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from egarsa.audit.vocabulary import Risk
 from egarsa.results.fields import GEOMETRY_TYPES, TABLES
+from egarsa.results.geopackage import GeoPackage
 
 # Yellow to dark red falls steadily in lightness, so the order survives colour blindness and grey print.
 # Width and size repeat it.
 COLOURS = {Risk.HIGH: "#99000d", Risk.MEDIUM: "#f5782a", Risk.LOW: "#ffe680"}
 WIDTHS_MM = {Risk.HIGH: 2.6, Risk.MEDIUM: 2.0, Risk.LOW: 1.5}
 GREY = "#a0a0a0"
+# A plan's coverage, and the stretches. No risk level is blue.
+BLUE, PALE_BLUE = "#2166ac", "#92c5de"
 OUTLINE = "#333333"
 STYLE_NAME = "EG-ARSA"
 # The table as QGIS itself makes it.
@@ -57,9 +60,41 @@ def _marker(colour: str, size: float, shape: str = "circle") -> Layer:
     }
 
 
-def _rules(table: str, caveat: str) -> list[Rule]:
+_GAP_RULES: list[Rule] = [
+    ("No imagery", "status = 'no_imagery'", [_marker(GREY, 1.6)]),
+    ("Unusable image", "status = 'unusable' AND risk IS NULL", [_marker(GREY, 1.8, "square")]),
+    ("Failed", "status = 'failed' AND risk IS NULL", [_marker(GREY, 2.6, "triangle")]),
+]
+# What a map tip shows: pairs of a label and a field.
+TIPS = {
+    "segments": [("", "road"), ("", "chainage"), ("Risk: ", "risk"), ("Stretch rank: ", "rank"), ("", "advice")],
+    "stretches": [("Rank ", "rank"), ("", "road"), ("", "chainage"), ("", "hazards"), ("", "advice")],
+    "frames": [("", "road"), ("", "chainage"), ("Risk: ", "risk"), ("", "reason"), ("", "scene"), ("", "captured")],
+}
+
+
+def _coverage_rules(table: str) -> list[Rule]:
+    if table == "segments":
+        return [
+            ("Imagery at every station", "n_images >= n_stations", [_line(BLUE, 1.8)]),
+            ("Imagery at some stations", "n_images > 0 AND n_images < n_stations", [_line(PALE_BLUE, 1.8)]),
+            ("No imagery found", "n_images = 0", [_line(GREY, 1.2)]),
+            ("A plan: nothing is rated yet", "FALSE", []),
+        ]
+    return [
+        ("Image found", "status = 'pending' AND image_id IS NOT NULL", [_marker(BLUE, 1.8)]),
+        *_GAP_RULES,
+        ("Not searched", "status = 'pending' AND image_id IS NULL", [_marker(GREY, 2.2, "diamond")]),
+    ]
+
+
+def _rules(table: str, caveat: str | None) -> list[Rule]:
     if table == "roads":
         return [("Road", "", [_line(GREY, 0.3)])]
+    if table == "stretches":
+        return [("High-risk stretch, with its rank", "", [_line(BLUE, 5), _line("#ffffff", 4)])]
+    if caveat is None:
+        return _coverage_rules(table)
     if table == "segments":
         rated: list[Rule] = [
             (f"{risk} risk", f"risk = '{risk}'", [_line(OUTLINE, width + 0.4), _line(COLOURS[risk], width)])
@@ -75,17 +110,25 @@ def _rules(table: str, caveat: str) -> list[Rule]:
         ]
     return [
         *((f"{r} risk", f"risk = '{r}'", [_marker(COLOURS[r], width + 0.8)]) for r, width in WIDTHS_MM.items()),
-        ("No imagery", "status = 'no_imagery'", [_marker(GREY, 1.6)]),
-        ("Unusable image", "status = 'unusable'", [_marker(GREY, 1.8, "square")]),
-        ("Failed", "status = 'failed'", [_marker(GREY, 2.6, "triangle")]),
-        ("Pending", "status = 'pending'", [_marker(GREY, 2.2, "diamond")]),
+        *_GAP_RULES,
+        ("Pending", "status = 'pending' AND risk IS NULL", [_marker(GREY, 2.2, "diamond")]),
     ]
 
 
-def style_row(table: str, caveat: str) -> dict[str, object]:
-    """A row of QGIS's `layer_styles` table."""
+def style_row(table: str, caveat: str | None, read_only: bool = True) -> dict[str, object]:
+    """A row of QGIS's `layer_styles` table. With no `caveat` on a model, it shows a plan's coverage."""
     spatial = table in GEOMETRY_TYPES
-    style = Element("qgis", version="3.40.0", styleCategories="LayerConfiguration|Symbology|Fields", readOnly="1")
+    style = Element(
+        "qgis",
+        version="3.40.0",
+        styleCategories="LayerConfiguration|Symbology|Labeling|Fields|MapTips",
+        readOnly=str(int(read_only)),
+    )
+    if table in TIPS:
+        SubElement(style, "mapTip", enabled="1").text = _tip(table)
+    if table == "stretches":
+        style.set("labelsEnabled", "1")
+        style.append(_rank_labels())
     if spatial:
         style.append(_renderer("marker" if table == "frames" else "line", _rules(table, caveat)))
     aliases = SubElement(style, "aliases")
@@ -99,6 +142,42 @@ def style_row(table: str, caveat: str) -> dict[str, object]:
         "styleName": STYLE_NAME,
         "styleQML": tostring(style, encoding="unicode"),
     }
+
+
+def write_styles(file: GeoPackage, caveat: str | None) -> None:
+    """A style that the user saved as a layer's default stays the default."""
+    file.db.execute("DELETE FROM layer_styles WHERE styleName = ?", (STYLE_NAME,))
+    theirs = {row[0] for row in file.db.execute("SELECT f_table_name FROM layer_styles WHERE useAsDefault")}
+    file.insert("layer_styles", [style_row(table, caveat) | {"useAsDefault": table not in theirs} for table in TABLES])
+
+
+def _tip(table: str) -> str:
+    """Tips are HTML, and road names and a model's words must stay text."""
+    escaped = "replace(replace(to_string(\"{}\"), '&', '&amp;'), '<', '&lt;')"
+    lines = "".join(f"[% '{label}' || {escaped.format(field)} || '<br>' %]" for label, field in TIPS[table])
+    unrated = "[% if(risk IS NULL, 'Not assessed', '') %]" if table == "segments" else ""
+    return f'<div style="max-width: 22em">{lines}{unrated}</div>'
+
+
+def _rank_labels() -> Element:
+    labeling = Element("labeling", type="simple")
+    settings = SubElement(labeling, "settings")
+    text = SubElement(
+        settings, "text-style", fieldName="rank", fontSize="11", fontWeight="75", forcedBold="1", textColor=BLUE
+    )
+    SubElement(text, "text-buffer", bufferDraw="1", bufferSize="1", bufferColor="#ffffff")
+    # Upright, beside the middle of the line.
+    SubElement(
+        settings,
+        "placement",
+        placement="0",
+        dist="4",
+        layerType="LineGeometry",
+        geometryGenerator="line_interpolate_point($geometry, length($geometry) / 2)",
+        geometryGeneratorEnabled="1",
+        geometryGeneratorType="PointGeometry",
+    )
+    return labeling
 
 
 def _renderer(kind: str, rules: list[Rule]) -> Element:

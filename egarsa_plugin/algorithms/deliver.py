@@ -1,0 +1,214 @@
+"""`egarsa:rank`, `egarsa:export` and `egarsa:report`: what planners get from a results file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterCrs,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterMapLayer,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterString,
+    QgsProject,
+)
+
+from ..engine import Engine
+from ..layers import crs_text, refresh_results
+from ..results import Results
+from ..words import CATEGORIES, hazard_names, level_name, tr
+from .base import Algorithm, Parameters
+from .parameters import DOUBLE
+
+LAYERS = ("segments", "stretches", "frames")
+MIN_RISKS = ("High", "Medium", "Low", "any")
+
+
+def layer_names() -> list[str]:
+    return [tr("Segments"), tr("Stretches"), tr("Frames")]
+
+
+def min_risk_names() -> list[str]:
+    return [level_name("High"), tr("Medium or worse"), tr("Low or worse"), tr("Everything, assessed or not")]
+
+
+def export_filter() -> str:
+    zipped = tr("Zipped shapefile")
+    others = "GeoPackage (*.gpkg);;GeoJSON (*.geojson);;KML (*.kml);;CSV (*.csv);;Excel (*.xlsx)"
+    return f"Shapefile (*.shp);;{zipped} (*.zip);;{others}"
+
+
+class ResultsAlgorithm(Algorithm):
+    def initAlgorithm(self, configuration: Parameters | None = None) -> None:
+        self.add(QgsProcessingParameterFile("INPUT", tr("Results file"), extension="gpkg"))
+
+    def prepareAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        self.engine = Engine()
+        return True
+
+    def results(self, parameters: Parameters, context: QgsProcessingContext) -> Path:
+        return Path(self.parameterAsFile(parameters, "INPUT", context)).resolve()
+
+
+class RankAlgorithm(ResultsAlgorithm):
+    def name(self) -> str:
+        return "rank"
+
+    def displayName(self) -> str:
+        return tr("Rank high-risk stretches")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "Every audit ranks its stretches. This changes the longest stretch, or weights the ranking by a numeric "
+            "field of the roads, such as traffic. The results file keeps both settings."
+        )
+
+    def initAlgorithm(self, configuration: Parameters | None = None) -> None:
+        super().initAlgorithm()
+        self.add(
+            QgsProcessingParameterNumber("WINDOW", tr("Most metres in a stretch"), DOUBLE, 500),
+            QgsProcessingParameterString("WEIGHT_FIELD", tr("Field to weight by"), optional=True),
+        )
+        self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Stretches")))
+
+    def processAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        self.path = self.results(parameters, context)
+        weight = f"--weight-field={self.parameterAsString(parameters, 'WEIGHT_FIELD', context)}"
+        done = self.engine.require(
+            ["rank", str(self.path), weight, *self.options("WINDOW", parameters, context)], feedback
+        )
+        return {"COUNT": done["count"]}
+
+    def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Parameters:
+        if context.project():
+            refresh_results(self.path, context.project())
+        return {}
+
+
+class ExportAlgorithm(ResultsAlgorithm):
+    def name(self) -> str:
+        return "export"
+
+    def displayName(self) -> str:
+        return tr("Export high-risk road")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "Writes a part of a results file in the format that the extension names. The imagery's credits and dates, "
+            "the model's name and scope, and the kilometres not assessed go with it. A shapefile also gets a style, a "
+            "field dictionary, and a table of the text that did not fit."
+        )
+
+    def initAlgorithm(self, configuration: Parameters | None = None) -> None:
+        super().initAlgorithm()
+        self.add(
+            QgsProcessingParameterEnum("LAYER", tr("Rows"), layer_names(), defaultValue=0),
+            QgsProcessingParameterNumber("TOP", tr("Only the top N stretches"), optional=True, minValue=1),
+            QgsProcessingParameterNumber("TOP_KM", tr("Only the top K kilometres"), DOUBLE, optional=True),
+            QgsProcessingParameterEnum("MIN_RISK", tr("Risk"), min_risk_names(), defaultValue=0),
+            QgsProcessingParameterEnum(
+                "HAZARD",
+                tr("With any of these hazards"),
+                list(hazard_names().values()),
+                allowMultiple=True,
+                optional=True,
+            ),
+            QgsProcessingParameterString("ROAD", tr("On this road"), optional=True),
+            QgsProcessingParameterCrs("CRS", tr("CRS, if not the road layer's own"), optional=True),
+            QgsProcessingParameterBoolean("OVERWRITE", tr("Replace an existing file"), False),
+            QgsProcessingParameterFileDestination("OUTPUT", tr("Export"), export_filter()),
+        )
+        self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Rows written")))
+
+    def processAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).resolve()
+        hazards = (
+            self.parameterAsEnums(parameters, "HAZARD", context) if parameters.get("HAZARD") not in (None, "") else []
+        )
+        crs = self.parameterAsCrs(parameters, "CRS", context)
+        arguments = [
+            *("export", str(self.results(parameters, context)), f"--output={output}"),
+            f"--layer={LAYERS[self.parameterAsEnum(parameters, 'LAYER', context)]}",
+            f"--min-risk={MIN_RISKS[self.parameterAsEnum(parameters, 'MIN_RISK', context)]}",
+            *(f"--hazard={list(CATEGORIES.values())[index]}" for index in hazards),
+            *([f"--crs={crs_text(crs)}"] if crs.isValid() else []),
+            *self.options("TOP TOP_KM ROAD OVERWRITE", parameters, context),
+        ]
+        return {"OUTPUT": str(output), "COUNT": self.engine.require(arguments, feedback)["count"]}
+
+
+class ReportAlgorithm(ResultsAlgorithm):
+    def name(self) -> str:
+        return "report"
+
+    def displayName(self) -> str:
+        return tr("Report on high-risk stretches")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "Writes a PDF with a summary, a map, strip charts, the ranked stretches, and a sheet for each of the top "
+            "ones. Its print layout is added to the project, where you can edit it; without a project, it is saved "
+            "beside the PDF as a .qgz file."
+        )
+
+    def flags(self) -> Qgis.ProcessingAlgorithmFlags:
+        # Layouts belong to the main thread.
+        return super().flags() | Qgis.ProcessingAlgorithmFlag.NoThreading
+
+    def initAlgorithm(self, configuration: Parameters | None = None) -> None:
+        super().initAlgorithm()
+        self.add(
+            QgsProcessingParameterString("TITLE", tr("Title"), tr("Road safety screening")),
+            QgsProcessingParameterNumber(
+                "SHEETS", tr("Stretches that get a sheet"), defaultValue=10, minValue=0, maxValue=500
+            ),
+            QgsProcessingParameterMapLayer("BACKGROUND", tr("Background layer for the maps"), optional=True),
+            QgsProcessingParameterBoolean("OVERWRITE", tr("Replace an existing file"), False),
+            QgsProcessingParameterFileDestination("OUTPUT", tr("Report"), "PDF (*.pdf)"),
+        )
+        self.addOutput(QgsProcessingOutputString("LAYOUT", tr("Name of the layout")))
+
+    def prepareAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        return True
+
+    def processAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        from ..report.document import Report
+
+        output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).resolve()
+        project = context.project() or QgsProject()
+        files = [output] if context.project() else [output, output.with_suffix(".qgz")]
+        if output.suffix.lower() != ".pdf":
+            raise QgsProcessingException(tr("The report's name must end in .pdf."))
+        for taken in filter(Path.exists, [] if self.parameterAsBoolean(parameters, "OVERWRITE", context) else files):
+            raise QgsProcessingException(tr("{0} exists. Choose another name, or allow replacing it.").format(taken))
+        results = Results(self.results(parameters, context))
+        if results.is_behind():
+            Engine().require(["rank", str(results.path)], feedback)
+            results = Results(results.path)
+        report = Report(results, project, self.parameterAsLayer(parameters, "BACKGROUND", context))
+        report.build(
+            self.parameterAsString(parameters, "TITLE", context), self.parameterAsInt(parameters, "SHEETS", context)
+        )
+        report.save(output)
+        if not context.project() and not project.write(str(files[1])):
+            raise QgsProcessingException(project.error())
+        return {"OUTPUT": str(output), "LAYOUT": report.name}

@@ -1,0 +1,207 @@
+"""The Audit tab: plan, run, cancel and continue."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsProcessingException, QgsVectorLayer
+from qgis.PyQt.QtCore import QTimer
+from qgis.PyQt.QtWidgets import QWidget
+
+from ..algorithms.parameters import TABLE
+from ..engine import Event
+from ..environment import stored_password
+from ..installer.home import PLUGIN, home
+from ..layers import layers_of
+from ..words import duration, tr
+from .audit_form import AuditForm
+from .session import Session
+from .widgets import Progress, Text, button, fill_page, row, value_of
+
+# The map follows a run this often, or less often where redrawing is slow.
+REFRESH_MS, REFRESH_PAUSE = 1000, 10
+
+
+class AuditPage(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session, self.form = session, AuditForm()
+        self.outcome, self.warnings, self.progress = Text(bold=True), Text(), Progress()
+        self.plan, self.run = (
+            button(tr("Plan"), lambda: self._start("plan")),
+            button(tr("Run"), lambda: self._start("audit")),
+        )
+        self.plan.setToolTip(tr("Show coverage, cost and time. Nothing is billed."))
+        self.actions_row = row(self.plan, self.run)
+        self.area = fill_page(self, [self.form.widget, self.outcome, self.warnings], [self.progress, self.actions_row])
+        self.output, self.is_shown = Path(), False
+        self.done: Event | None = None
+        self.refresher = QTimer(self)
+        self.refresher.setSingleShot(True)
+        self.refresher.timeout.connect(self._refresh)
+        self.pause_ms = 0
+        session.changed.connect(self._name_the_button)
+        session.opened.connect(self.form.hide_result_layers)
+        self.form.fields["OUTPUT"].fileChanged.connect(self._name_the_button)
+
+    def keys(self) -> dict[str, str]:
+        ids = {
+            name: value_of(self.form.fields[name])
+            for name in ("STREETVIEW_KEY", "STREETVIEW_SECRET", "MAPILLARY_TOKEN")
+        }
+        return {f"EGARSA_{name}": stored_password(config_id) for name, config_id in ids.items() if config_id}
+
+    def try_sample(self, with_model: bool) -> None:
+        """On a copy, since an upgrade replaces the plugin's folder."""
+        folder = home() / "sample"
+        if not folder.exists():
+            shutil.copytree(PLUGIN / "sample", folder)
+        if not with_model:
+            self.session.open(folder / "audit.gpkg")
+            return
+        if self.progress.feedback:
+            return
+        roads = next(iter(layers_of(folder / "road.geojson", self.session.project)), None)
+        roads = roads or self.session.project.addMapLayer(
+            QgsVectorLayer(str(folder / "road.geojson"), tr("Sample road"))
+        )
+        self.form.reset()
+        self.form.layer.setLayer(roads)
+        self.form.selected.setChecked(False)
+        self.form.columns["ROAD_FIELD"].setField("name")
+        paths = {"PHOTO_TABLE": "photos.csv", "MODEL": "student", "OUTPUT": "my-audit.gpkg"}
+        self.form.fill(
+            {"IMAGERY": TABLE, "DEVICE": "cpu", **{name: str(folder / file) for name, file in paths.items()}}
+        )
+        self._start("audit")
+
+    def _start(self, name: str) -> None:
+        self.warnings.say("")
+        self._tell(self.form.fault())
+        if self.outcome.text():
+            return
+        parameters = self.form.parameters()
+        # The sample's model knows only drawings, so it must not be there next time, over real roads.
+        if home() / "sample" not in Path(parameters["OUTPUT"]).parents:
+            self.form.remember()
+        self.output, self.is_shown, self.done, self.pause_ms = Path(parameters["OUTPUT"]), False, None, 0
+        feedback = self.session.tasks.algorithm(name, parameters, self._finish)
+        feedback.heard.connect(self._heard)
+        self.progress.follow(feedback)
+        self.form.widget.setEnabled(False)
+        self.actions_row.hide()
+
+    def _heard(self, event: Event) -> None:
+        if event["event"] == "written" and not self.refresher.isActive():
+            self.refresher.start(self.pause_ms)
+        elif event["event"] == "warning" and not event["message"].startswith(("Model: ", "Google's terms")):
+            # Those two are on the form, and were accepted.
+            self.warnings.say(f"{self.warnings.text()}\n{_in_the_dock(event['message'])}".strip())
+        elif event["event"] == "done":
+            self.done = event
+
+    def _refresh(self) -> None:
+        started = time.monotonic()
+        try:
+            if not self.is_shown:
+                self.session.open(self.output)
+            elif self.session.results and self.session.results.path == self.output.resolve():
+                self.session.refresh()
+        except QgsProcessingException as error:
+            self.warnings.say(str(error))
+        self.is_shown = True
+        self.pause_ms = max(REFRESH_MS, int(1000 * REFRESH_PAUSE * (time.monotonic() - started)))
+
+    def _finish(self, _: Any, error: str) -> None:
+        cancelled = bool(self.progress.feedback and self.progress.feedback.isCanceled())
+        self.progress.end()
+        self.form.widget.setEnabled(True)
+        self.form.fill({"OVERWRITE": False})
+        self.actions_row.show()
+        if self.is_shown or self.refresher.isActive():
+            self.refresher.stop()
+            self._refresh()
+        summary = (
+            ""
+            if not self.done
+            else _plan_text(self.done["plan"])
+            if "plan" in self.done
+            else _run_text(self.done["counts"])
+        )
+        if cancelled:
+            error = tr("Stopped. Every answer so far is kept.") if self.is_shown else tr("Cancelled.")
+        self._tell(f"{summary}\n{_in_the_dock(error)}".strip())
+
+    def _tell(self, text: str | None) -> None:
+        self.outcome.say(text)
+        # Once the label has its size.
+        QTimer.singleShot(50, self._scroll_to_outcome)
+
+    def _scroll_to_outcome(self) -> None:
+        if self.outcome.text():
+            bar = self.area.verticalScrollBar()
+            bar.setValue(min(bar.maximum(), self.outcome.y()))
+
+    def _name_the_button(self, *_: object) -> None:
+        results = self.session.results
+        run = (
+            results.last_run()
+            if results and results.path == Path(value_of(self.form.fields["OUTPUT"])).resolve()
+            else None
+        )
+        self.run.setText(tr("Continue") if run and (run["outcome"] != "finished" or run["failed"]) else tr("Run"))
+
+
+def _in_the_dock(message: str) -> str:
+    """The engine names options as they are typed. Here they have labels."""
+    labels = {
+        "--overwrite": tr("Drop answers that are no longer used"),
+        "--budget": tr("Most images billed"),
+        "--road-field": tr("Road id"),
+        "--join": tr("Join pieces that have no road id"),
+        "--time-zone": tr("Camera's zone"),
+        "--time-offset": tr("Clock offset"),
+        "--video-start": tr("Video start"),
+        "--gpx": tr("GPX track"),
+        "--model": tr("Model"),
+        "--server URL": tr("Runs on"),
+        "--device cpu": tr("Runs on"),
+    }
+    return re.sub("|".join(labels), lambda option: f"“{labels[option[0]]}”", message)
+
+
+def _plan_text(plan: dict[str, Any]) -> str:
+    lines = [tr("{0:,.2f} km of road, with {1:,} stations.").format(plan["length_km"], plan["stations"])]
+    if plan["covered_km"] is None:
+        lines.append(tr("No imagery was chosen, so coverage is unknown."))
+    else:
+        lines.append(
+            tr("Imagery covers {0:,.2f} km ({1:.0%}).").format(
+                plan["covered_km"], plan["covered_km"] / plan["length_km"]
+            )
+        )
+        if plan["oldest"]:
+            lines.append(tr("It dates from {0} to {1}.").format(plan["oldest"], plan["newest"]))
+        bill = tr("{0:,} images to bill: at most USD {1:,.2f}, or {2:,.2f} with all of the month's free ones left.")
+        lines.append(
+            bill.format(plan["to_bill"], plan["most_usd"], plan["least_usd"])
+            if plan["to_bill"]
+            else tr("Nothing to bill.")
+        )
+    if plan["seconds"] is None:
+        lines.append(
+            tr("{0:,} frames to audit. The time is unknown until this model has run here.").format(plan["to_audit"])
+        )
+    else:
+        lines.append(tr("{0:,} frames to audit, in about {1}.").format(plan["to_audit"], duration(plan["seconds"])))
+    return "\n".join(lines)
+
+
+def _run_text(counts: dict[str, int]) -> str:
+    return tr(
+        "Finished: {audited:,} frames audited, {no_imagery:,} stations with no imagery, {unusable:,} frames unusable."
+    ).format(**counts)

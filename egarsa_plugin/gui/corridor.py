@@ -1,0 +1,168 @@
+"""The dock under the map: a strip chart that is linked to it, and restyling it by one hazard."""
+
+from __future__ import annotations
+
+from qgis.core import QgsLineSymbol, QgsRuleBasedRenderer, QgsSimpleLineSymbolLayer
+from qgis.gui import QgsDockWidget
+from qgis.PyQt.QtCore import QLineF, QRectF, QSize
+from qgis.PyQt.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPalette, QPen, QWheelEvent
+from qgis.PyQt.QtWidgets import QLabel, QWidget
+
+from ..layers import layers_of, table_of
+from ..strip import Strip, road_segments
+from ..words import CLEAR, COLOURS, GREY, LEVELS, NOT_SEEN, hazard_names, level_name, tr
+from .session import Session
+from .widgets import Text, choice, column, row, set_value, value_of
+
+WIDTHS_MM = {"High": 2.6, "Medium": 2.0, "Low": 1.5, NOT_SEEN: 1.0, None: 1.2}
+CLOSEST_M = 200
+
+
+class CorridorDock(QgsDockWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__(tr("EG-ARSA corridor"))
+        self.setObjectName("egarsa_corridor")
+        self.session = session
+        self.road = choice()
+        self.shown_by = choice((tr("Risk"), "risk"), *((name, field) for field, name in hazard_names().items()))
+        self.chart = Chart(self)
+        hint = Text(tr("Click a name to map it. Scroll to zoom."))
+        hint.setWordWrap(False)
+        for box in (self.road, self.shown_by):
+            box.setMinimumContentsLength(14)
+        content = column(row(QLabel(tr("Road")), self.road, QLabel(tr("Map")), self.shown_by, hint, None), self.chart)
+        content.layout().setContentsMargins(6, 0, 6, 2)
+        content.layout().setSpacing(2)
+        content.layout().setStretchFactor(self.chart, 1)
+        self.setWidget(content)
+        self.road.activated.connect(self._go_to_road)
+        self.shown_by.currentIndexChanged.connect(self._restyle)
+        session.opened.connect(lambda: set_value(self.shown_by, "risk"))
+        session.changed.connect(self._list_roads)
+        session.moved.connect(self._follow)
+
+    def _list_roads(self) -> None:
+        results = self.session.results
+        roads = [row["road"] for row in results.rows("roads", ["road"])] if results else []
+        if roads != [self.road.itemText(index) for index in range(self.road.count())]:
+            self.road.clear()
+            self.road.addItems(roads)
+        self._draw(keep_view=True)
+
+    def _go_to_road(self, *_: object) -> None:
+        self._draw(keep_view=False)
+        if self.session.results:
+            self.session.go_to(
+                self.session.results.row("frames", segment_id=self.chart.strip.segments[0]["segment_id"])
+                if self.chart.strip
+                else None
+            )
+
+    def _follow(self) -> None:
+        frame, strip = self.session.frame, self.chart.strip
+        if frame and frame["road"] != self.road.currentText():
+            self.road.setCurrentText(frame["road"])
+            self._draw(keep_view=False)
+        elif frame and strip and not strip.from_m <= frame["chain_m"] <= strip.to_m:
+            self.chart.look_at(frame["chain_m"], strip.to_m - strip.from_m, 0.5)
+        self.chart.update()
+
+    def _draw(self, keep_view: bool) -> None:
+        results, old = self.session.results, self.chart.strip
+        segments = road_segments(results, self.road.currentText()) if results and self.road.count() else []
+        if old and keep_view and [s["segment_id"] for s in old.segments] == [s["segment_id"] for s in segments]:
+            old.segments = segments
+        else:
+            self.chart.strip = Strip.whole(segments) if segments else None
+        self.chart.update()
+
+    def _restyle(self, *_: object) -> None:
+        results, field = self.session.results, value_of(self.shown_by)
+        for layer in layers_of(results.path, self.session.project) if results else []:
+            if table_of(layer) == "segments":
+                layer.loadDefaultStyle() if field == "risk" else layer.setRenderer(hazard_renderer(field))
+                layer.triggerRepaint()
+            elif table_of(layer) in ("frames", "stretches"):
+                # They show risk, in the same colours.
+                self.session.project.layerTreeRoot().findLayer(layer).setItemVisibilityChecked(field == "risk")
+        self.chart.update()
+
+
+class Chart(QWidget):
+    def __init__(self, dock: CorridorDock) -> None:
+        super().__init__()
+        self.dock, self.session = dock, dock.session
+        self.strip: Strip | None = None
+        self.setMinimumHeight(165)
+
+    def sizeHint(self) -> QSize:
+        return QSize(500, 185)
+
+    def look_at(self, metres: float, width_m: float, share: float) -> None:
+        """Shows so many metres, with this chainage at that share of the way across."""
+        if self.strip:
+            whole = Strip.whole(self.strip.segments)
+            width_m = min(max(width_m, CLOSEST_M), whole.to_m - whole.from_m)
+            self.strip.from_m = min(max(metres - share * width_m, whole.from_m), whole.to_m - width_m)
+            self.strip.to_m = self.strip.from_m + width_m
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if not self.strip:
+            return
+        painter, font, frame = QPainter(self), self.font(), self.session.frame
+        font.setPixelSize(min(14, self.height() // 18))
+        painter.setFont(font)
+        self.strip.paint(
+            painter,
+            QRectF(self.rect()),
+            self.palette().color(QPalette.ColorRole.WindowText),
+            value_of(self.dock.shown_by),
+        )
+        if (
+            frame
+            and frame["road"] == self.dock.road.currentText()
+            and self.strip.from_m <= frame["chain_m"] <= self.strip.to_m
+        ):
+            x, plot = self.strip.x(frame["chain_m"]), self.strip.plot
+            painter.setPen(QPen(QColor("#00a0dc"), 3))
+            painter.drawLine(QLineF(x, plot.top(), x, plot.bottom()))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        strip, results = self.strip, self.session.results
+        if not strip or not strip.plot or not results:
+            return
+        if event.pos().x() < strip.plot.left():
+            set_value(self.dock.shown_by, strip.field_at(event.pos().y()))
+            return
+        metres = strip.metres(event.pos().x())
+        segment = min(strip.segments, key=lambda s: max(s["from_m"] - metres, metres - s["to_m"]))
+        frames = results.rows("frames", segment_id=segment["segment_id"])
+        self.session.go_to(min(frames, key=lambda frame: abs(frame["chain_m"] - metres), default=None))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if self.strip and self.strip.plot:
+            metres, width_m = self.strip.metres(event.position().x()), self.strip.to_m - self.strip.from_m
+            self.look_at(
+                metres, width_m * 0.7 ** (event.angleDelta().y() / 120), (metres - self.strip.from_m) / width_m
+            )
+
+
+def hazard_renderer(field: str) -> QgsRuleBasedRenderer:
+    root = QgsRuleBasedRenderer.Rule(None)
+    root.appendChild(QgsRuleBasedRenderer.Rule(None, filterExp="FALSE", label=hazard_names()[field]))
+    for level in (*reversed(LEVELS), NOT_SEEN, None):
+        colour, width = COLOURS.get(level or "", CLEAR if level else GREY), WIDTHS_MM[level]
+        lines = [("#333333", width + 0.4)] * bool(level) + [(colour, width)]
+        symbol = QgsLineSymbol(
+            [
+                QgsSimpleLineSymbolLayer.create({"line_color": c, "line_width": str(w), "capstyle": "flat"})
+                for c, w in lines
+            ]
+        )
+        root.appendChild(
+            QgsRuleBasedRenderer.Rule(
+                symbol, filterExp=f"{field} = '{level}'" if level else f"{field} IS NULL", label=level_name(level)
+            )
+        )
+    return QgsRuleBasedRenderer(root)

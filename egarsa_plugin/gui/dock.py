@@ -1,0 +1,74 @@
+"""The plugin's dock, which joins the pages."""
+
+from __future__ import annotations
+
+from qgis.core import QgsProcessingException
+from qgis.gui import QgisInterface, QgsDockWidget
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QTabWidget
+
+from ..words import tr
+from .audit_page import AuditPage
+from .corridor import CorridorDock
+from .engine_page import EnginePage
+from .export_page import ExportPage
+from .inspect_page import InspectPage
+from .session import Session
+
+WIDTH = 370
+
+
+class Dock(QgsDockWidget):
+    def __init__(self, iface: QgisInterface) -> None:
+        super().__init__(tr("EG-ARSA"))
+        self.setObjectName("egarsa_dock")
+        self.iface = iface
+        self.session = session = Session(iface)
+        self.audit, self.inspect, self.export = AuditPage(session), InspectPage(session), ExportPage(session)
+        self.engine, self.corridor = EnginePage(session, self.audit.keys), CorridorDock(session)
+        self.tabs = QTabWidget()
+        for page, name in (
+            (self.audit, tr("Audit")),
+            (self.inspect, tr("Inspect")),
+            (self.export, tr("Export")),
+            (self.engine, tr("Engine")),
+        ):
+            self.tabs.addTab(page, name)
+        self.tabs.setMinimumWidth(WIDTH)
+        self.tabs.setCurrentWidget(self.audit if self.engine.is_ready() else self.engine)
+        self.setWidget(self.tabs)
+        iface.addTabifiedDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self, raiseTab=True)
+        iface.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.corridor)
+        self.corridor.hide()
+
+        self.tabs.currentChanged.connect(self._suit_the_tab)
+        self.engine.sample_wanted.connect(self._try_sample)
+        self.closed.connect(self.corridor.hide)
+        session.opened.connect(self._suit_the_tab)
+        session.moved.connect(lambda: self.tabs.setCurrentWidget(self.inspect))
+        session.find_results()
+
+    def dispose(self) -> None:
+        self.blockSignals(True)
+        self.session.dispose()
+        self.inspect.dispose()
+        for dock in (self.corridor, self):
+            self.iface.removeDockWidget(dock)
+            dock.deleteLater()
+
+    def _suit_the_tab(self, *_: object) -> None:
+        if not self.session.results:
+            self.corridor.hide()
+        elif self.tabs.currentWidget() is self.inspect:
+            self.inspect.start_picking()
+            self.corridor.setUserVisible(True)
+
+    def _try_sample(self, with_model: bool) -> None:
+        try:
+            self.audit.try_sample(with_model)
+        except (QgsProcessingException, OSError) as error:
+            self.session.complain(str(error))
+            return
+        self.tabs.setCurrentWidget(self.audit if with_model else self.inspect)
+        if not with_model and self.session.results and (worst := self.session.results.row("stretches", rank=1)):
+            self.session.go_to(self.session.results.row("frames", frame_id=worst["frame_id"]))

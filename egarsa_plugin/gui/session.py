@@ -1,0 +1,123 @@
+"""What the pages share: the results file in hand, and the frame in view."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from html import escape
+from pathlib import Path
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsProcessingException,
+    QgsProject,
+)
+from qgis.gui import QgisInterface
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+
+from ..layers import file_of, layers_of, refresh_results, show_results, table_of
+from ..results import Results, Row
+from ..words import tr
+from .tasks import Tasks
+
+WGS84 = QgsCoordinateReferenceSystem("EPSG:4326")
+
+
+class Session(QObject):
+    # Another file, or none; what the file holds; another frame, or none.
+    opened = pyqtSignal()
+    changed = pyqtSignal()
+    moved = pyqtSignal()
+
+    def __init__(self, iface: QgisInterface) -> None:
+        super().__init__()
+        self.iface, self.project, self.tasks = iface, QgsProject.instance(), Tasks()
+        self.results: Results | None = None
+        self.frame: Row | None = None
+        self.links = [
+            (iface.currentLayerChanged, self._follow_layer),
+            (self.project.layersRemoved, self._close_if_gone),
+            (self.project.readProject, self.find_results),
+        ]
+        for signal, slot in self.links:
+            signal.connect(slot)
+
+    def dispose(self) -> None:
+        for signal, slot in self.links:
+            signal.disconnect(slot)
+        self.tasks.stop_all()
+        self.results = None
+
+    def open(self, path: Path, add_layers: bool = True) -> None:
+        if self.results and self.results.path == path.resolve():
+            self.results.reload()
+            results = self.results
+        else:
+            results = Results(path)
+        if results.is_old():
+            self.tasks.ask(
+                ["rank", str(path)], lambda _, error: self.complain(error) if error else self._reopen(results)
+            )
+            return
+        is_new, self.results = results is not self.results, results
+        if add_layers:
+            is_first = not layers_of(path, self.project)
+            show_results(path, self.project)
+            if is_first:
+                self.zoom_to_all()
+        if is_new:
+            self.frame = None
+            self.opened.emit()
+        self.refresh()
+
+    def refresh(self) -> None:
+        if self.results:
+            self.results.reload()
+            refresh_results(self.results.path, self.project)
+            self.frame = self.frame and self.results.row("frames", frame_id=self.frame["frame_id"])
+            self.changed.emit()
+
+    def go_to(self, frame: Row | None) -> None:
+        if frame:
+            self.frame = frame
+            self.moved.emit()
+
+    def to_map(self) -> QgsCoordinateTransform:
+        return QgsCoordinateTransform(WGS84, self.iface.mapCanvas().mapSettings().destinationCrs(), self.project)
+
+    def zoom_to_all(self) -> None:
+        if self.results:
+            extent = self.to_map().transformBoundingBox(self.results.layer("segments").extent())
+            self.iface.mapCanvas().setExtent(extent.buffered(0.1 * max(extent.width(), extent.height())))
+            self.iface.mapCanvas().refresh()
+
+    def complain(self, error: str) -> None:
+        self.iface.messageBar().pushMessage(tr("EG-ARSA"), escape(error), Qgis.MessageLevel.Warning, 0)
+
+    def find_results(self, *_: object) -> None:
+        for node in self.project.layerTreeRoot().findLayers():
+            if not self.results:
+                self._follow_layer(node.layer())
+
+    def _reopen(self, results: Results) -> None:
+        results.reload()
+        self.open(results.path)
+
+    def _follow_layer(self, layer: object) -> None:
+        path = file_of(layer)
+        if (
+            path
+            and table_of(layer) in ("segments", "frames", "stretches")
+            and not (self.results and self.results.path == path)
+        ):
+            # A layer of such a name need not be ours: an export has them too.
+            with suppress(QgsProcessingException):
+                if not Results(path).is_old():
+                    self.open(path, add_layers=False)
+
+    def _close_if_gone(self, *_: object) -> None:
+        if self.results and not layers_of(self.results.path, self.project):
+            self.results = self.frame = None
+            self.opened.emit()
+            self.changed.emit()

@@ -1,0 +1,272 @@
+"""Small widgets that the pages share. None sets a text colour of its own, so that dark themes stay legible."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from typing import Any, Callable
+
+from qgis.core import QgsApplication, QgsSettings
+from qgis.gui import QgsCollapsibleGroupBox, QgsDoubleSpinBox, QgsFileWidget
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QFrame,
+    QHBoxLayout,
+    QInputDialog,
+    QLabel,
+    QLayout,
+    QLineEdit,
+    QProgressBar,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+from ..engine import Event
+from ..environment import store_password
+from ..words import duration, tr
+from .tasks import Feedback
+
+
+class Text(QLabel):
+    """Never rich text: it shows road names and a model's words. It takes no room while it is empty."""
+
+    def __init__(self, text: str = "", bold: bool = False) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        # A long path must not widen the dock.
+        self.setMinimumWidth(40)
+        if bold:
+            self.setStyleSheet("font-weight: bold")
+        self.say(text)
+
+    def say(self, text: str | None) -> None:
+        self.setText(text or "")
+        if not text or self.parent():
+            self.setVisible(bool(text))
+
+
+def button(label: str, action: Callable[[], object]) -> QPushButton:
+    made = QPushButton(label)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def choice(*items: tuple[str, Any]) -> QComboBox:
+    box = narrow(QComboBox())
+    for label, value in items:
+        box.addItem(label, value)
+    return box
+
+
+def narrow(box: QComboBox) -> QComboBox:
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setMinimumContentsLength(6)
+    return box
+
+
+def number(value: float, least: float, most: float, suffix: str = "", decimals: int = 0) -> QgsDoubleSpinBox:
+    box = QgsDoubleSpinBox()
+    box.setDecimals(decimals)
+    box.setRange(least, most)
+    box.setSuffix(suffix)
+    box.setValue(value)
+    box.setClearValue(value)
+    return box
+
+
+def line(hint: str = "") -> QLineEdit:
+    made = QLineEdit()
+    made.setPlaceholderText(hint)
+    return made
+
+
+def file_field(mode: QgsFileWidget.StorageMode = QgsFileWidget.StorageMode.GetFile, kinds: str = "") -> QgsFileWidget:
+    field = QgsFileWidget()
+    field.setStorageMode(mode)
+    field.setFilter(kinds)
+    field.setConfirmOverwrite(False)
+    return field
+
+
+def row(*parts: QWidget | None) -> QWidget:
+    """None is a stretch."""
+    return _box(QHBoxLayout(), parts)
+
+
+def column(*parts: QWidget | None) -> QWidget:
+    return _box(QVBoxLayout(), parts)
+
+
+def _box(layout: QLayout, parts: tuple[QWidget | None, ...]) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(layout)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        layout.addStretch() if part is None else layout.addWidget(part)
+    return widget
+
+
+class Form(QWidget):
+    def __init__(self, *rows: tuple[str, QWidget]) -> None:
+        super().__init__()
+        self.rows = QFormLayout(self)
+        self.rows.setContentsMargins(0, 0, 0, 0)
+        self.rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        for label, widget in rows:
+            self.rows.addRow(label, widget) if label else self.rows.addRow(widget)
+
+    def show_row(self, widget: QWidget, shown: bool) -> None:
+        for part in filter(None, (widget, self.rows.labelForField(widget))):
+            part.setVisible(shown)
+
+
+def folded(title: str, name: str, content: QWidget) -> QgsCollapsibleGroupBox:
+    """QGIS remembers, by `name`, whether it is open."""
+    group = QgsCollapsibleGroupBox(title)
+    group.setObjectName(f"egarsa_{name}")
+    QVBoxLayout(group).addWidget(content)
+    group.setCollapsed(True)
+    return group
+
+
+def fill_page(page: QWidget, scrolling: list[QWidget], fixed: list[QWidget]) -> QScrollArea:
+    """What is `fixed` stays in sight on a small screen."""
+    area, content = QScrollArea(), column(*scrolling, None)
+    content.layout().setContentsMargins(0, 0, 4, 0)
+    area.setWidget(content)
+    area.setWidgetResizable(True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    layout = QVBoxLayout(page)
+    layout.setContentsMargins(6, 6, 6, 6)
+    for widget in (area, *fixed):
+        layout.addWidget(widget)
+    return area
+
+
+class KeyField(QPushButton):
+    """A key that lives in QGIS's authentication manager. Only its id is remembered here."""
+
+    def __init__(self, name: str, title: str) -> None:
+        super().__init__()
+        self.setting, self.title = f"egarsa/credentials/{name}", title
+        self.clicked.connect(lambda: self._ask())
+        self._show()
+
+    def config_id(self) -> str:
+        stored = QgsSettings().value(self.setting, "")
+        return stored if stored and stored in QgsApplication.authManager().configIds() else ""
+
+    def store(self, key: str) -> None:
+        if key.strip():
+            QgsSettings().setValue(
+                self.setting, store_password(self.title, key.strip(), self.config_id()) or self.config_id()
+            )
+        elif self.config_id():
+            QgsApplication.authManager().removeAuthenticationConfig(self.config_id())
+        self._show()
+
+    def _ask(self) -> None:
+        prompt = tr(
+            "Paste it here, or leave this empty to forget it.\nQGIS keeps it encrypted, under your master password."
+        )
+        key, given = QInputDialog.getText(self, self.title, prompt, QLineEdit.EchoMode.Password)
+        if given:
+            self.store(key)
+
+    def _show(self) -> None:
+        self.setText(tr("Stored. Change…") if self.config_id() else tr("Enter…"))
+
+
+def value_of(widget: QWidget) -> Any:
+    if isinstance(widget, QgsFileWidget):
+        return widget.filePath()
+    if isinstance(widget, KeyField):
+        return widget.config_id()
+    if isinstance(widget, QCheckBox):
+        return widget.isChecked()
+    if isinstance(widget, QComboBox):
+        return widget.currentData()
+    return widget.text().strip() if isinstance(widget, QLineEdit) else widget.value()
+
+
+def set_value(widget: QWidget, value: Any) -> None:
+    if isinstance(widget, QgsFileWidget):
+        widget.setFilePath(value)
+    elif isinstance(widget, QCheckBox):
+        widget.setChecked(value)
+    elif isinstance(widget, QComboBox):
+        widget.setCurrentIndex(max(0, widget.findData(value)))
+    elif isinstance(widget, QLineEdit):
+        widget.setText(value)
+    elif not isinstance(widget, KeyField):
+        widget.setValue(value)
+
+
+class Progress(QWidget):
+    """A task's bar with the time left, and its cancel button."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bar, self.text, self.cancel = QProgressBar(), Text(), button(tr("Cancel"), self._cancel)
+        self.bar.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.text)
+        layout.addWidget(row(self.bar, self.cancel))
+        self.feedback: Feedback | None = None
+        self.stage = ""
+        self.marks: deque[tuple[float, int]] = deque(maxlen=500)
+        self.hide()
+
+    def follow(self, feedback: Feedback) -> None:
+        self.feedback, self.stage = feedback, ""
+        feedback.heard.connect(self._heard)
+        feedback.doing.connect(self._doing)
+        feedback.progressChanged.connect(self._advance)
+        self.bar.setRange(0, 0)
+        self.text.say(tr("Starting…"))
+        self.cancel.setEnabled(True)
+        self.show()
+
+    def end(self) -> None:
+        self.feedback = None
+        self.hide()
+
+    def _advance(self, percent: float) -> None:
+        self.bar.setRange(0, 100)
+        self.bar.setValue(int(percent))
+
+    def _doing(self, text: str) -> None:
+        if not self.stage and self.cancel.isEnabled():
+            self.text.say(text)
+
+    def _heard(self, event: Event) -> None:
+        if event["event"] == "info":
+            self._doing(event["message"])
+        if event["event"] != "progress" or not self.cancel.isEnabled():
+            return
+        if event["stage"] != self.stage:
+            self.stage = event["stage"]
+            self.marks.clear()
+        done, total = event["done"], event["total"]
+        self.marks.append((time.monotonic(), done))
+        (then, before), (now, _) = self.marks[0], self.marks[-1]
+        text = tr("{0}: {1:,} of {2:,}.").format(self.stage, done, total)
+        if before < done < total:
+            text += " " + tr("About {0} left.").format(duration((total - done) * (now - then) / (done - before)))
+        self.text.say(text)
+
+    def _cancel(self) -> None:
+        if self.feedback:
+            self.feedback.cancel()
+            self.cancel.setEnabled(False)
+            self.text.say(tr("Stopping…"))

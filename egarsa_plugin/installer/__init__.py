@@ -1,0 +1,1 @@
+"""Setting up the engine in the user's data folder."""

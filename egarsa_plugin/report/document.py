@@ -1,0 +1,381 @@
+"""What the report says, section by section."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+from qgis.core import Qgis, QgsLayoutExporter, QgsMapLayer, QgsProcessingException, QgsProject
+from qgis.PyQt.QtCore import QDate, Qt
+
+from ..results import Results, Row
+from ..strip import Strip, road_segments
+from ..words import CATEGORIES, LEVELS, credit, hazard_names, level_name, tr
+from .maps import CHART_HEIGHT, Maps, chart_png
+from .pages import BOTTOM, FAINT, LEFT, SMALL_PT, WIDTH, Pages, shortened, text_format
+
+CHARTED_ROADS = 6
+LISTED_STRETCHES = 500
+PICTURE_WIDTH, PICTURE_HEIGHT = 85, 68
+RESPONSE_HEIGHT = 42
+
+
+class Report:
+    def __init__(self, results: Results, project: QgsProject, background: QgsMapLayer | None) -> None:
+        self.results, self.project = results, project
+        self.segments = results.rows(
+            "segments",
+            ["road", "from_m", "to_m", "risk", "status", "credit", "rank", "n_frames", "n_reviewed", *CATEGORIES],
+        )
+        run = results.last_run()
+        if run is None or not any(segment["risk"] for segment in self.segments):
+            raise QgsProcessingException(
+                tr("Nothing in {0} has been audited yet, so there is nothing to report.").format(results.path.name)
+            )
+        self.run, self.stretches = run, results.rows("stretches")
+        self.pages = Pages(project)
+        self.maps = Maps(results, project, self.pages, background)
+        self.name = ""
+
+    def build(self, title: str, sheets: int) -> None:
+        self._summary(title)
+        self._map()
+        self._charts()
+        self._ranking()
+        for stretch in self.stretches[:sheets]:
+            self._sheet(stretch)
+        self._method()
+        self._footers(title)
+        # A layout that is there may hold the user's edits.
+        manager, self.name, number = self.project.layoutManager(), title or tr("Report"), 1
+        while manager.layoutByName(self.name):
+            number += 1
+            self.name = f"{title} ({number})"
+        self.pages.layout.setName(self.name)
+        self.pages.layout.undoStack().blockCommands(False)
+        manager.addLayout(self.pages.layout)
+
+    def save(self, path: Path) -> None:
+        settings, unfinished = QgsLayoutExporter.PdfExportSettings(), path.with_name(f".{path.name}")
+        settings.appendGeoreference = settings.exportMetadata = False
+        # So that it can be searched and copied.
+        settings.textRenderFormat = Qgis.TextRenderFormat.AlwaysText
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if (
+                QgsLayoutExporter(self.pages.layout).exportToPdf(str(unfinished), settings)
+                != QgsLayoutExporter.ExportResult.Success
+            ):
+                raise OSError
+            unfinished.replace(path)
+        except OSError as error:
+            unfinished.unlink(missing_ok=True)
+            raise QgsProcessingException(
+                tr("{0} could not be written. Is it open in another program?").format(path)
+            ) from error
+
+    def _km(self, field: str, value: object) -> float:
+        return sum(s["to_m"] - s["from_m"] for s in self.segments if s[field] == value) / 1000
+
+    def _summary(self, title: str) -> None:
+        pages = self.pages
+        km = {level: self._km("risk", level) for level in (*reversed(LEVELS), None)}
+        whole, roads = sum(km.values()), len({segment["road"] for segment in self.segments})
+        pages.new_page()
+        pages.text(title, 22, bold=True, after=0)
+        pages.text(
+            tr("{0} · {1:,} road(s), {2:,.2f} km").format(
+                QDate.currentDate().toString(Qt.DateFormat.ISODate), roads, whole
+            ),
+            colour=FAINT,
+            after=4,
+        )
+        if self.stretches:
+            finding = tr(
+                "{0:,.2f} km of the {1:,.2f} km assessed rate High, in {2:,} stretch(es). The first to visit is {3}, "
+                "{4}."
+            )
+            pages.text(
+                finding.format(
+                    km["High"],
+                    whole - km[None],
+                    len(self.stretches),
+                    self.stretches[0]["road"],
+                    self.stretches[0]["chainage"],
+                ),
+                11,
+                bold=True,
+            )
+        else:
+            pages.text(tr("None of the {0:,.2f} km assessed rates High.").format(whole - km[None]), 11, bold=True)
+        pages.text(
+            tr(
+                "{0:,.2f} km could not be assessed, and must not be taken for safe. This is screening from photos, "
+                "which tells auditors where to go. It does not replace an audit on site."
+            ).format(km[None])
+        )
+        if partial := self._km("status", "partial"):
+            pages.text(
+                tr("{0:,.2f} km are only partly assessed, and may be worse than they are rated.").format(partial)
+            )
+        if self.run["outcome"] != "finished":
+            pages.text(tr("The audit was stopped before its end."), bold=True)
+        pages.text(tr("Model: {0}. {1}").format(self.run["model"], self.run["scope"]))
+
+        pages.heading(tr("Road by risk"))
+        rows = [[level_name(level), f"{length:,.2f}", f"{length / whole:.0%}"] for level, length in km.items()]
+        pages.table([(tr("Risk"), 62), (tr("km"), 28), (tr("Share"), 28)], rows, numbers=(1, 2))
+        pages.heading(tr("Hazards"), followed_by=90)
+        counts = {field: sum(segment[field] in LEVELS for segment in self.segments) for field in CATEGORIES}
+        rows = [
+            [
+                hazard_names()[field],
+                f"{counts[field]:,}",
+                *(f"{self._km(field, level):,.2f}" for level in reversed(LEVELS)),
+            ]
+            for field in sorted(counts, key=lambda field: (-self._km(field, "High"), -counts[field]))
+        ]
+        severities = [(tr("{0}, km").format(level_name(level)), 28.0) for level in reversed(LEVELS)]
+        pages.table([(tr("Hazard"), 62), (tr("Segments with it"), 28), *severities], rows, numbers=(1, 2, 3, 4))
+        pages.text(tr("A hazard that is not reported may still be there."), SMALL_PT, colour=FAINT)
+
+    def _map(self) -> None:
+        pages = self.pages
+        pages.new_page()
+        pages.heading(tr("Map of risk"))
+        view = self.maps.draw(
+            self.results.layer("segments").extent(),
+            ["segments", "stretches"],
+            LEFT,
+            pages.y,
+            WIDTH,
+            BOTTOM - pages.y - 20,
+        )
+        self.maps.legend(view, BOTTOM - 18)
+
+    def _charts(self) -> None:
+        pages = self.pages
+        assessed: dict[str, float] = defaultdict(float)
+        for segment in self.segments:
+            assessed[segment["road"]] += (segment["to_m"] - segment["from_m"]) * bool(segment["risk"])
+        longest = sorted(filter(assessed.get, assessed), key=lambda road: -assessed[road])
+        roads = list(dict.fromkeys([stretch["road"] for stretch in self.stretches] + longest))[:CHARTED_ROADS]
+        pages.new_page()
+        pages.heading(tr("Along the road"))
+        which = (
+            tr("These are the {0} most urgent of the {1:,} roads assessed.").format(len(roads), len(longest))
+            if len(longest) > len(roads)
+            else ""
+        )
+        pages.text(
+            tr("The height of a bar in the top band is the score, from 0 to 100. Chainage is in km+m.") + f" {which}",
+            SMALL_PT,
+            colour=FAINT,
+        )
+        for road in roads:
+            pages.need(CHART_HEIGHT + 7)
+            pages.text(shortened(road, WIDTH, 10, True), 10, bold=True, after=1)
+            pages.picture(chart_png(Strip.whole(road_segments(self.results, road))), LEFT, pages.y, WIDTH, CHART_HEIGHT)
+            pages.y += CHART_HEIGHT + 5
+
+    def _ranking(self) -> None:
+        pages, weight = self.pages, self.results.settings()["weight"]
+        pages.heading(tr("High-risk stretches, ranked"), followed_by=40 if len(self.stretches) < 20 else BOTTOM)
+        if not self.stretches:
+            pages.text(tr("No segment rates High, so there are no stretches to rank."))
+            return
+        rule = tr("Ranked by score × {0}.").format(weight) if weight else tr("Ranked by score, then by severe hazards.")
+        thin = tr("* Thin evidence: one frame, or under 50 m. These rank last.") * any(
+            s["evidence"] == "thin" for s in self.stretches
+        )
+        more = tr("The first {0} are listed; an export has them all.").format(LISTED_STRETCHES) * (
+            len(self.stretches) > LISTED_STRETCHES
+        )
+        pages.text(f"{rule} {thin} {more}", SMALL_PT, colour=FAINT)
+        weighted = [(tr("Weight"), 16.0)] * bool(weight)
+        columns = [
+            (tr("Rank"), 11.0),
+            (tr("Road"), 33),
+            (tr("Chainage"), 30),
+            (tr("m"), 10),
+            (tr("Score"), 12),
+            (tr("Frames"), 14),
+            *weighted,
+        ]
+        rows = [
+            [
+                *(
+                    str(s["rank"]),
+                    s["road"],
+                    s["chainage"],
+                    f"{s['length_m']:.0f}",
+                    f"{s['score']:.1f}",
+                    f"{'*' * (s['evidence'] == 'thin')}{s['n_frames']}",
+                ),
+                *([f"{s['weight']:,.6g}"] if weight else []),
+                s["hazards"] or "",
+            ]
+            for s in self.stretches[:LISTED_STRETCHES]
+        ]
+        columns.append((tr("Main hazards"), WIDTH - sum(width for _, width in columns)))
+        pages.table(columns, rows, numbers=(0, *range(3, len(columns) - 1)))
+
+    def _sheet(self, stretch: Row) -> None:
+        pages, line = self.pages, self.results.geometry("stretches", stretch)
+        pages.new_page()
+        pages.text(
+            shortened(tr("Rank {0}: {1}").format(stretch["rank"], stretch["road"]), WIDTH, 15, True),
+            15,
+            bold=True,
+            after=0,
+        )
+        facts = tr(
+            "{chainage} · {length_m:,.0f} m · score {score:.1f} · {n_high} of {n_frames} frame(s) High, {n_reviewed} "
+            "reviewed by a person"
+        )
+        pages.text(
+            facts.format(**stretch) + (" · " + tr("thin evidence") if stretch["evidence"] == "thin" else ""), after=0
+        )
+        start, end = line.asPolyline()[0], line.asPolyline()[-1]
+        pages.text(
+            tr("From {0:.5f}, {1:.5f} to {2:.5f}, {3:.5f} (latitude, longitude)").format(
+                start.y(), start.x(), end.y(), end.x()
+            ),
+            SMALL_PT,
+            colour=FAINT,
+        )
+        self.maps.draw(
+            line.boundingBox(), ["frames", "segments", "stretches"], LEFT, pages.y, PICTURE_WIDTH, PICTURE_HEIGHT
+        )
+        self._photo(stretch)
+
+        pages.heading(tr("Hazards"))
+        own = [segment for segment in self.segments if segment["rank"] == stretch["rank"]]
+        said = self._observations(stretch)
+        fields = sorted(
+            (f for f in CATEGORIES if stretch[f] in LEVELS), key=lambda field: -LEVELS.index(stretch[field])
+        )
+        rows = [
+            [
+                hazard_names()[f],
+                level_name(stretch[f]),
+                tr("{0} of {1}").format(sum(s[f] in LEVELS for s in own), len(own)),
+                said.get(f, tr("Reported by a reviewer.")),
+            ]
+            for f in fields
+        ]
+        if rows:
+            pages.table(
+                [(tr("Hazard"), 38), (tr("Worst"), 17), (tr("Segments"), 19), (tr("What the model saw"), 100)], rows
+            )
+        else:
+            pages.text(tr("No hazard was reported."))
+        pages.heading(tr("The model's advice"))
+        pages.text(stretch["advice"] or tr("None was given."))
+        pages.heading(tr("Road owner's response"), followed_by=RESPONSE_HEIGHT)
+        pages.box(
+            tr("Accepted, in part or not accepted, and why. Action to be taken."),
+            LEFT,
+            pages.y,
+            WIDTH,
+            RESPONSE_HEIGHT - 13,
+        )
+        for place, words in enumerate((tr("Responsible officer"), tr("Due date"), tr("Signature and date"))):
+            pages.box(words, LEFT + place * WIDTH / 3, pages.y + RESPONSE_HEIGHT - 13, WIDTH / 3, 13)
+
+    def _photo(self, stretch: Row) -> None:
+        pages, box = self.pages, (LEFT + WIDTH - PICTURE_WIDTH, self.pages.y, PICTURE_WIDTH, PICTURE_HEIGHT)
+        frame = self.results.row("frames", frame_id=stretch["frame_id"]) or {}
+        if photo := self.results.row("photos", frame_id=stretch["frame_id"]):
+            pages.picture(bytes(photo["jpeg"]), *box)
+        else:
+            pages.box(
+                tr("Street View images may not be stored or printed. The link below opens this one.")
+                if frame["source"] == "streetview"
+                else tr("The results file has no photo of this stretch."),
+                *box,
+            )
+        pages.y += PICTURE_HEIGHT + 1.5
+        pages.text(
+            tr("Worst frame, at {0}: {1}").format(frame["chainage"], credit(frame))
+            + (f"\n{frame['link']}" if frame["link"] else ""),
+            7,
+            colour=FAINT,
+            after=0,
+        )
+
+    def _observations(self, stretch: Row) -> dict[str, str]:
+        """For each hazard, the model's words from a frame in which it is at its worst."""
+        segments = self.results.rows("segments", ["segment_id"], rank=stretch["rank"])
+        frames = [
+            frame for segment in segments for frame in self.results.rows("frames", segment_id=segment["segment_id"])
+        ]
+        said: dict[str, str] = {}
+        for frame in frames:
+            for hazard in self.results.rows("hazards", frame_id=frame["frame_id"]):
+                field = next(field for field, category in CATEGORIES.items() if category == hazard["category"])
+                if hazard["severity"] == frame[field] == stretch[field]:
+                    said.setdefault(field, hazard["observed"] or hazard["name"])
+        return said
+
+    def _method(self) -> None:
+        pages, run, settings = self.pages, self.run, json.loads(self.run["settings"])
+        pages.new_page()
+        pages.heading(tr("Method"))
+        method = tr(
+            "Stations stand every {spacing_m:g} m along each road. At each, a vision-language model audited a "
+            "street-level photo for twelve kinds of hazard, and rated its risk Low, Medium or High. A segment of "
+            "{segment_m:g} m takes the risk of its worst frame. Its score, from 0 to 100, is the mean of its frames' "
+            "scores; a frame's is the model's probability of High plus half that of Medium. Scores rank places. They "
+            "are not chances of a crash."
+        )
+        pages.text(method.format(**settings))
+        stretches = tr(
+            "Neighbouring High segments form a stretch, and a run longer than {0:g} m is cut into its worst parts. "
+            "No stretch spans road that was not assessed. People reviewed {1:,} of the {2:,} rated frames, and their "
+            "verdict replaces the model's."
+        )
+        totals = [sum(segment[name] for segment in self.segments) for name in ("n_reviewed", "n_frames")]
+        pages.text(stretches.format(self.results.settings()["window_m"], *totals))
+        pages.heading(tr("The model, and its limits"))
+        pages.text(tr("{model} (revision {revision}, precision {precision}). {scope}").format(**run))
+        pages.text(run["quality"])
+        pages.text(
+            tr(
+                "A photo shows one direction at one moment, by day, and the road may have changed since. It does not "
+                "show speeds, traffic or crashes, and shows little of drainage and skid resistance. The advice is "
+                "the model's, and needs an engineer's judgement. This report gives no star rating, and no estimate "
+                "of lives saved."
+            )
+        )
+        pages.heading(tr("Credits"))
+        names = sorted({name for segment in self.segments for name in (segment["credit"] or "").split("; ") if name})
+        dates = sorted(
+            f["captured"] for f in self.results.rows("frames", ["captured", "risk"]) if f["risk"] and f["captured"]
+        )
+        taken = (
+            tr("It was taken from {0} to {1}.").format(dates[0], dates[-1]) if dates else tr("Its dates are unknown.")
+        )
+        pages.text(tr("Imagery: {0}.").format("; ".join(names) or tr("no credit is recorded")) + f" {taken}")
+        for layer in self.maps.background:
+            pages.text(tr("Map background: {0}.").format(" ".join(layer.metadata().rights()) or layer.name()))
+        pages.text(
+            tr(
+                "Made with EG-ARSA for QGIS {0}, an independent implementation of the method of Chowdhury and "
+                "Hossain (arXiv 2608.23563). The hazard categories are those of Bangladesh's Local Government "
+                "Engineering Department."
+            ).format(run["engine"])
+        )
+
+    def _footers(self, title: str) -> None:
+        style, count = text_format(7, colour=FAINT), self.pages.page + 1
+        words = shortened(
+            tr("{0} · Screening by the model {1}, not an audit on site").format(title, self.run["model"]), WIDTH - 25, 7
+        )
+        for page in range(count):
+            self.pages.label(words, style, LEFT, BOTTOM + 6, WIDTH - 25, 5, page=page)
+            number = self.pages.label("", style, LEFT + WIDTH - 25, BOTTOM + 6, 25, 5, page=page)
+            # Expressions, so that they stay right when the user adds a page.
+            number.setText("[% @layout_page %] / [% @layout_numpages %]")
+            number.setHAlign(Qt.AlignmentFlag.AlignRight)

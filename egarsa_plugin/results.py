@@ -1,0 +1,100 @@
+"""Reading a results file. The plugin never writes to one: the engine does."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsExpression,
+    QgsFeatureRequest,
+    QgsGeometry,
+    QgsPointXY,
+    QgsProcessingException,
+    QgsRectangle,
+    QgsVariantUtils,
+    QgsVectorLayer,
+)
+
+from .words import tr
+
+FORMAT_VERSION = 2
+
+Row = dict[str, Any]
+
+
+class Results:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.layers: dict[str, QgsVectorLayer] = {}
+        if not self.path.is_file() or not self.layer("egarsa").isValid():
+            raise QgsProcessingException(tr("{0} is not a results file of EG-ARSA.").format(path))
+        if self.settings()["format_version"] > FORMAT_VERSION:
+            raise QgsProcessingException(tr("{0} was written by a newer EG-ARSA. Upgrade the plugin.").format(path))
+
+    def layer(self, table: str) -> QgsVectorLayer:
+        if table not in self.layers:
+            options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
+            self.layers[table] = QgsVectorLayer(f"{self.path}|layername={table}", table, "ogr", options)
+        return self.layers[table]
+
+    def reload(self) -> None:
+        for layer in self.layers.values():
+            layer.reload()
+            layer.updateFields()
+
+    def settings(self) -> Row:
+        return self.rows("egarsa")[0]
+
+    def last_run(self) -> Row | None:
+        return next(reversed(self.rows("runs")), None)
+
+    def is_old(self) -> bool:
+        return self.settings()["format_version"] < FORMAT_VERSION
+
+    def is_behind(self) -> bool:
+        """Whether the engine must first bring it up to date: it is of an older format, or its run has not ended."""
+        run = self.last_run()
+        return self.is_old() or bool(run and not run["finished"])
+
+    def own_fields(self) -> list[str]:
+        """The road layer's, which the segments carry. Ours are those that have an alias in the stored style."""
+        styled = QgsVectorLayer(f"{self.path}|layername=segments")
+        return [field.name() for field in styled.fields() if not field.alias() and field.name() != "fid"]
+
+    def rows(self, table: str, fields: list[str] | None = None, **equal: object) -> list[Row]:
+        """In the file's order, which is along the roads."""
+        layer, request = self.layer(table), QgsFeatureRequest()
+        request.setFlags(Qgis.FeatureRequestFlag.NoGeometry)
+        if equal:
+            request.setFilterExpression(
+                " AND ".join(QgsExpression.createFieldEqualityExpression(*item) for item in equal.items())
+            )
+        places = {name: layer.fields().indexOf(name) for name in fields or layer.fields().names()}
+        rows = []
+        for feature in sorted(layer.getFeatures(request), key=lambda feature: feature.id()):
+            values = feature.attributes()
+            rows.append({"fid": feature.id(), **{name: _plain(values[place]) for name, place in places.items()}})
+        return rows
+
+    def row(self, table: str, **equal: object) -> Row | None:
+        return next(iter(self.rows(table, None, **equal)), None)
+
+    def geometry(self, table: str, row: Row) -> QgsGeometry:
+        return self.layer(table).getFeature(row["fid"]).geometry()
+
+    def frame_near(self, point: QgsPointXY, around: QgsRectangle) -> Row | None:
+        """The nearest frame within the rectangle; failing that, the worst or first frame of the nearest segment."""
+        here = QgsGeometry.fromPointXY(point)
+        for table in ("frames", "segments"):
+            request = QgsFeatureRequest(around).setFlags(Qgis.FeatureRequestFlag.ExactIntersect)
+            found = min(self.layer(table).getFeatures(request), key=lambda f: f.geometry().distance(here), default=None)
+            if found is not None:
+                key = "frame_id" if _plain(found["frame_id"]) else "segment_id"
+                return self.row("frames", **{key: found[key]})
+        return None
+
+
+def _plain(value: Any) -> Any:
+    return value if isinstance(value, (str, int, float)) or not QgsVariantUtils.isNull(value) else None

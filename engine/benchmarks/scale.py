@@ -1,0 +1,126 @@
+"""Whole commands at scale, against stand-ins on loopback that share this machine. Writes `build/bench-scale.json`."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter, deque
+from pathlib import Path
+from typing import Any
+
+import geopandas
+import numpy as np
+import pandas as pd
+import shapely
+
+from egarsa.results.file import reading
+from tests.support.desktop import in_desktop
+from tests.support.samples import place, write_roads
+from tests.support.servers import ModelServer, Reply, StreetView
+from tests.support.site import Site
+from tools.package import ROOT, build_zip
+from tools.scratch_qgis import ScratchQgis
+
+Figures = dict[str, Any]
+
+
+def run(*arguments: object, **variables: str) -> Figures:
+    """Through a small parent, since a child starts with its parent's peak memory."""
+    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
+    measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    command = [sys.executable, "-c", measure, sys.executable, "-m", "egarsa", *map(str, arguments)]
+    started = time.perf_counter()
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return {"seconds": round(time.perf_counter() - started, 1), "peak_mb": int(done.stdout) * 1024 // 10**6}
+
+
+def street_view_run(site: Any, frames: int, google: Any) -> Figures:
+    write_roads(site.roads, *([(0, 200 * row), (5000, 200 * row)] for row in range(frames // 100)))
+    google.panoramas = {f"P{index}": place(25 + 50 * (index % 100), 200 * (index // 100)) for index in range(frames)}
+    figures = run(*site.command("streetview"), EGARSA_STREETVIEW_URL=google.url, EGARSA_STREETVIEW_KEY=google.KEY)
+    with reading(site.output) as file:
+        (audited,) = file.db.execute("SELECT count(*) FROM frames WHERE status = 'audited'").fetchone()
+    return figures | {"audited": audited, "frames_a_second": round(audited / figures["seconds"], 1)}
+
+
+def imagery(site: Any, _: Path | None) -> Figures:
+    """1,000 Street View frames, with 100 ms added to every response."""
+    seconds: Counter[int] = Counter()
+
+    def slow(request: object) -> None:
+        seconds[int(time.monotonic())] += 1
+        time.sleep(0.1)
+
+    with StreetView() as google:
+        google.fault = slow
+        return street_view_run(site, 1000, google) | {"most_requests_a_second": max(seconds.values())}
+
+
+def server(site: Any, _: Path | None) -> Figures:
+    """5,000 frames through a model server that takes 1 s a request, and turns away all past 64 at once."""
+    places, refused = threading.Semaphore(64), []
+
+    def busy(request: Any) -> Any:
+        if request.body and not places.acquire(blocking=False):
+            refused.append(request.path)
+            return Reply(b"Busy", 503)
+        if request.body:
+            time.sleep(1)
+            places.release()
+
+    site.server.fault = busy
+    with StreetView() as google:
+        return street_view_run(site, 5000, google) | {"requests_turned_away": len(refused)}
+
+
+def plan(site: Any, roads: Path | None) -> Figures:
+    """A national network, a tenth of it, and ten copies of it."""
+    if roads:
+        network = geopandas.read_file(roads)
+    else:
+        chance = np.random.default_rng(0)
+        walks = chance.uniform((88, 22), (92, 26), (23_000, 1, 2)) + chance.normal(0, 0.0017, (23_000, 4, 2)).cumsum(1)
+        network = geopandas.GeoDataFrame(geometry=shapely.linestrings(walks), crs=4326)
+    sizes = {"a tenth": network.iloc[::10], "whole": network, "ten times": pd.concat([network] * 10)}
+    figures = {}
+    for name, features in sizes.items():
+        features.to_file(site.folder / f"{name}.shp")
+        figures[name] = run("plan", site.folder / f"{name}.shp", "-o", site.folder / f"{name}.gpkg")
+        with reading(site.folder / f"{name}.gpkg") as file:
+            figures[name] |= file.rows("SELECT count(*) AS stations FROM frames")[0]
+    return figures
+
+
+def plugin(site: Any, _: Path | None) -> Figures:
+    """In QGIS Desktop: the plugin's start, and reviews in a file of 10,000 High frames."""
+    with StreetView() as google:
+        google.pixels = 64
+        street_view_run(site, 10_000, google)
+    qgis = ScratchQgis(site.folder / "qgis", build_zip(site.folder))
+    return in_desktop(qgis, "timings", results=site.output)
+
+
+def main() -> None:
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (imagery, server, plan, plugin)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
+    parser.add_argument("--roads", type=Path, help="for the plan, in place of an invented network")
+    given, figures = parser.parse_args(), {}
+    for name in given.only:
+        with tempfile.TemporaryDirectory() as folder, ModelServer() as model:
+            os.environ["EGARSA_CACHE"] = folder
+            model.requests, model.images = deque(maxlen=1), deque(maxlen=1)
+            figures[name] = benchmarks[name](Site(Path(folder), model), given.roads)
+        print(name, json.dumps(figures[name]), flush=True)
+    (ROOT / "build").mkdir(exist_ok=True)
+    (ROOT / "build" / "bench-scale.json").write_text(json.dumps(figures, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""Commands on a results file: `review`, `queue`, `photos`, `rank` and `export`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from typer import Argument, Context, Option
+
+from egarsa import pipeline
+from egarsa.audit.vocabulary import Category, Risk
+from egarsa.cli import options
+from egarsa.errors import InputError
+from egarsa.results.fields import HAZARD_FIELDS
+
+Word = TypeVar("Word", Risk, Category)
+
+
+def review(
+    context: Context,
+    results: options.Results,
+    frame_id: Annotated[str, Argument(help="From the frames layer, or from `egarsa queue`.")],
+    risk: Annotated[str, Option(help="Low, Medium or High.")],
+    hazard: Annotated[
+        list[str] | None,
+        Option(help="A correction such as drainage=High or drainage=none. It confirms the others. May be repeated."),
+    ] = None,
+    confirm_hazards: Annotated[bool, Option("--confirm-hazards", help="The hazards are right as they stand.")] = False,
+    note: str | None = None,
+    reviewer: Annotated[str | None, Option(help="Default: your user name.")] = None,
+) -> None:
+    """Confirm or correct a frame. The map follows, and the model's answer stays beside the verdict."""
+    hazards = {}
+    for name, _, level in (text.partition("=") for text in hazard or []):
+        hazards[_category(name)] = None if level.strip().lower() in ("none", "not seen") else _word(Risk, level)
+    verdict = hazards if hazards or confirm_hazards else None
+    frame = pipeline.review(results, frame_id, _word(Risk, risk), verdict, note, reviewer, context.obj)
+    context.obj.done(
+        f"{frame['road']} {frame['chainage']} is {frame['risk']}. The model said {frame['model_risk'] or 'nothing'}."
+    )
+
+
+def queue(
+    context: Context,
+    results: options.Results,
+    length: Annotated[int, Option(min=1, help="How many frames to list.")] = 20,
+    as_json: options.Json = False,
+) -> None:
+    """List the frames to review next, and how often reviewers have agreed with the model."""
+    from egarsa.results import reviews
+    from egarsa.results.file import reading
+
+    with reading(results) as file:
+        waiting, agreement = reviews.queue(file, length), reviews.agreement(file)
+    low, high = agreement.interval
+    facts = {"queue": waiting, "agreed": agreement.agreed, "sampled": agreement.reviewed, "low": low, "high": high}
+    summary = (
+        f"Reviewers agreed with the model's risk on {agreement.agreed} of {agreement.reviewed} frames of the random "
+        f"sample (95% interval {low:.0%} to {high:.0%})."
+        if agreement.reviewed
+        else "No frame of the random sample has been reviewed yet."
+    )
+    context.obj.done(json.dumps(facts) if as_json else "\n".join([*map("  ".join, waiting), summary]), **facts)
+
+
+def photos(
+    context: Context,
+    results: options.Results,
+    frame_ids: Annotated[list[str], Argument(help="From the frames layer.")],
+    output: Annotated[Path, Option("--output", "-o", help="A folder.")],
+) -> None:
+    """Save frames as the model saw them, each as FRAME_ID.jpg. Street View's are never saved."""
+    from egarsa.pipeline import reviewing
+
+    output.mkdir(parents=True, exist_ok=True)
+    missing = {}
+    for frame_id, photo in reviewing.photos(results, frame_ids, context.obj):
+        if isinstance(photo, str):
+            missing[frame_id] = photo
+        else:
+            (output / f"{frame_id}.jpg").write_bytes(photo)
+    lines = [f"Saved {len(frame_ids) - len(missing)} photo(s) in {output}.", *map(": ".join, missing.items())]
+    context.obj.done("\n".join(lines), missing=missing)
+
+
+def rank(
+    context: Context,
+    results: options.Results,
+    window: Annotated[float | None, Option(help="The most metres in a stretch. At first, 500.")] = None,
+    weight_field: Annotated[
+        str | None, Option(help='A numeric field of the roads, such as traffic; "" for none.')
+    ] = None,
+) -> None:
+    """Change how high-risk stretches are cut and ranked. The file keeps the settings."""
+    count = pipeline.rank(results, window, weight_field, context.obj)
+    context.obj.done(f"Ranked {count:,} stretch(es).", count=count)
+
+
+def export(
+    context: Context,
+    results: options.Results,
+    output: Annotated[Path, Option("--output", "-o", help=".shp, .zip, .gpkg, .geojson, .kml, .csv or .xlsx.")],
+    layer: Annotated[Literal["segments", "stretches", "frames"], Option(help="What a row is.")] = "segments",
+    min_risk: Annotated[str, Option(help="Low, Medium or High; or any, which includes what is not assessed.")] = "High",
+    hazard: Annotated[list[str] | None, Option(help="Only rows with this hazard. May be repeated.")] = None,
+    road: Annotated[list[str] | None, Option(help="Only this road. May be repeated.")] = None,
+    top: Annotated[int | None, Option(help="Only the best-ranked N stretches.")] = None,
+    top_km: Annotated[float | None, Option(help="Only the best-ranked stretches that fit in K kilometres.")] = None,
+    crs: Annotated[str | None, Option(help="Default: the road layer's own; WGS 84 for GeoJSON and KML.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
+) -> None:
+    """Write high-risk road as a shapefile, or in another format."""
+    level = None if min_risk.lower() == "any" else _word(Risk, min_risk)
+    selection = pipeline.Selection(layer, level, tuple(map(_category, hazard or [])), tuple(road or []), top, top_km)
+    extract = pipeline.export(results, output, selection, crs, overwrite)
+    text = f"Wrote {len(extract.rows):,} {layer} to {output}. Not assessed: {extract.about['Not assessed']}."
+    context.obj.done(text, count=len(extract.rows))
+
+
+def _category(name: str) -> Category:
+    by_field = {field: category for category, field in HAZARD_FIELDS.items()}
+    return by_field.get(name.strip().lower()) or _word(Category, name)
+
+
+def _word(kind: type[Word], text: str) -> Word:
+    try:
+        return kind(text)
+    except ValueError:
+        raise InputError(f"{text!r} is not one of: {', '.join(kind)}.") from None

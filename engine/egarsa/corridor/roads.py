@@ -1,0 +1,159 @@
+"""Features to roads, and a road's pieces to routes with their chainage."""
+
+import math
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import geopandas
+import numpy as np
+import shapely
+from scipy.cluster.hierarchy import DisjointSet
+
+from egarsa.corridor.joining import Chain, Piece, continuations, join, reversed_chain, without_repeats
+from egarsa.corridor.options import RoadOptions
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+
+# A remainder shorter than this is none.
+SHORTEST_M = 0.01
+# So many features with no id that are this short, and run on into another, earn the hint to join them.
+MANY_PIECES, SHORT_PIECE_M = 10, 500
+
+Attributes = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Route:
+    """An unbroken line of one road."""
+
+    road: str
+    number: int
+    from_m: float
+    pieces: Chain
+
+
+def feature_attributes(features: geopandas.GeoDataFrame) -> dict[int, Attributes]:
+    table = features.drop(columns=features.geometry.name).convert_dtypes()
+    rows = table.astype(object).where(table.notna(), None).to_dict("index")
+    return {feature: rows.get(feature, {}) for feature in features.index}
+
+
+def field_named(attributes: dict[int, Attributes], name: str) -> str:
+    """The layer's own spelling: a shapefile's fields are often in capitals."""
+    fields = list(next(iter(attributes.values())))
+    for field in sorted(fields, key=lambda field: field != name):
+        if field.lower() == name.lower():
+            return field
+    raise InputError(f"The roads have no field {name}. Their fields are: {', '.join(fields) or 'none'}.")
+
+
+def build_routes(
+    lines: geopandas.GeoSeries, attributes: dict[int, Attributes], options: RoadOptions, feedback: Feedback
+) -> list[Route]:
+    parts, owners = shapely.get_parts(shapely.remove_repeated_points(lines.array), return_index=True)
+    real = shapely.length(parts) > 0
+    points = np.split(shapely.get_coordinates(parts[real]), shapely.get_num_points(parts[real]).cumsum()[:-1])
+    pieces = list(map(Piece, points, lines.index[owners[real]].tolist()))
+    names = _road_names(pieces, attributes, options, feedback)
+    roads = defaultdict(list)
+    for piece in pieces:
+        roads[names[piece.feature]].append(piece)
+    starts = _starts(attributes, options.start_field, names)
+
+    routes, repeating, straying = [], [], []
+    for road, own in roads.items():
+        chains = [own]
+        if len(own) > 1:
+            own, repeated = without_repeats(own)
+            repeating += [road] * repeated
+            chains = join(own)
+        if starts:
+            chains = sorted((_uphill(chain, starts) for chain in chains), key=lambda chain: _start_of(chain, starts))
+            straying += [road] * any(_strays(chain, starts) for chain in chains)
+        if options.reverse:
+            chains = [reversed_chain(chain) for chain in reversed(chains)]
+        routes += _numbered(road, chains, starts)
+    if repeating:
+        feedback.warning(f"These roads hold the same line more than once. It is counted once: {some(repeating)}.")
+    if straying:
+        feedback.warning(
+            f"On these roads, {options.start_field} does not match the metres measured from their start, which "
+            f"the results use. It must be in metres, or written as 1+323: {some(straying)}."
+        )
+    return routes
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def _road_names(
+    pieces: list[Piece], attributes: dict[int, Attributes], options: RoadOptions, feedback: Feedback
+) -> dict[int, str]:
+    field = options.road_field and field_named(attributes, options.road_field)
+    given = {f: "" if not field or row[field] is None else str(row[field]).strip() for f, row in attributes.items()}
+    unnamed = DisjointSet(feature for feature, name in given.items() if not name)
+    if options.join or len(unnamed) >= MANY_PIECES:
+        pairs = [(one, other) for one, other in continuations(pieces) if one != other and not given[one] + given[other]]
+        if options.join:
+            for pair in pairs:
+                unnamed.merge(*pair)
+        else:
+            running_on = {feature for pair in pairs for feature in pair}
+            short = {p.feature for p in pieces if p.feature in running_on and p.length_m < SHORT_PIECE_M}
+            if len(short) >= MANY_PIECES:
+                feedback.warning(
+                    f"{len(short):,} short features with no road id run on into another, and each has its own "
+                    "chainage. To make whole roads of them, give --road-field or --join."
+                )
+    for group in unnamed.subsets():
+        given |= dict.fromkeys(group, f"feature {min(group)}")
+    return given
+
+
+def _starts(attributes: dict[int, Attributes], field: str | None, names: dict[int, str]) -> dict[int, float]:
+    """Each feature's start chainage, where it has one."""
+    if not field:
+        return {}
+    field, starts = field_named(attributes, field), {}
+    for feature, row in attributes.items():
+        if text := "" if row[field] is None else str(row[field]).strip():
+            match = re.fullmatch(r"(?:(\d+)\s*\+\s*(?=\d{3}(?!\d)))?(\d+(?:\.\d+)?)", text)
+            if not match:
+                raise InputError(f"The start of {names[feature]} is {text!r}. Give it in metres, as 1323 or 1+323.")
+            starts[feature] = 1000 * int(match[1] or 0) + float(match[2])
+    return starts
+
+
+def _start_of(chain: Chain, starts: dict[int, float]) -> float:
+    return min(starts.get(piece.feature, math.inf) for piece in chain)
+
+
+def _uphill(chain: Chain, starts: dict[int, float]) -> Chain:
+    """The agency's own chainage outweighs the way that its lines were drawn."""
+    given = [starts[piece.feature] for piece in chain if piece.feature in starts]
+    return reversed_chain(chain) if given and given[-1] < given[0] else chain
+
+
+def _strays(chain: Chain, starts: dict[int, float]) -> bool:
+    first: dict[int, float] = {}
+    for piece, metres in zip(chain, accumulate((piece.length_m for piece in chain), initial=0.0), strict=False):
+        first.setdefault(piece.feature, metres)
+    start = _start_of(chain, starts)
+    return any(abs(starts[f] - start - metres) > 20 + 0.05 * metres for f, metres in first.items() if f in starts)
+
+
+def _numbered(road: str, chains: list[Chain], starts: dict[int, float]) -> list[Route]:
+    """Chainage runs on from one route to the next, unless a feature gives its own start."""
+    routes: list[Route] = []
+    from_m, unused = 0.0, {p.feature: starts[p.feature] for chain in chains for p in chain if p.feature in starts}
+    for chain in chains:
+        if (length_m := sum(piece.length_m for piece in chain)) < SHORTEST_M:
+            continue
+        from_m = min((unused.pop(piece.feature) for piece in chain if piece.feature in unused), default=from_m)
+        routes.append(Route(road, len(routes) + 1, from_m, chain))
+        from_m += length_m
+    return routes

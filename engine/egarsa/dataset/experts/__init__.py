@@ -1,0 +1,1 @@
+"""From experts' audit reports to gold and silver records."""

@@ -1,0 +1,86 @@
+"""Two independent zero-shot readings of a free-text finding: a language model's, and an entailment model's."""
+
+import json
+
+from egarsa.audit.schema import answer_fields
+from egarsa.audit.vocabulary import Category
+from egarsa.errors import Stopped, needing
+from egarsa.feedback import Feedback
+from egarsa.model.chat import ChatServer, chat_request
+
+NLI_MODEL = "facebook/bart-large-mnli"
+# Room for a model that thinks aloud.
+MAX_TOKENS = 2048
+MEANINGS = {
+    Category.VISION_OBSTRUCTION: "something blocking the driver's view",
+    Category.PEDESTRIAN_FACILITIES: "a missing footpath or pedestrian crossing",
+    Category.SHOULDER_CONDITION: "a missing or narrow road shoulder",
+    Category.ROADSIDE_SEVERITY: "poles, trees or structures too close to the road",
+    Category.ROAD_MARKINGS: "missing or faded road markings",
+    Category.INTERSECTION: "a badly designed junction",
+    Category.EMBANKMENT_SAFETY: "a steep embankment with no barrier",
+    Category.SPEED_MANAGEMENT: "speeding or a lack of speed humps",
+    Category.TRAFFIC_SIGNS: "missing or damaged traffic signs",
+    Category.SKID_RESISTANCE: "a slippery road surface",
+    Category.DRAINAGE: "standing water or poor drainage",
+    Category.BUS_STOPPAGE: "buses stopping on the road",
+}
+
+# The likeliest category and the next, or none where the model gave no usable answer.
+Ranking = list[Category]
+
+
+def by_language_model(findings: list[str], server: ChatServer, feedback: Feedback) -> list[Ranking]:
+    names = {"type": "string", "enum": list(map(str, Category))}
+    schema = {
+        "type": "object",
+        "properties": {"first": names, "second": names},
+        "required": ["first", "second"],
+        "additionalProperties": False,
+    }
+    instruction = (
+        "A road-safety auditor wrote the finding below. Choose the category that fits it best, and the next best. "
+        'Reply with JSON alone: {"first": "<category>", "second": "<category>"}\n\n'
+        + "".join(f"{category}: {meaning}\n" for category, meaning in MEANINGS.items())
+    )
+    requests = (
+        chat_request([f"{instruction}\nFinding: {json.dumps(text, ensure_ascii=False)}"], schema, 0, MAX_TOKENS)
+        for text in findings
+    )
+    rankings: dict[int, Ranking] = {}
+    for replies in server.stream(enumerate(requests)):
+        for index, reply in replies:
+            if reply.fault:
+                raise Stopped(f"{reply.fault} Nothing was written; run the same command again.")
+            server.window.grow()
+            try:
+                said = answer_fields(reply.text)
+                rankings[index] = list(dict.fromkeys(Category(said[key]) for key in ("first", "second")))
+            except (ValueError, KeyError):
+                rankings[index] = []
+        feedback.progress("Asking the language model", len(rankings), len(findings))
+    return [rankings[index] for index in range(len(findings))]
+
+
+def by_entailment(findings: list[str], feedback: Feedback) -> list[tuple[Ranking, float]]:
+    """Each with the first category's share of the probability."""
+    with needing("model"):
+        import transformers
+
+        from egarsa.model import hub
+
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    classify = transformers.pipeline(
+        "zero-shot-classification", str(hub.fetch(NLI_MODEL, "main", feedback)), device="cpu"
+    )
+    category_of = {meaning: category for category, meaning in MEANINGS.items()}
+    readings = []
+    for done, text in enumerate(findings, 1):
+        feedback.stop_if_cancelled()
+        result = classify(
+            text, list(category_of), hypothesis_template="The problem is {}.", batch_size=len(category_of)
+        )
+        readings.append(([category_of[label] for label in result["labels"][:2]], result["scores"][0]))
+        feedback.progress("Asking the entailment model", done, len(findings))
+    return readings

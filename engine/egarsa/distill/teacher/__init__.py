@@ -1,0 +1,1 @@
+"""The teacher, and the gate that it must pass before it may label."""

@@ -1,0 +1,1 @@
+"""An expert's blind review of several models' audits."""

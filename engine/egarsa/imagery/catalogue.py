@@ -1,0 +1,137 @@
+"""What Mapillary and Panoramax share: a search by area, and images that may be kept."""
+
+import io
+import math
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from egarsa.feedback import Feedback
+from egarsa.geodesy import metres_a_degree
+from egarsa.imagery.cache import ImageCache
+from egarsa.imagery.gathering import Gatherer
+from egarsa.imagery.headings import with_headings
+from egarsa.imagery.panorama import is_panorama, open_view
+from egarsa.imagery.screening import reading_an_image
+from egarsa.imagery.source import NoFrame, Search, Source
+from egarsa.survey import Network, Photo, Station, Status, View
+
+# Mapillary's limit of 0.01 is said both of a box's side and of its area. A cell and its margins are under either.
+CELL_DEGREES, LARGEST_BOX_DEGREES = 0.008, 0.0099
+# About 2 m: splitting cannot part photos that stand in one place.
+SMALLEST_BOX_DEGREES = 2e-5
+# At a very wide spacing, photos farther than this from a station are not looked for.
+LONGEST_REACH_M = 300
+
+
+class Box(NamedTuple):
+    west: float
+    south: float
+    east: float
+    north: float
+
+    def __str__(self) -> str:
+        return ",".join(f"{value:.7f}" for value in self)
+
+    @property
+    def side(self) -> float:
+        return max(self.east - self.west, self.north - self.south)
+
+    def meets(self, other: "Box") -> bool:
+        return (
+            self.west <= other.east
+            and other.west <= self.east
+            and self.south <= other.north
+            and other.south <= self.north
+        )
+
+    def halves(self) -> list["Box"]:
+        if self.east - self.west >= self.north - self.south:
+            middle = (self.west + self.east) / 2
+            return [self._replace(east=middle), self._replace(west=middle)]
+        middle = (self.south + self.north) / 2
+        return [self._replace(north=middle), self._replace(south=middle)]
+
+
+class Crowded(Exception):
+    """The box holds more photos than one search returns. Those that did come are attached."""
+
+    def __init__(self, photos: list[Photo] | None = None) -> None:
+        self.photos = photos
+
+
+class Catalogue(Source):
+    title: str
+    url: str
+
+    def __init__(self, feedback: Feedback) -> None:
+        self.feedback = feedback
+        self.cache = ImageCache()
+
+    def photos_in(self, box: Box) -> list[Photo]:
+        """Raises Crowded."""
+        raise NotImplementedError
+
+    def download(self, photo: Photo) -> bytes:
+        raise NotImplementedError
+
+    def search(self, network: Network, stations: list[Station]) -> Search:
+        cells = defaultdict(list)
+        for station in stations:
+            cells[station.longitude // CELL_DEGREES, station.latitude // CELL_DEGREES].append(station)
+        reach_m = min(network.reach_m, LONGEST_REACH_M)
+
+        def search_cell(members: list[Station]) -> list[Photo]:
+            east, north = (reach_m / metres_a_degree(members[0].latitude)).tolist()
+            near = [
+                Box(s.longitude - east, s.latitude - north, s.longitude + east, s.latitude + north) for s in members
+            ]
+            wests, souths, easts, norths = zip(*near, strict=True)
+            whole = Box(max(-180, min(wests)), min(souths), min(180, max(easts)), max(norths))
+            # Boxes share their edges, so a photo can come twice.
+            found = {photo.image_id: photo for photo in self._all_in(whole, near)}
+            photos = with_headings(list(found.values()))
+            # Only what can serve a station is kept, since a city holds millions.
+            placed = network.place([(photo.longitude, photo.latitude) for photo in photos])
+            own = {station.station_id for station in members}
+            return [photo for photo, at in zip(photos, placed, strict=True) if at and at.station.station_id in own]
+
+        search, gatherer = Search(), Gatherer(self.feedback, workers=4)
+        for members, found in gatherer.results(search_cell, list(cells.values()), f"Searching {self.title}"):
+            if isinstance(found, NoFrame):
+                search.unresolved |= {station.station_id: found for station in members}
+            else:
+                search.photos += found
+        search.stop = gatherer.stop
+        return search
+
+    def fetch(self, view: View, size: int) -> Image.Image:
+        photo, yaw = view.photo, view.yaw
+        content = self.cache.get(f"{self.url} {photo.image_id}", lambda: self.download(photo))
+        with reading_an_image():
+            if yaw is None and photo.panorama is None:
+                # The catalogue did not say which it is.
+                with Image.open(io.BytesIO(content)) as image:
+                    yaw = 0 if is_panorama(image) else None
+            return open_view(io.BytesIO(content), yaw, size)
+
+    def _all_in(self, box: Box, near: list[Box]) -> list[Photo]:
+        if not (near := [other for other in near if box.meets(other)]):
+            return []
+        if box.side < LARGEST_BOX_DEGREES:
+            try:
+                return self.photos_in(box)
+            except Crowded as crowded:
+                if box.side < SMALLEST_BOX_DEGREES:
+                    if crowded.photos is None:
+                        raise NoFrame(Status.FAILED, f"{self.title} refuses even the smallest search here.") from None
+                    return crowded.photos
+        return [photo for half in box.halves() for photo in self._all_in(half, near)]
+
+
+def aimed(photo: Photo, heading: Any) -> Photo:
+    """With this heading, if it is one. Uploaders write -1 for unknown."""
+    known = isinstance(heading, int | float) and math.isfinite(heading) and heading != -1
+    return replace(photo, heading=heading % 360) if known else photo

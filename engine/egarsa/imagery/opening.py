@@ -1,0 +1,74 @@
+"""From what the user typed to imagery sources. Each is imported only if it is used, as some are slow to load."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PIL import Image
+
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.imagery.options import ImageryOptions
+from egarsa.imagery.own_photos import OwnPhotos
+from egarsa.imagery.source import NoFrame, Source
+from egarsa.survey import MAPILLARY, PANORAMAX, PHOTOS, STREET_VIEW, VIDEO, Status, View
+
+SERVICES = (STREET_VIEW, MAPILLARY, PANORAMAX)
+VIDEOS = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts", ".webm")
+
+Imagery = str | Path | Sequence[str | Path]
+
+
+def source_names(imagery: Imagery) -> list[str]:
+    """In order of preference. Commas part them too, unless they are in a file's name."""
+    given = [str(imagery)] if isinstance(imagery, str | Path) else list(map(str, imagery))
+    names = [name.strip() for text in given for name in ([text] if Path(text).exists() else text.split(","))]
+    return list(dict.fromkeys(names))
+
+
+def open_source(name: str, options: ImageryOptions, photo_folder: Path | None, feedback: Feedback) -> Source:
+    path = Path(name)
+    if name in SERVICES or (name.lower() in SERVICES and not path.exists()):
+        return open_service(name.lower(), feedback)
+    if not name or not path.exists():
+        raise InputError(
+            f"The imagery {name} is not {', '.join(SERVICES)}, a folder of photos, a table of photos or a video."
+        )
+    if path.is_dir():
+        from egarsa.imagery.photo_folder import read_folder
+
+        return OwnPhotos(read_folder(path, feedback))
+    if path.suffix.lower() in VIDEOS:
+        from egarsa.imagery.video import Video
+
+        return Video(path, options, feedback)
+    from egarsa.imagery.photo_table import read_table
+
+    return OwnPhotos(read_table(path, photo_folder, feedback))
+
+
+def open_service(name: str, feedback: Feedback) -> Source:
+    from egarsa.imagery import mapillary, panoramax, streetview
+
+    if name == MAPILLARY:
+        mapillary.token()
+        return mapillary.Mapillary(feedback)
+    return streetview.StreetView(feedback) if name == STREET_VIEW else panoramax.Panoramax(feedback)
+
+
+def view_again(view: View, beside: Path, size: int, feedback: Feedback) -> Image.Image:
+    """A view that a results file names, from its file, the cache or its service. A relative path starts `beside`."""
+    source = view.photo.source
+    if source in (PHOTOS, VIDEO):
+        view = replace(view, photo=replace(view.photo, file=str(beside / str(view.photo.file))))
+    if source == PHOTOS:
+        return OwnPhotos([]).fetch(view, size)
+    if source == VIDEO:
+        from egarsa.imagery.video import decode
+
+        return decode(view, size)
+    if source == STREET_VIEW:
+        raise NoFrame(Status.NO_IMAGERY, "Street View images are not kept. Open the frame's link.")
+    from egarsa.imagery import mapillary, panoramax
+
+    return (mapillary.Mapillary if source == MAPILLARY else panoramax.Panoramax)(feedback).fetch(view, size)

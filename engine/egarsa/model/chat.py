@@ -1,0 +1,205 @@
+"""An OpenAI-compatible server, kept as busy as it can bear. Audits and the teacher both come through here."""
+
+import base64
+import queue
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+from PIL import Image
+
+from egarsa import web
+from egarsa.errors import Cancelled, InputError, Stopped
+from egarsa.feedback import Feedback
+from egarsa.pictures import as_jpeg
+
+TIMEOUT_S = (10, 600)
+TRIES = 8
+# Requests in flight at the start, and at the most unless the user says.
+FIRST_IN_FLIGHT, MOST_IN_FLIGHT = 8, 128
+# A reply that takes this long stood in a queue, as at a server that answers one at a time.
+SLOW_S = 120
+# How long a cancel waits for answers that are on their way.
+DRAIN_S = 5
+TOP_LOGPROBS = 20
+
+K = TypeVar("K")
+Request = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str = ""
+    # Why there is none.
+    fault: str | None = None
+    logprobs: list[dict[str, Any]] = field(default_factory=list)
+    # The name that the reply gives. A service may send a retired name's requests to another model.
+    model: str | None = None
+
+
+def chat_request(parts: Sequence[str | Image.Image], schema: Request | None, size: int, max_tokens: int) -> Request:
+    def content(part: str | Image.Image) -> Request:
+        if isinstance(part, str):
+            return {"type": "text", "text": part}
+        url = f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(part, size, 95)).decode()}"
+        return {"type": "image_url", "image_url": {"url": url}}
+
+    request: Request = {"messages": [{"role": "user", "content": list(map(content, parts))}]}
+    if schema:
+        request["response_format"] = {"type": "json_schema", "json_schema": {"name": "audit", "schema": schema}}
+    return request | {"temperature": 0, "max_tokens": max_tokens}
+
+
+class Window:
+    """How many requests to have in flight. As in TCP, it grows while the server copes, and shrinks when it does not."""
+
+    def __init__(self, most: int) -> None:
+        self.most, self.size = most, float(min(most, FIRST_IN_FLIGHT))
+        self.shrunk_at: float | None = None
+
+    def grow(self) -> None:
+        self.size = min(self.most, self.size + (1 if self.shrunk_at is None else 1 / self.size))
+
+    def shrink(self, sent_at: float) -> None:
+        # Once for all the requests that were out together.
+        if self.shrunk_at is None or sent_at > self.shrunk_at:
+            self.size, self.shrunk_at = max(1, 0.8 * self.size), time.monotonic()
+
+
+class ChatServer:
+    def __init__(self, url: str, name: str, most_in_flight: int | None, feedback: Feedback, logprobs: bool) -> None:
+        if "@" in urlsplit(url).netloc or urlsplit(url).query:
+            raise InputError("Give the server's address without a key in it. Put the key in EGARSA_SERVER_KEY.")
+        self.url, self.name, self.feedback, self.logprobs = url.rstrip("/"), name, feedback, logprobs
+        self.window = Window(most_in_flight or MOST_IN_FLIGHT)
+        self.session = web.Session(self.window.most)
+        if key := web.secret("EGARSA_SERVER_KEY"):
+            self.session.headers["Authorization"] = f"Bearer {key}"
+        self.answered = 0
+        self.models = self._list_models()
+        if name not in self.models:
+            names = ", ".join(list(self.models)[:20])
+            raise InputError(f"The server has no model named {name}. Give one of these as --model: {names}.")
+
+    def stream(self, jobs: Iterable[tuple[K, Request] | None]) -> Iterator[list[tuple[K, Completion]]]:
+        """Replies as they come. The reader grows `window` for each that is of use. A stop waits for those in flight."""
+        replies = queue.Queue[tuple[K, Completion | Exception]]()
+
+        def ask(key: K, request: Request) -> None:
+            try:
+                replies.put((key, self._complete(request)))
+            except Exception as error:
+                replies.put((key, error))
+
+        jobs, more, in_flight = iter(jobs), True, 0
+        stop: Exception | None = None
+        deadline = float("inf")
+        while (more or in_flight) and time.monotonic() < deadline:
+            if self.feedback.cancelled.is_set() and not isinstance(stop, Cancelled):
+                stop, more, deadline = Cancelled(), False, time.monotonic() + DRAIN_S
+            has_room = more and in_flight < int(self.window.size)
+            if has_room:
+                try:
+                    if job := next(jobs):
+                        # A daemon, so that a reply that never comes does not keep the process alive.
+                        threading.Thread(target=ask, args=job, daemon=True).start()
+                        in_flight += 1
+                except StopIteration:
+                    more = False
+            arrived = _take_all(replies, 0 if has_room or not in_flight else 0.1)
+            in_flight -= len(arrived)
+            if faults := [reply for _, reply in arrived if isinstance(reply, Exception)]:
+                stop, more = stop or faults[0], False
+            if finished := [(key, reply) for key, reply in arrived if isinstance(reply, Completion)]:
+                yield finished
+        if stop:
+            raise stop
+
+    def _list_models(self) -> dict[str, Request]:
+        try:
+            for failures in range(1, TRIES):
+                reply = self.session.get(f"{self.url}/models", timeout=TIMEOUT_S[0])
+                if reply.status_code < 500 and reply.status_code != 429:
+                    break
+                time.sleep(web.backoff(failures))
+            _stop_if_refused(reply)
+            return {entry["id"].removeprefix("models/"): entry for entry in reply.json()["data"]}
+        except (requests.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{self.url} lists no models (HTTP {reply.status_code}). Give the base URL, ending in /v1."
+            ) from error
+        except requests.RequestException as error:
+            raise InputError(f"The server {self.url} cannot be reached: {web.describe(error)}.") from None
+
+    def _complete(self, request: Request) -> Completion:
+        failures, answered_before = 0.0, self.answered
+        while True:
+            sent_at, answered, asked_s, status = time.monotonic(), self.answered, 0.0, None
+            extra = {"logprobs": True, "top_logprobs": TOP_LOGPROBS} if self.logprobs else {}
+            try:
+                body = request | extra | {"model": self.name}
+                reply = self.session.post(f"{self.url}/chat/completions", json=body, timeout=TIMEOUT_S)
+                _stop_if_refused(reply)
+                status, fault = reply.status_code, web.excerpt(reply) if not reply.ok else ""
+                if extra and status in (400, 422) and "logprobs" in reply.text.lower():
+                    self.logprobs = False
+                    continue
+                if status < 500 and status != 429:
+                    self.answered += 1
+                    if time.monotonic() - sent_at > SLOW_S:
+                        self.window.shrink(sent_at)
+                    return _read(reply)
+                # Gemini gives its wait in the body.
+                delay = re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', reply.text)
+                asked_s, cost = float(delay[1]) if delay else web.retry_after(reply), 1.0
+            except requests.RequestException as error:
+                if web.is_lasting(error):
+                    return Completion(fault=f"The request failed: {web.describe(error)}.")
+                fault, cost = web.describe(error), TRIES / 2 if isinstance(error, requests.ReadTimeout) else 1
+            if status in (None, 429, 503):
+                self.window.shrink(sent_at)
+            self.feedback.cancelled.wait(web.backoff(int(failures) + 2, asked_s) * (failures + cost < TRIES))
+            self.feedback.stop_if_cancelled()
+            # A server that turns this request away while it answers others is busy, not broken.
+            failures += cost / 4 if status in (429, 503) and self.answered > answered else cost
+            if failures >= TRIES:
+                break
+        if status == 429:
+            raise Stopped(f"The server's quota is spent ({fault}). Run the same command later.")
+        if status in (None, 502, 503) and self.answered == answered_before:
+            raise Stopped(f"The server {self.url} stopped answering: {fault}. Run the same command when it is back.")
+        return Completion(fault=f"The server did not answer: {fault}.")
+
+
+def _take_all(replies: queue.Queue[K], wait_s: float) -> list[K]:
+    try:
+        return [replies.get(timeout=wait_s), *(replies.get() for _ in range(replies.qsize()))]
+    except queue.Empty:
+        return []
+
+
+def _stop_if_refused(reply: requests.Response) -> None:
+    if reply.status_code in (401, 403):
+        raise Stopped(f"The server refused the key ({web.excerpt(reply)}). Check EGARSA_SERVER_KEY.")
+    # Gemini sends a short retry delay with this too.
+    if reply.status_code == 429 and "PerDay" in reply.text:
+        raise Stopped("The server's quota for the day is spent. Run the same command tomorrow.")
+
+
+def _read(reply: requests.Response) -> Completion:
+    if reply.status_code == 404:
+        raise Stopped(f"The server lists this model, but no longer serves it ({web.excerpt(reply)}).")
+    if not reply.ok:
+        return Completion(fault=f"The server answered {web.excerpt(reply)}")
+    try:
+        body = reply.json()
+        choice = body["choices"][0]
+        tokens = (choice.get("logprobs") or {}).get("content") or []
+        return Completion(web.redact(choice["message"]["content"] or ""), None, tokens, body.get("model"))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return Completion(fault=f"The server's reply is not a chat completion ({web.excerpt(reply)}).")

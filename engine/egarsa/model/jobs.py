@@ -1,0 +1,27 @@
+"""What every auditor does: images stream in, and answers stream out as they are ready."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from PIL import Image
+
+from egarsa.audit.answer import Answer, Provenance
+from egarsa.audit.schema import Form
+
+K = TypeVar("K")
+# An image with the caller's key for it. None says that the next image has not arrived yet.
+Jobs = Iterable[tuple[K, Image.Image] | None]
+
+
+class Auditor:
+    provenance: Provenance
+    # The most images in hand at a time.
+    batch_size: int
+
+    def stream(self, jobs: Jobs[K], form: Form = Form.FULL) -> Iterator[list[tuple[K, Answer]]]:
+        """Answers in the order that they finish. A job is taken only when there is room for it."""
+        raise NotImplementedError
+
+    def audit(self, images: Sequence[Image.Image], form: Form = Form.FULL) -> list[Answer]:
+        answers = dict(pair for finished in self.stream(enumerate(images), form) for pair in finished)
+        return [answers[index] for index in range(len(images))]

@@ -1,0 +1,174 @@
+"""An audit from end to end: roads, then frames, then answers, then the results file."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from egarsa.audit.answer import Answer, Provenance
+from egarsa.corridor.options import RoadOptions
+from egarsa.errors import Cancelled, InputError, Stopped
+from egarsa.feedback import Feedback
+from egarsa.imagery.gathering import MAX_FAILURES_IN_A_ROW, Gatherer
+from egarsa.imagery.opening import Imagery
+from egarsa.imagery.options import ImageryOptions
+from egarsa.imagery.screening import screened
+from egarsa.imagery.source import NoFrame
+from egarsa.imagery.streetview_client import FREE_IMAGES_A_MONTH, price
+from egarsa.model.auditor import ModelOptions, open_auditor
+from egarsa.model.jobs import Auditor
+from egarsa.pipeline.reviewing import small_photo, supply_photos
+from egarsa.pipeline.speeds import remember_speed
+from egarsa.pipeline.surveying import Survey, ensure_file
+from egarsa.results.file import writing
+from egarsa.results.writer import RunWriter, count_statuses, lay_out
+from egarsa.survey import Frame, Status
+
+
+@dataclass(frozen=True)
+class Summary:
+    output: Path
+    # Frames by status.
+    counts: dict[str, int]
+    provenance: Provenance
+
+
+def audit(
+    roads: str | Path,
+    output: str | Path,
+    imagery: Imagery,
+    model: ModelOptions | None = None,
+    sampling: RoadOptions | None = None,
+    *,
+    choice: ImageryOptions | None = None,
+    photo_folder: Path | None = None,
+    budget: int = FREE_IMAGES_A_MONTH,
+    overwrite: bool = False,
+    feedback: Feedback | None = None,
+) -> Summary:
+    """Audits a road layer into a GeoPackage, or continues the audit that is already there.
+
+    `imagery` is one source or several, in order of preference: "mapillary", "panoramax", "streetview", a folder of
+    geotagged photos, a video, or a table of photos whose relative file names start at `photo_folder`. `budget` is
+    the most images that this run may be billed for.
+
+    Raises InputError with nothing changed, or Stopped with all results so far written.
+    """
+    output, feedback = Path(output), feedback or Feedback()
+    model, sampling, choice = model or ModelOptions(), sampling or RoadOptions(), choice or ImageryOptions()
+    survey = Survey(Path(roads), imagery, sampling, choice, photo_folder, feedback)
+    if not survey.sources:
+        raise InputError("An audit needs imagery.")
+    with survey.claiming(output, overwrite):
+        auditor = open_auditor(model, feedback)
+        feedback.warning(auditor.provenance.notice)
+        survey.choose(auditor.provenance.key)
+        if not overwrite:
+            survey.refuse_to_drop_answers(output)
+        if survey.to_bill() > budget:
+            raise InputError(
+                f"This run would fetch {price(survey.to_bill())}. To go on, raise --budget from {budget:,}."
+            )
+
+        ensure_file(output)
+        inputs = {
+            "roads": Path(roads).resolve(),
+            "imagery": [Path(name).resolve() if Path(name).exists() else name for name in survey.names],
+        }
+        with writing(output, feedback) as file:
+            run = _Run(survey, auditor, RunWriter(file, auditor.provenance), budget)
+            with file.transaction():
+                run.writer.begin(inputs | asdict(sampling) | asdict(choice) | asdict(model))
+                run.lay_out()
+            try:
+                run.audit_all()
+            except Stopped as stop:
+                run.writer.finish("cancelled" if isinstance(stop, Cancelled) else f"stopped: {stop}", survey.frames)
+                raise
+            finally:
+                remember_speed(model, run.answered, time.monotonic() - run.started)
+            supply_photos(file, output.parent, feedback)
+            run.writer.finish("finished", survey.frames)
+    return Summary(output, count_statuses(survey.frames), auditor.provenance)
+
+
+class _Run:
+    def __init__(self, survey: Survey, auditor: Auditor, writer: RunWriter, budget: int) -> None:
+        self.survey, self.auditor, self.writer, self.budget = survey, auditor, writer, budget
+        self.feedback = survey.feedback
+        self.started = time.monotonic()
+        self.done = self.total = self.answered = self.failures = 0
+
+    def lay_out(self) -> None:
+        survey = self.survey
+        lay_out(self.writer.file, survey.corridor.segments, survey.frames, survey.corridor.crs, self.feedback)
+
+    def audit_all(self) -> None:
+        """Goes round again for as long as frames that proved of no use have others to take their place."""
+        survey, chooser = self.survey, self.survey.chooser
+        while True:
+            self.feedback.written()
+            if chooser.stop:
+                raise chooser.stop
+            if to_bill := survey.to_bill():
+                if to_bill > self.budget:
+                    raise Stopped(f"Replacing unusable frames would fetch {price(to_bill)}. To go on, raise --budget.")
+                self.budget -= to_bill
+                self.feedback.info(f"Fetching {price(to_bill)}.")
+            self._audit(survey.waiting())
+            chooser.fill()
+            frames = chooser.frames()
+            if frames == survey.frames and not chooser.stop:
+                return
+            survey.frames = frames
+            with self.writer.file.transaction():
+                self.lay_out()
+
+    def _audit(self, frames: list[Frame]) -> None:
+        self.total += len(frames)
+        self.feedback.progress("Auditing frames", self.done, self.total)
+        for source in self.survey.sources:
+            gatherer = Gatherer(self.feedback, source.workers)
+            own = [frame for frame in frames if self.survey.chooser.source_of[frame.frame_id] is source]
+            # Images that arrived are paid for, so they are audited even if the source has since refused.
+            for finished in self.auditor.stream(self._images(gatherer, own)):
+                for (frame, _), answer in finished:
+                    frame.status, frame.reason = Status.AUDITED if answer.audit else Status.FAILED, answer.fault
+                    self.failures = 0 if answer.audit else self.failures + 1
+                    self.answered += bool(answer.audit)
+                self._record([(frame, answer, photo) for (frame, photo), answer in finished])
+                if self.failures >= MAX_FAILURES_IN_A_ROW and source.billed and self.done < self.total:
+                    raise Stopped(
+                        f"The model failed on {self.failures} frames in a row, so no more are bought: {answer.fault}"
+                    )
+            if gatherer.stop:
+                raise gatherer.stop
+
+    def _images(
+        self, gatherer: Gatherer, frames: list[Frame]
+    ) -> Iterator[tuple[tuple[Frame, bytes | None], Image.Image] | None]:
+        """Fetched and decoded while the model works. A frame that yields no image is recorded here."""
+
+        def fetch(frame: Frame) -> tuple[bytes | None, Image.Image]:
+            assert frame.view
+            source = self.survey.chooser.source_of[frame.frame_id]
+            image = screened(source.fetch(frame.view, self.auditor.provenance.image_size))
+            return None if source.billed else small_photo(image), image
+
+        for arrival in gatherer.stream(fetch, frames):
+            frame, result = arrival or (None, None)
+            if frame and isinstance(result, tuple):
+                yield (frame, result[0]), result[1]
+                continue
+            if frame and isinstance(result, NoFrame) and result.status is not Status.PENDING:
+                frame.status, frame.reason = result.status, str(result)
+                self._record([(frame, None, None)])
+            yield None
+
+    def _record(self, outcomes: list[tuple[Frame, Answer | None, bytes | None]]) -> None:
+        self.writer.record(outcomes)
+        self.done += len(outcomes)
+        self.feedback.written()
+        self.feedback.progress("Auditing frames", self.done, self.total)

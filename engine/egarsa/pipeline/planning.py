@@ -1,0 +1,132 @@
+"""What an audit would cover and cost. No model is loaded, and nothing is billed."""
+
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from egarsa.corridor.options import RoadOptions
+from egarsa.feedback import Feedback
+from egarsa.imagery.opening import Imagery
+from egarsa.imagery.options import ImageryOptions
+from egarsa.imagery.streetview_client import FREE_IMAGES_A_MONTH, USD_PER_IMAGE, price
+from egarsa.model.auditor import ModelOptions
+from egarsa.pipeline.speeds import seconds_a_frame
+from egarsa.pipeline.surveying import Survey, ensure_file
+from egarsa.results.file import writing
+from egarsa.results.writer import lay_out
+from egarsa.survey import Status
+
+
+@dataclass(frozen=True)
+class Plan:
+    roads: int
+    length_km: float
+    segments: int
+    stations: int
+    # Of the segments that have an image. None if no imagery was given.
+    covered_km: float | None
+    # Usable ones, by source and by the year that they were taken.
+    images: dict[str, int]
+    years: dict[str, int]
+    oldest: str | None
+    newest: str | None
+    # Stations whose search failed. They may have imagery.
+    unresolved: int
+    # Less those that the results file has answers for.
+    to_audit: int
+    to_bill: int
+    # With all of Google's free monthly images left, and with none.
+    least_usd: float
+    most_usd: float
+    # None until the model has run on this machine.
+    seconds: float | None
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.roads:,} road(s), {self.length_km:,.2f} km: {self.segments:,} segments and {self.stations:,} "
+            "stations."
+        ]
+        if self.covered_km is None:
+            lines.append("No imagery was given, so coverage is unknown.")
+        else:
+            sources = ", ".join(f"{count:,} from {source}" for source, count in self.images.items())
+            lines.append(
+                f"Imagery covers {self.covered_km:,.2f} km ({self.covered_km / self.length_km:.0%}). Frames: "
+                f"{sources or 'none'}."
+            )
+            lines += [f"Taken in: {', '.join(f'{year} ({count:,})' for year, count in self.years.items())}."] * bool(
+                self.years
+            )
+            lines += [f"The search failed at {self.unresolved:,} station(s), which may add to this."] * bool(
+                self.unresolved
+            )
+            lines.append(f"To bill: {price(self.to_bill)}." if self.to_bill else "Nothing to bill.")
+        if self.seconds is None:
+            lines.append(f"{self.to_audit:,} to audit. The time is unknown until this model has run here.")
+        else:
+            time = (
+                f"{self.seconds / 3600:,.1f} hours"
+                if self.seconds > 5400
+                else f"{self.seconds / 60:.0f} min"
+                if self.seconds > 90
+                else f"{self.seconds:.0f} s"
+            )
+            lines.append(f"{self.to_audit:,} to audit: about {time} at this model's last speed here.")
+        return "\n".join(lines)
+
+
+def plan(
+    roads: str | Path,
+    output: str | Path | None = None,
+    imagery: Imagery = (),
+    model: ModelOptions | None = None,
+    sampling: RoadOptions | None = None,
+    *,
+    choice: ImageryOptions | None = None,
+    photo_folder: Path | None = None,
+    overwrite: bool = False,
+    feedback: Feedback | None = None,
+) -> Plan:
+    """The arguments are `audit`'s. With `output`, it writes a coverage map there, which an audit then fills in."""
+    feedback, path = feedback or Feedback(), Path(output) if output else None
+    survey = Survey(Path(roads), imagery, sampling or RoadOptions(), choice or ImageryOptions(), photo_folder, feedback)
+    with survey.claiming(path, overwrite) if path else nullcontext():
+        survey.choose(None)
+        if survey.chooser.stop:
+            raise survey.chooser.stop
+        if path:
+            if not overwrite:
+                survey.refuse_to_drop_answers(path)
+            ensure_file(path)
+            with writing(path, feedback) as file, file.transaction():
+                lay_out(file, survey.corridor.segments, survey.frames, survey.corridor.crs, feedback, is_plan=True)
+            feedback.written()
+    return _figures(survey, seconds_a_frame(model or ModelOptions()))
+
+
+def _figures(survey: Survey, speed: float | None) -> Plan:
+    corridor = survey.corridor
+    usable = [frame for frame in survey.frames if frame.view and frame.status is not Status.UNUSABLE]
+    photos = [frame.view.photo for frame in usable if frame.view]
+    covered = {frame.placement.segment_id for frame in usable}
+    covered_m = sum(s.to_m - s.from_m for s in corridor.segments if s.segment_id in covered)
+    dates = sorted(photo.captured for photo in photos if photo.captured)
+    to_audit, to_bill = len(survey.waiting() if survey.sources else corridor.stations), survey.to_bill()
+    return Plan(
+        roads=len({route.road for route in corridor.routes}),
+        length_km=round(float(corridor.tape.lengths_m.sum()) / 1000, 6),
+        segments=len(corridor.segments),
+        stations=len(corridor.stations),
+        covered_km=round(covered_m / 1000, 6) if survey.sources else None,
+        images=dict(Counter(photo.source for photo in photos)),
+        years=dict(sorted(Counter((photo.captured or "")[:4] or "undated" for photo in photos).items())),
+        oldest=min(dates, default=None),
+        newest=max(dates, default=None),
+        unresolved=sum(frame.status is Status.FAILED for frame in survey.frames),
+        to_audit=to_audit,
+        to_bill=to_bill,
+        least_usd=round(max(0, to_bill - FREE_IMAGES_A_MONTH) * USD_PER_IMAGE, 2),
+        most_usd=round(to_bill * USD_PER_IMAGE, 2),
+        seconds=None if speed is None else round(speed * to_audit),
+    )

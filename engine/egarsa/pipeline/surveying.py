@@ -1,0 +1,94 @@
+"""What a plan and an audit share: roads to frames, against what the results file already holds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from egarsa.corridor.options import RoadOptions
+from egarsa.corridor.sampling import sample_roads
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.imagery.choosing import Chooser
+from egarsa.imagery.opening import VIDEOS, Imagery, open_source, source_names
+from egarsa.imagery.options import ImageryOptions
+from egarsa.imagery.streetview_client import TERMS
+from egarsa.results.file import create_file, is_ours, locked
+from egarsa.results.held import Held, read_held
+from egarsa.survey import STREET_VIEW, Frame, Status
+
+
+class Survey:
+    def __init__(
+        self,
+        roads: Path,
+        imagery: Imagery,
+        sampling: RoadOptions,
+        choice: ImageryOptions,
+        photo_folder: Path | None,
+        feedback: Feedback,
+    ) -> None:
+        self.roads, self.feedback = roads, feedback
+        self.names = source_names(imagery)
+        videos = [name for name in self.names if Path(name).suffix.lower() in VIDEOS]
+        if (
+            len(videos) > 1
+            and choice.video_start not in (None, "stamp", "end")
+            and (choice.gpx or choice.video_start != "track")
+        ):
+            raise InputError("That --video-start would give several videos the same start. Use stamp or end.")
+        self.corridor = sample_roads(roads, sampling, feedback)
+        self.sources = [open_source(name, choice, photo_folder, feedback) for name in self.names]
+        if any(source.billed for source in self.sources):
+            feedback.warning(TERMS)
+        self.chooser = Chooser(self.corridor, self.sources, choice)
+        self.held = Held()
+        self.frames: list[Frame] = []
+
+    @contextmanager
+    def claiming(self, output: Path, overwrite: bool) -> Iterator[None]:
+        """Locks the results file and reads what it holds. It changes nothing."""
+        if output.exists() and any(
+            Path(given).exists() and output.samefile(given) for given in (str(self.roads), *self.names)
+        ):
+            raise InputError(f"{output} is an input of this audit, and is never written to. Choose another file.")
+        with locked(output):
+            if is_ours(output):
+                self.held = read_held(output)
+            elif not overwrite and output.exists() and output.stat().st_size:
+                raise InputError(f"{output} exists, and is not an audit. Choose another file, or give --overwrite.")
+            yield
+
+    def choose(self, model_key: str | None) -> None:
+        """Gives the stations their frames, and marks those that have an answer by this model, or by any if None."""
+        self.chooser.keep(self.held.views, self.held.unusable)
+        self.chooser.fill()
+        self.frames = self.chooser.frames()
+        for frame in self.waiting():
+            if (key := self.held.answers.get(frame.frame_id)) and model_key in (None, key):
+                frame.status = Status.AUDITED
+        if self.sources and not self.chooser.unresolved and not any(frame.view for frame in self.frames):
+            offset = self.corridor.options.max_offset_m
+            self.feedback.warning(
+                "All the photos near these roads are too old, or undated."
+                if self.chooser.too_old
+                else f"No photo lies within {offset:g} m of these roads. Check both positions."
+            )
+
+    def refuse_to_drop_answers(self, output: Path) -> None:
+        held = len(self.held.answers)
+        if dropped := held - sum(frame.status is Status.AUDITED for frame in self.frames):
+            raise InputError(
+                f"This would drop {dropped} of the {held} answers in {output}: the roads, spacing, imagery or "
+                "model differ. Choose another file, or give --overwrite."
+            )
+
+    def waiting(self) -> list[Frame]:
+        return [frame for frame in self.frames if frame.view and frame.status is Status.PENDING]
+
+    def to_bill(self) -> int:
+        return sum(frame.view.photo.source == STREET_VIEW for frame in self.waiting() if frame.view)
+
+
+def ensure_file(output: Path) -> None:
+    if not is_ours(output):
+        create_file(output)

@@ -1,0 +1,82 @@
+"""Writing an export by its file's extension, whole or not at all."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
+
+from egarsa.coordinates import WGS84, parse_crs, require_datum_shift
+from egarsa.errors import InputError, Stopped
+from egarsa.results.export import documents, layers
+from egarsa.results.export.selection import Extract, Selection, select
+from egarsa.results.file import LOGS, is_ours, reading
+
+WRITERS = {
+    ".shp": layers.write_shapefile,
+    ".zip": layers.write_zipped_shapefile,
+    ".gpkg": layers.write_geopackage,
+    ".geojson": layers.write_geojson,
+    ".kml": documents.write_kml,
+    ".csv": documents.write_csv,
+    ".xlsx": documents.write_xlsx,
+}
+# Their standards allow no other CRS, though GeoJSON's readers mostly do.
+ONLY_WGS84 = (".kml", ".geojson")
+# Indexes that other programs leave beside a shapefile. A stale one hides features.
+INDEXES = (".qix", ".sbn", ".sbx")
+
+
+def export(
+    results: str | Path,
+    output: str | Path,
+    selection: Selection | None = None,
+    crs: str | None = None,
+    overwrite: bool = False,
+) -> Extract:
+    """Writes the chosen rows, by default the High segments in the road layer's own CRS. The results are only read."""
+    results, output = Path(results), Path(output)
+    suffix = output.suffix.lower()
+    if suffix not in WRITERS:
+        raise InputError(f"The format follows the extension, which must be one of {', '.join(WRITERS)}.")
+    with reading(results) as file:
+        extract = select(file, selection or Selection())
+        settings = [json.loads(run["settings"]) for run in file.rows("SELECT settings FROM runs")]
+    inputs = [Path(path) for run in settings for path in [run.get("copy_of") or run["roads"], *_listed(run["imagery"])]]
+    target = _crs(crs, extract, suffix)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".egarsa") as folder:
+        try:
+            WRITERS[suffix](extract, Path(folder, output.stem + suffix), target)
+        except (DataSourceError, DataLayerError) as error:
+            raise Stopped(f"{output} could not be written: {error}") from error
+        parts = {part: output.with_name(part.name) for part in Path(folder).iterdir()}
+        parts[Path(folder, output.stem + suffix)] = output
+        for taken in filter(Path.exists, parts.values()):
+            if any(path.exists() and taken.samefile(path) for path in inputs) or (suffix == ".gpkg" and is_ours(taken)):
+                raise InputError(
+                    f"{taken} is an audit or one of its inputs, and is never replaced. Choose another name."
+                )
+            if not overwrite:
+                raise InputError(f"{taken} exists. Choose another name, or give --overwrite.")
+        stale = [output.with_suffix(index) for index in INDEXES] if suffix == ".shp" else []
+        for path in stale + [Path(f"{output}{log}") for log in LOGS if suffix == ".gpkg"]:
+            path.unlink(missing_ok=True)
+        for part, path in parts.items():
+            part.replace(path)
+    return extract
+
+
+def _listed(imagery: str | list[str]) -> list[str]:
+    return [imagery] if isinstance(imagery, str) else imagery
+
+
+def _crs(given: str | None, extract: Extract, suffix: str) -> CRS:
+    crs = parse_crs(given or (WGS84 if suffix in ONLY_WGS84 else extract.crs) or WGS84)
+    if suffix == ".kml" and not crs.equals(WGS84, ignore_axis_order=True):
+        raise InputError("KML is always in WGS 84. Leave out --crs, or choose another format.")
+    if suffix == ".geojson" and not crs.to_epsg():
+        raise InputError("GeoJSON can name a CRS only by its EPSG code. Give one as --crs, or choose another format.")
+    require_datum_shift(crs, "the export")
+    return crs

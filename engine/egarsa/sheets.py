@@ -1,0 +1,105 @@
+"""Tables as people save them from a spreadsheet, and tables for people to open in one."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from egarsa.errors import InputError
+
+# Each column's key, and the headers that it may have: in lower case, the preferred first.
+Columns = Mapping[str, Sequence[str]]
+Cells = dict[str, str]
+SHEETS = (".csv", ".tsv", ".xlsx")
+YES_OR_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False, "": None}
+# The header is looked for in so many rows, below any title.
+TITLE_ROWS = 20
+# A spreadsheet would run a cell that starts like this.
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+
+
+def read_sheet(path: Path, columns: Columns, required: Sequence[str]) -> dict[int, Cells]:
+    """A CSV or XLSX file's rows that are not blank, by the number that a spreadsheet shows."""
+    readings = _readings(path)
+    for rows in readings:
+        for number, header in enumerate(rows[:TITLE_ROWS], 1):
+            places = find_columns(header, columns)
+            if all(key in places for key in required):
+                return _cells(path, dict(enumerate(rows[number:], number + 1)), header, places, columns)
+    closest = max(
+        (row for rows in readings for row in rows[:TITLE_ROWS]),
+        default=[],
+        key=lambda row: (len(find_columns(row, columns)), len(row)),
+    )
+    raise missing_columns(path, closest, columns, required)
+
+
+def find_columns(header: Sequence[str], columns: Columns) -> dict[str, int]:
+    names = [_plain(name) for name in header]
+    found = {key: next((name for name in spellings if name in names), None) for key, spellings in columns.items()}
+    return {key: names.index(name) for key, name in found.items() if name}
+
+
+def missing_columns(path: Path, header: Sequence[str], columns: Columns, required: Sequence[str]) -> InputError:
+    absent = [key for key in required if key not in find_columns(header, columns)]
+    return InputError(f"{path} has no {' or '.join(absent)} column. Its header reads: {', '.join(header):.300}.")
+
+
+def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """CSV that Excel reads as UTF-8, and in which text stays text."""
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"The sheet is written as CSV, so its name must end in .csv, unlike {path.name}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file).writerows(
+            [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
+            for row in (header, *rows)
+        )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def _readings(path: Path) -> list[list[list[str]]]:
+    """The rows with each delimiter, or of each worksheet. The right reading is the one that shows the header."""
+    try:
+        if path.suffix.lower() == ".xlsx":
+            import openpyxl
+
+            book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
+            return [[["" if v is None else str(v) for v in row] for row in sheet.values] for sheet in book]
+        text = path.read_bytes().decode("utf-8-sig")
+        if "\0" in text:
+            raise UnicodeError
+        return [list(csv.reader(io.StringIO(text, ""), delimiter=d, skipinitialspace=True)) for d in ",;\t|"]
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    except (OSError, csv.Error, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+
+
+def _cells(
+    path: Path, rows: dict[int, list[str]], header: list[str], places: dict[str, int], columns: Columns
+) -> dict[int, Cells]:
+    names = [_plain(name) for name in header]
+    if twice := [names[place] for place in places.values() if names.count(names[place]) > 1]:
+        raise InputError(f"{path} has more than one column named {twice[0]}. Keep one.")
+    width = max(place for place, name in enumerate(names) if name) + 1
+    sheet = {}
+    for number, row in rows.items():
+        if row == header or not "".join(row).strip():
+            continue
+        if "".join(row[width:]).strip() and len(row) > len(header):
+            raise InputError(
+                f"{path}, row {number} has more cells than the header. With decimal commas, separate the columns "
+                "by semicolons, or put the numbers in quotes."
+            )
+        cells = {key: row[place].strip() for key, place in places.items() if place < len(row)}
+        # Without the mark that `write_sheet` put before a would-be formula.
+        sheet[number] = dict.fromkeys(columns, "") | {
+            key: cell[1:] if cell[:1] == "'" and FORMULA.match(cell, 1) else cell for key, cell in cells.items()
+        }
+    return sheet

@@ -1,0 +1,326 @@
+"""Scenarios that drive the real dock inside QGIS Desktop. With EGARSA_SHOTS set to a folder, they leave screenshots."""
+
+import json
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import qgis.utils
+from qgis.core import QgsApplication, QgsProject, QgsSettings, QgsVectorLayer
+from qgis.PyQt.QtCore import QCoreApplication, QEvent, QEventLoop, QObject, QPoint, Qt, QTimer, QTranslator, pyqtSlot
+from qgis.PyQt.QtGui import QDesktopServices
+from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QAbstractButton, QDockWidget, QLabel, QMessageBox
+from qgis.utils import iface
+
+PLUGIN = "egarsa_plugin"
+faults = []
+
+
+def pause(milliseconds):
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec()
+
+
+def wait(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline and not faults, "It never happened."
+        pause(10)
+
+
+def idle(dock, seconds=120):
+    wait(lambda: not dock.session.tasks.running, seconds)
+
+
+def shot(name, widget=None):
+    if folder := os.environ.get("EGARSA_SHOTS"):
+        pause(1200)
+        (widget or iface.mainWindow()).grab().save(f"{folder}/{name}.png")
+
+
+def click(widget, point=None):
+    assert widget.isVisible() and widget.isEnabled()
+    QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=point or QPoint(8, widget.height() // 2))
+
+
+def open_dock():
+    plugin = qgis.utils.plugins[PLUGIN]
+    plugin.action.trigger()
+    pause(100)
+    return plugin.dock
+
+
+def layer(name):
+    (found,) = QgsProject.instance().mapLayersByName(name)
+    return found
+
+
+def column(name, field):
+    return [feature[field] or None for feature in layer(name).getFeatures()]
+
+
+def fill_form(dock, roads, **fields):
+    QgsProject.instance().addMapLayer(QgsVectorLayer(roads, "roads"))
+    dock.tabs.setCurrentWidget(dock.audit)
+    dock.audit.form.fill({"DEVICE": "server", "MODEL": "student", **fields})
+
+
+def engines():
+    """Processes that this QGIS has started, and that still run."""
+    children = [pid for task in Path("/proc/self/task").iterdir() for pid in (task / "children").read_text().split()]
+    return [pid for pid in children if b"egarsa" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+
+
+def whole_job(roads, folder, **fields):
+    dock = open_dock()
+    audit, inspect, session = dock.audit, dock.inspect, dock.session
+    fill_form(dock, roads, **fields)
+    shot("form")
+    click(audit.plan)
+    idle(dock)
+    assert "Imagery covers 1.90 km (95%)" in audit.outcome.text(), audit.outcome.text()
+    assert "Imagery at every station" in layer("Segments").renderer().dump()
+    shot("plan")
+
+    click(audit.run)
+    wait(lambda: any(column("Segments", "risk")))
+    assert audit.progress.isVisible() and not all(column("Segments", "risk")[:19])
+    shot("running")
+    click(audit.progress.cancel)
+    idle(dock)
+    assert audit.run.text() == "Continue" and "pending" in column("Frames", "status") and not engines()
+    shot("cancelled")
+    click(audit.run)
+    idle(dock)
+    assert audit.outcome.text().startswith("Finished: 38 frames") and audit.run.text() == "Run", audit.outcome.text()
+
+    dock.tabs.setCurrentWidget(inspect)
+    pause(300)
+    session.zoom_to_all()
+    canvas = iface.mapCanvas()
+    spot = session.results.geometry("frames", {"fid": 3}).asPoint()
+    click(
+        canvas.viewport(),
+        canvas.getCoordinateTransform().transform(session.to_map().transform(spot)).toQPointF().toPoint(),
+    )
+    assert inspect.place.text().endswith("0+125") and "High risk, score 90" in inspect.risk.text()
+    QTest.keyClick(inspect, Qt.Key.Key_Right)
+    idle(dock)
+    assert inspect.place.text().endswith("0+175") and inspect.photo.picture().width() == 67
+    assert "Road markings: High. In view." in inspect.findings.text() and "Advice 3." in inspect.findings.text()
+    shot("inspect")
+
+    review = inspect.review
+    for _ in range(2):
+        review.risk.setCurrentText("Medium")
+        review.with_hazards.setChecked(True)
+        review.hazards["h_drainage"].setCurrentText("Low")
+        review.note.setText("--only puddles")
+        click(review.save)
+        idle(dock)
+        shot("review")
+        QTest.keyClick(inspect, Qt.Key.Key_Left)
+    assert (column("Segments", "risk")[1], column("Segments", "h_drainage")[1], column("Frames", "model_risk")[2]) == (
+        "Medium",
+        "Low",
+        "High",
+    )
+    click(review.next)
+    idle(dock)
+    assert "does not fit" in review.why.text()
+
+    chart = dock.corridor.chart
+    click(chart, QPoint(int(chart.strip.x(1520)), 10))
+    assert inspect.place.text().endswith("1+525")
+    click(chart, QPoint(10, int(chart.strip.plot.bottom() - 1.5 * chart.strip.plot.height() / 15)))
+    assert "h_drainage = 'Low'" in layer("Segments").renderer().dump()
+    shot("hazard")
+    dock.corridor.shown_by.setCurrentIndex(0)
+    assert "risk = 'High'" in layer("Segments").renderer().dump()
+
+    dock.tabs.setCurrentWidget(dock.export)
+    dock.export.top.setValue(2)
+    dock.export.export_to(Path(folder, "top.shp"), False)
+    idle(dock)
+    assert QgsVectorLayer(str(Path(folder, "top.shp"))).featureCount() == 2, dock.export.outcome.text()
+    dock.export.report_to(Path(folder, "report.pdf"), False)
+    assert (
+        QgsProject.instance().layoutManager().layoutByName("Road safety screening")
+        and Path(folder, "report.pdf").exists()
+    )
+    shot("export")
+
+    qgis.utils.reloadPlugin(PLUGIN)
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    dock = open_dock()
+    assert len(iface.mainWindow().findChildren(QDockWidget, "egarsa_dock")) == 1
+    assert dock.session.results and dock.audit.form.parameters()["SERVER"] == fields["SERVER"]
+
+
+def leave_during_a_run(roads, **fields):
+    dock = open_dock()
+    for unload in (True, False):
+        fill_form(dock, roads, **fields)
+        click(dock.audit.run)
+        wait(lambda dock=dock: "Auditing" in dock.audit.progress.text.text())
+        if unload:
+            qgis.utils.reloadPlugin(PLUGIN)
+            assert not engines()
+            dock = open_dock()
+    # QGIS will not close before its tasks are cancelled.
+    running = engines()
+    QgsApplication.taskManager().cancelAll()
+    idle(dock)
+    return running
+
+
+class Browser(QObject):
+    @pyqtSlot("QUrl")
+    def visit(self, url):
+        self.url = url.toString()
+
+
+def street_view(roads, key, **fields):
+    QgsApplication.authManager().setPasswordHelperEnabled(False)
+    QgsApplication.authManager().setMasterPassword("test", True)
+    dock, browser = open_dock(), Browser()
+    form = dock.audit.form
+    fill_form(dock, roads, **fields)
+    for answer, shown, kept in (
+        (QMessageBox.StandardButton.Cancel, True, 0),
+        (QMessageBox.StandardButton.Ok, True, 2),
+        (None, False, 2),
+    ):
+        form.fill({"IMAGERY": 0})
+        form.fill({"IMAGERY": 2})
+        assert bool(form.terms) == shown
+        if shown:
+            shot("terms", form.terms)
+            form.terms.button(answer).click()
+        assert form.parameters()["IMAGERY"] == kept
+    form.fields["STREETVIEW_KEY"].store("wrong")
+    click(dock.audit.run)
+    idle(dock)
+    assert "Google refused" in dock.audit.outcome.text()
+    shot("refused")
+    form.fields["STREETVIEW_KEY"].store(key)
+    click(dock.audit.run)
+    idle(dock)
+    dock.inspect.step(1)
+    QDesktopServices.setUrlHandler("https", browser, "visit")
+    click(dock.inspect.link)
+    QDesktopServices.unsetUrlHandler("https")
+    shot("street")
+    return browser.url
+
+
+def first_run(interrupt, poison):
+    # Set now, since QGIS itself would not start with them.
+    os.environ.update(dict.fromkeys(("PYTHONPATH", "PYTHONHOME", "PROJ_DATA", "GDAL_DATA"), poison))
+    plugin = qgis.utils.plugins[PLUGIN]
+    wait(lambda: plugin.dock)
+    dock, page = plugin.dock, plugin.dock.engine
+    assert dock.tabs.currentWidget() is page and not page.is_ready()
+    shot("first")
+    click(page.maps_only)
+    if interrupt:
+        click(page.set_up)
+        wait(lambda: "libraries" in page.progress.text.text() or not page.progress.feedback)
+        shot("installing")
+        click(page.progress.cancel)
+        idle(dock)
+        assert not page.is_ready() and page.findings.text() == "Cancelled.", page.findings.text()
+    click(page.set_up)
+    idle(dock, 500)
+    assert page.is_ready() and "torch is not installed" in page.findings.text(), page.findings.text()
+    shot("installed")
+    click(page.sample)
+    idle(dock)
+    assert dock.inspect.photo.picture().width() > 100 and "High" in dock.inspect.risk.text()
+    shot("sample")
+    dock.export.export_to(dock.session.results.path.with_name("top.xlsx"), False)
+    idle(dock)
+    return dock.export.outcome.text()
+
+
+def bad_download(url):
+    from egarsa_plugin.installer import recipe
+
+    recipe.PYPI = url
+    dock = open_dock()
+    click(dock.engine.maps_only)
+    click(dock.engine.set_up)
+    idle(dock)
+    return dock.engine.findings.text()
+
+
+def engine_state():
+    dock = open_dock()
+    return dock.engine.state.text(), dock.tabs.currentWidget() is dock.engine
+
+
+class Marking(QTranslator):
+    def isEmpty(self):
+        return False
+
+    def translate(self, context, text, *_):
+        return f"«{text}»" if context == "@default" else None
+
+
+def untranslated():
+    translator = Marking()
+    QCoreApplication.installTranslator(translator)
+    qgis.utils.reloadPlugin(PLUGIN)
+    dock = open_dock()
+    dock.audit.try_sample(with_model=False)
+    texts = [w.text() for d in (dock, dock.corridor) for w in d.findChildren((QLabel, QAbstractButton))]
+    QCoreApplication.removeTranslator(translator)
+    return sorted({text for text in texts if any(map(str.isalpha, text)) and "«" not in text})
+
+
+def timings(results):
+    """For the benchmark."""
+    qgis.utils.unloadPlugin(PLUGIN)
+    began = time.perf_counter()
+    qgis.utils.loadPlugin(PLUGIN)
+    qgis.utils.startPlugin(PLUGIN)
+    started = time.perf_counter()
+    dock = open_dock()
+    opened = time.perf_counter() - 0.1
+    dock.session.open(Path(results))
+    seconds = []
+    for fid in range(1, 10_000, 2000):
+        dock.session.go_to(dock.session.results.row("frames", fid=fid))
+        idle(dock)
+        dock.inspect.review.risk.setCurrentText("Low")
+        clicked = time.perf_counter()
+        click(dock.inspect.review.save)
+        wait(lambda fid=fid: "Corrected" in dock.inspect.risk.text() and layer("Frames").getFeature(fid)["risk"] == "Low")
+        wait(lambda: not iface.mapCanvas().isDrawing())
+        seconds.append(round(time.perf_counter() - clicked, 2))
+    return {"start_ms": round(1000 * (started - began)), "dock_ms": round(1000 * (opened - started)), "review_seconds": seconds}
+
+
+def start(scenario, settings, outcome):
+    def run():
+        result = None
+        try:
+            iface.mainWindow().resize(1366, 700)
+            iface.mainWindow().activateWindow()
+            result = globals()[scenario](**json.loads(settings))
+        except Exception:
+            faults.append(traceback.format_exc())
+        Path(outcome).write_text(json.dumps({"result": result, "faults": faults}))
+        if faults:
+            os._exit(1)
+        QgsSettings().sync()
+        QgsProject.instance().setDirty(False)
+        QgsProject.instance().clear()
+        QTimer.singleShot(0, iface.actionExit().trigger)
+
+    sys.excepthook = lambda *fault: faults.append("".join(traceback.format_exception(*fault)))
+    QTimer.singleShot(200, run)

@@ -1,0 +1,110 @@
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+import pytest
+
+from tests.support.desktop import in_desktop
+from tests.support.samples import ROOT
+from tests.support.servers import Reply, StandIn
+
+
+@pytest.fixture
+def recipe(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "egarsa_plugin" / "installer")
+    return __import__("recipe").Recipe
+
+
+@pytest.fixture
+def nothing_there():
+    with StandIn() as stand_in:
+        stand_in.reply = lambda request: Reply(b"Not the file", 200 if request.path.endswith(".whl") else 404)
+        yield stand_in
+
+
+@pytest.fixture
+def home(new_qgis, monkeypatch):
+    monkeypatch.setenv("EGARSA_PYTHON", "")
+    return Path(new_qgis.environment()["EGARSA_HOME"])
+
+
+def test_a_polluted_qgis_builds_a_working_engine(new_qgis, home, nothing_there, tmp_path, monkeypatch):
+    """The packages come from PyPI. uv's own Python is made unavailable, so this computer's is used."""
+    poison = tmp_path / "poison"
+    poison.mkdir()
+    for module in ("typer", "pyogrio", "hatchling"):
+        (poison / f"{module}.py").write_text("raise SystemExit('poisoned')")
+    (poison / "uv.toml").write_text(f'index-url = "{nothing_there.url}"')
+    pollution = {
+        **dict.fromkeys(
+            ("PYTHONUSERBASE", "VIRTUAL_ENV", "PIP_TARGET", "UV_PYTHON", "UV_PROJECT_ENVIRONMENT", "GDAL_DRIVER_PATH"),
+            poison,
+        ),
+        **dict.fromkeys(("UV_INDEX_URL", "PIP_INDEX_URL", "UV_PYTHON_INSTALL_MIRROR"), nothing_there.url),
+        "UV_CONFIG_FILE": poison / "uv.toml",
+        "UV_OFFLINE": 1,
+    }
+    for name, value in pollution.items():
+        monkeypatch.setenv(name, str(value))
+    (home / "engine-killed").mkdir(parents=True)
+    assert in_desktop(new_qgis, "first_run", interrupt=True, poison=poison).startswith("Wrote 2 row")
+    receipt = json.loads((home / "engine.json").read_text())
+    assert [Path(receipt["python"]).parents[1]] == list(home.glob("engine-*")) and not (home / "downloads").exists()
+    assert subprocess.run([receipt["python"], "-I", "-c", "import torch"], capture_output=True).returncode
+    assert all("cpython" in request.path for request in nothing_there.requests)
+
+
+def test_a_tampered_uv_is_not_run(new_qgis, home, nothing_there):
+    assert "does not match its checksum" in in_desktop(new_qgis, "bad_download", url=nothing_there.url)
+    assert not list(home.iterdir())
+
+
+def test_an_engine_of_another_version_is_noticed(new_qgis, home, site, monkeypatch):
+    metadata = new_qgis.plugins / "egarsa_plugin" / "metadata.txt"
+    version = runpy.run_path(str(ROOT / "engine" / "egarsa" / "__init__.py"))["__version__"]
+    metadata.write_text(metadata.read_text().replace(f"version={version}", "version=9.0.0"))
+    home.mkdir()
+    (home / "engine.json").write_text(json.dumps({"python": sys.executable, "version": version, "with_model": True}))
+    assert in_desktop(new_qgis, "engine_state") == [
+        f"The engine is version {version}, and the plugin 9.0.0. Set it up again.",
+        True,
+    ]
+    done = new_qgis.algorithm("plan", {"INPUT": site.roads, "OUTPUT": site.output}, capture_output=True)
+    assert "the plugin 9.0.0" in done.stderr and not site.output.exists()
+
+
+def test_the_commands_on_windows(recipe):
+    home, source = (
+        PureWindowsPath(r"C:\Users\রহিম Ali\AppData\Local\egarsa"),
+        PureWindowsPath(r"C:\QGIS [x]\engine-source"),
+    )
+    windows = recipe("Windows", "AMD64", home, source, "engine-1", True)
+    assert windows.wheel[0].endswith("-win_amd64.whl") and "--no-registry" in windows.get_python()
+    assert windows.make_environment(own_python=True)[-3:] == ["--python", "3.11", "--managed-python"]
+    assert windows.install() == [
+        *(
+            rf"{home}\uv-0.14.0\uv.exe",
+            "--no-config",
+            "--system-certs",
+            "--color=never",
+            "pip",
+            "install",
+            "--directory",
+            str(source),
+        ),
+        *("--python", rf"{home}\engine-1\Scripts\python.exe", "--compile-bytecode", "--constraints", "constraints.txt"),
+        *("--torch-backend=auto", ".[model]"),
+    ]
+    kept = windows.environment({"uv_insecure_host": "pypi.org", "PythonHome": "C:/QGIS", "HTTPS_PROXY": "http://proxy"})
+    assert set(kept) == {"HTTPS_PROXY", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "UV_HTTP_TIMEOUT"}
+
+
+@pytest.mark.parametrize(("machine", "tag"), [("arm64", "macosx_11_0_arm64"), ("x86_64", "macosx_10_12_x86_64")])
+def test_the_commands_on_macos(recipe, machine, tag):
+    home = PurePosixPath("/Users/a/Library/Application Support/egarsa")
+    mac = recipe("Darwin", machine, home, PurePosixPath("/source"), "engine-1", True)
+    assert mac.wheel[0].endswith(f"{tag}.whl") and f"{home}/engine-1/bin/python" in mac.install()
+    assert mac.install()[0] == f"{home}/uv-0.14.0/uv" and mac.install()[-2:] == ["constraints.txt", ".[model]"]
+    assert recipe("Darwin", "ppc", home, home, "engine-1", False).wheel is None

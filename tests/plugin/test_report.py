@@ -1,0 +1,106 @@
+"""The report and the exports, through `qgis_process`, read back by other readers."""
+
+import random
+
+import pypdfium2
+import pytest
+
+from egarsa import pipeline
+from tests.plugin.test_algorithm import in_qgis
+from tests.support.samples import audit_json, place, write_roads
+
+NAME = "<b>x</b> [% 1+1 %] $CURRENT_DATE"
+BANGLA = "ঢাকা–চট্টগ্রাম মহাসড়ক"
+
+
+def report(qgis, site, **parameters):
+    path = site.folder / "প্রতিবেদন 1.pdf"
+    done = qgis.algorithm("report", {"INPUT": site.output, "OUTPUT": path, **parameters}, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    document = pypdfium2.PdfDocument(path)
+    images = [len(list(page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]))) for page in document]
+    return [" ".join(page.get_textpage().get_text_bounded().split()) for page in document], images
+
+
+def test_awkward_text_stays_text_and_none_is_lost(qgis, site, google):
+    write_roads(site.roads, [(0, 0), (300, 0)], [(0, 200), (200, 200)], properties=[{"name": NAME}, {"name": BANGLA}])
+    advice = "[% 2+2 %] " + " ".join(f"Step{index} widen the shoulder." for index in range(400))
+    site.server.auditor = lambda image: (
+        audit_json("High", ["drainage", "intersection"], advice if image.width < 640 else "Slow down."),
+        None,
+    )
+    site.photo(25), site.photo(75)
+    google.panoramas = {"PANO": place(25, 200)}
+    site.audit([site.photos, "streetview"], road_field="name")
+    pages, images = report(qgis, site)
+    text = " ".join(pages)
+    assert f"Rank 1: {NAME}" in text and "[% 2+2 %]" in text and all(f"Step{index} " in text for index in range(400))
+    assert "0.30 km could not be assessed" in pages[0] and "unmeasured" in pages[-1] and "© Google" in pages[-1]
+    own, street = (next(i for i, page in enumerate(pages) if f"Rank {rank}:" in page) for rank in (1, 2))
+    assert (
+        (images[own], images[street]) == (1, 0)
+        and "pano=PANO" in pages[street]
+        and text.count("Road owner's response") == 2
+    )
+    assert (site.folder / "প্রতিবেদন 1.qgz").exists()
+    again = qgis.algorithm(
+        "report", {"INPUT": site.output, "OUTPUT": site.folder / "প্রতিবেদন 1.pdf"}, capture_output=True
+    )
+    assert "exists" in again.stderr
+    tip = in_qgis(qgis, "map_tip", path=str(site.output))
+    assert "&lt;b>x&lt;/b> [% 1+1 %]" in tip and "[% 2+2 %]" in tip
+
+
+def test_no_high_segment(qgis, site):
+    site.rate(0.2, 0.1)
+    site.audit()
+    pages, _ = report(qgis, site)
+    assert "None of the 0.10 km assessed rates High" in pages[0] and "no stretches to rank" in " ".join(pages)
+
+
+def test_two_hundred_stretches(qgis, site):
+    write_roads(site.roads, [(0, 0), (15_000, 0), (30_000, 0), (40_000, 0)], properties=[{"name": BANGLA}])
+    chance, kinds = (
+        random.Random(0),
+        ["drainage", "intersection", "shoulder_condition", "pedestrian_facilities", "traffic_signs"],
+    )
+    site.rate(
+        *(
+            frame
+            for _ in range(200)
+            for frame in (*[(chance.uniform(0.55, 0.99), chance.sample(kinds, chance.randint(1, 5)))] * 2, 0.2, None)
+        )
+    )
+    site.audit(road_field="name")
+    pages, _ = report(qgis, site, SHEETS=3)
+    text, stretches = " ".join(pages), site.rows("stretches")
+    assert len(stretches) == 200 and all(f"{s['chainage']} 100 {s['score']:.1f}" in text for s in stretches)
+    assert text.count("Road owner's response") == 3 and pages[-1].endswith(f"{len(pages)} / {len(pages)}")
+
+
+@pytest.mark.parametrize("name", ["out.shp", "out.gpkg"])
+def test_an_export_opens_styled_in_qgis(qgis, site, name):
+    site.rate((0.9, ["drainage"]), 0.9, 0.8, 0.8)
+    site.audit()
+    done = qgis.algorithm(
+        "export",
+        {"INPUT": site.output, "OUTPUT": site.folder / name, "HAZARD": 10, "CRS": "EPSG:9678"},
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+    (seen,) = in_qgis(qgis, "read_back", paths=[str(site.folder / name)])
+    assert (seen["count"], seen["crs"], seen["colours"]) == (1, "EPSG:9678", [["#99000d"]]) and seen[
+        "start"
+    ] == pytest.approx(place(0), abs=1e-5)
+
+
+def test_qgis_reads_every_other_format(qgis, site):
+    write_roads(site.roads, [(0, 0), (300, 0)], properties=[{"name": BANGLA}])
+    site.rate(0.9, 0.9, 0.8, 0.8)
+    site.audit(road_field="name")
+    paths = [site.folder / f"out.{suffix}" for suffix in ("zip", "geojson", "kml", "csv", "xlsx")]
+    for path in paths:
+        pipeline.export(site.output, path)
+    assert [(seen["count"], seen["road"]) for seen in in_qgis(qgis, "read_back", paths=list(map(str, paths)))] == [
+        (2, BANGLA)
+    ] * 5
