@@ -19,8 +19,8 @@ import shapely
 
 from egarsa.results.file import reading
 from tests.support.desktop import in_desktop
-from tests.support.samples import place, write_roads
-from tests.support.servers import ModelServer, Reply, StreetView
+from tests.support.samples import audit_json, noise, place, write_roads
+from tests.support.servers import ModelServer, Reply, StreetView, jpeg
 from tests.support.site import Site
 from tools.package import ROOT, build_zip
 from tools.scratch_qgis import ScratchQgis
@@ -43,6 +43,11 @@ def run(*arguments: object, **variables: str) -> Figures:
 def street_view_run(site: Any, frames: int, google: Any) -> Figures:
     write_roads(site.roads, *([(0, 200 * row), (5000, 200 * row)] for row in range(frames // 100)))
     google.panoramas = {f"P{index}": place(25 + 50 * (index % 100), 200 * (index // 100)) for index in range(frames)}
+    # The stand-ins share this machine, so they do as little as they can.
+    drawn, image = google.reply, jpeg(noise(0, (google.pixels, google.pixels)))
+    google.reply = lambda request: drawn(request) if request.path.endswith("metadata") else image
+    listed, said = site.server.reply, Reply({"choices": [{"message": {"content": audit_json()}}]})
+    site.server.reply = lambda request: said if request.body else listed(request)
     figures = run(*site.command("streetview"), EGARSA_STREETVIEW_URL=google.url, EGARSA_STREETVIEW_KEY=google.KEY)
     with reading(site.output) as file:
         (audited,) = file.db.execute("SELECT count(*) FROM frames WHERE status = 'audited'").fetchone()

@@ -25,7 +25,8 @@ def open_upright(file: Path | BinaryIO, at_least: int | None = None) -> Image.Im
     with Image.open(file) as image:
         if at_least:
             image.draft("RGB", (at_least, at_least))
-        return ImageOps.exif_transpose(image).convert("RGB")
+        ImageOps.exif_transpose(image, in_place=True)
+        return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def capped(image: Image.Image, size: int) -> Image.Image:

@@ -4,7 +4,7 @@ import logging
 import os
 import random
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -45,6 +45,14 @@ class Session(requests.Session):
             self.mount(scheme, HTTPAdapter(pool_maxsize=connections))
         self.stream = True
         self.hooks["response"].append(_read_bounded)
+        self.settings: dict[str, Any] = {}
+
+    def merge_environment_settings(self, url: Any, *others: Any) -> Any:
+        """Once a host. Finding the proxy searches the whole environment, which costs more than a request does."""
+        host = "://".join(urlsplit(url)[:2])
+        if host not in self.settings:
+            self.settings[host] = super().merge_environment_settings(url, *others)
+        return self.settings[host]
 
 
 def _read_bounded(reply: requests.Response, **_: Any) -> None:

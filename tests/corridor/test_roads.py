@@ -47,7 +47,12 @@ def test_every_format(tmp_path, feedback, road, form):
             for part in tmp_path.glob("roads.*"):
                 archive.write(part, f"data/{part.name}")
     else:
-        pyogrio.write_dataframe(road, path, layer="roads" if "k" in form else None, driver={"kmz": "LIBKML", "kml": "KML", "gpx": "GPX"}.get(form))
+        pyogrio.write_dataframe(
+            road,
+            path,
+            layer="roads" if "k" in form else None,
+            driver={"kmz": "LIBKML", "kml": "KML", "gpx": "GPX"}.get(form),
+        )
     assert routes(sample_roads(path, RoadOptions(road_field="name"), feedback)) == [("ঢাকা", 0, 250, 0, 250)]
 
 

@@ -299,10 +299,16 @@ def timings(results):
         dock.inspect.review.risk.setCurrentText("Low")
         clicked = time.perf_counter()
         click(dock.inspect.review.save)
-        wait(lambda fid=fid: "Corrected" in dock.inspect.risk.text() and layer("Frames").getFeature(fid)["risk"] == "Low")
+        wait(
+            lambda fid=fid: "Corrected" in dock.inspect.risk.text() and layer("Frames").getFeature(fid)["risk"] == "Low"
+        )
         wait(lambda: not iface.mapCanvas().isDrawing())
         seconds.append(round(time.perf_counter() - clicked, 2))
-    return {"start_ms": round(1000 * (started - began)), "dock_ms": round(1000 * (opened - started)), "review_seconds": seconds}
+    return {
+        "start_ms": round(1000 * (started - began)),
+        "dock_ms": round(1000 * (opened - started)),
+        "review_seconds": seconds,
+    }
 
 
 def start(scenario, settings, outcome):

@@ -13,6 +13,7 @@ from egarsa import pipeline
 from egarsa.errors import Cancelled, InputError
 from egarsa.model.auditor import ModelOptions
 from egarsa.model.profile import Profile
+from egarsa.results import spatial_index
 from egarsa.results.fields import GEOMETRY_TYPES, TABLES, attribute_names
 from egarsa.results.file import locked
 from tests.support.samples import audit_json, noise, place, write_roads
@@ -190,3 +191,19 @@ def test_attribute_names_never_collide(names):
 
 def test_layer_fields_fit_a_shapefile():
     assert max(len(name) for layer in GEOMETRY_TYPES for name in TABLES[layer]) <= 10
+
+
+@given(st.sampled_from([0, 1, 51, 52, 2601, 2602, 3000]), st.integers(0, 99))
+def test_the_spatial_index_is_sound_and_finds_what_a_scan_finds(count, seed):
+    chance, db = np.random.default_rng(seed), sqlite3.connect(":memory:")
+    db.execute("CREATE VIRTUAL TABLE tree USING rtree(id, minx, maxx, miny, maxy)")
+    corners = chance.uniform(-90, 90, (count, 2))
+    bounds = np.hstack([corners, corners + chance.uniform(0, 3, (count, 2))])
+    spatial_index.rebuild(db, "tree", bounds)
+    db.execute("INSERT INTO tree VALUES (9999, -5, -5, -5, -5)")
+    db.execute("DELETE FROM tree WHERE id = 1")
+    found = {row[0] for row in db.execute("SELECT id FROM tree WHERE maxx >= 0 AND minx <= 40 AND maxy >= 0")}
+    assert db.execute("SELECT rtreecheck('tree')").fetchone() == ("ok",)
+    assert found == {
+        fid for fid, (west, _, east, north) in enumerate(bounds, 1) if east >= 0 and west <= 40 and north >= 0
+    } - {1}

@@ -3,6 +3,7 @@
 import json
 import re
 from enum import StrEnum
+from functools import cached_property
 from importlib.resources import files
 from typing import Any
 
@@ -22,7 +23,7 @@ class Form(StrEnum):
     FULL = "full"
     SINGLE_HAZARD = "single_hazard"
 
-    @property
+    @cached_property
     def instruction(self) -> str:
         """This project's wording of the student's instruction."""
         return (files("egarsa.audit") / "instructions" / f"{self}.txt").read_text("utf-8").strip()

@@ -1,5 +1,6 @@
 """Thin commands over the Python API. Each imports what it needs when it runs, so that help is quick."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -53,6 +54,8 @@ def start(
 
 
 def main() -> None:
+    # A large network is millions of objects that all stay, and the default would search them over and over.
+    gc.set_threshold(200_000)
     # Redirected on Windows, stdout would have a code page that lacks κ, δ and Bangla.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

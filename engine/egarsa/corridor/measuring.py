@@ -54,9 +54,15 @@ class Tape:
         return np.column_stack(GEOD.fwd(longitudes, latitudes, self.azimuths[edges], onward)[:2])
 
     def headings_at(self, routes: Indices, metres: Floats) -> Floats:
-        behind = self.points_at(routes, np.maximum(0, metres - HEADING_REACH_M))
-        ahead = self.points_at(routes, np.minimum(self.lengths_m[routes], metres + HEADING_REACH_M))
-        return GEOD.inv(*behind.T, *ahead.T)[0] % 360
+        behind = np.maximum(0, metres - HEADING_REACH_M)
+        ahead = np.minimum(self.lengths_m[routes], metres + HEADING_REACH_M)
+        edges = self.edges_at(routes, behind)
+        headings = self.azimuths[edges]
+        # Most lie within one edge, along which the heading hardly turns unless it is very long.
+        bent = (edges != self.edges_at(routes, ahead)) | (self.edges_m[edges] > 1000)
+        first, last = (self.points_at(routes[bent], end[bent]).T for end in (behind, ahead))
+        headings[bent] = GEOD.inv(*first, *last)[0]
+        return headings % 360
 
     def lines_between(self, routes: Indices, from_m: Floats, to_m: Floats) -> NDArray[np.object_]:
         first = self.along.searchsorted(self.starts[routes] + from_m + 1e-6)

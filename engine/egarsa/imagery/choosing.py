@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from egarsa.digest import digest
+from egarsa.digest import text_digest
 from egarsa.errors import Stopped
 from egarsa.geodesy import turn
 from egarsa.imagery.gathering import NOT_REACHED
@@ -193,4 +193,4 @@ def _looks_back(frame: Frame) -> bool:
 
 def _gap(station: Station, status: Status, reason: str) -> Frame:
     placement = Placement(station, station.segment_id, station.chain_m, 0.0, station.heading)
-    return Frame(digest("station", station.station_id), placement, None, status, reason)
+    return Frame(text_digest(station.station_id), placement, None, status, reason)

@@ -1,5 +1,6 @@
 """Headings from the track, for cameras that give none."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,6 +12,8 @@ from egarsa.survey import Photo
 BASELINE_M, LONGEST_STEP_M, LONGEST_STEP_S = 8, 100, 60
 # A camera that stands still takes many photos in one place.
 NEIGHBOURS = 30
+# Skipping every other photo shortens a smooth track to no less than this share. A shuffled one falls to a half.
+SMOOTH, FEWEST_NUMBERED = 0.9, 6
 
 
 def with_headings(photos: list[Photo]) -> list[Photo]:
@@ -26,6 +29,8 @@ def _in_sequence(photos: list[Photo]) -> list[Photo]:
         photos = [replace(photo, heading=None, from_track=False) for photo in photos]
     if all(photo.heading is not None for photo in photos):
         return photos
+    if all(photo.taken is None for photo in photos) and (numbered := _by_file_number(photos)):
+        photos = numbered
     moments = defaultdict(list)
     for photo in photos:
         moments[photo.taken].append(photo)
@@ -40,6 +45,17 @@ def _in_sequence(photos: list[Photo]) -> list[Photo]:
         for taken, together in moments.items()
         for photo in together
     ]
+
+
+def _by_file_number(photos: list[Photo]) -> list[Photo] | None:
+    """Photos with no times, a second apart in the order of their names, if that order makes a smooth track."""
+    ordered = sorted(photos, key=lambda photo: re.sub(r"\d+", lambda digits: digits[0].zfill(20), photo.file or ""))
+    triples = list(zip(ordered, ordered[1:], ordered[2:], strict=False))
+    direct = sum(_step(first, last)[1] for first, _, last in triples)
+    driven = sum(_step(first, middle)[1] + _step(middle, last)[1] for first, middle, last in triples)
+    if len(ordered) < FEWEST_NUMBERED or direct <= SMOOTH * driven:
+        return None
+    return [replace(photo, taken=float(second)) for second, photo in enumerate(ordered, 1)]
 
 
 def _middle(photos: list[Photo]) -> Photo:

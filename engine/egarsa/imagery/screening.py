@@ -16,12 +16,15 @@ BLACK, WHITE = 30, 245
 SAME = 4
 
 
-def _greys(image: Image.Image) -> NDArray[np.int64]:
-    return np.asarray(image.resize((128, 128), Image.Resampling.NEAREST).convert("L"), dtype=np.int64)
+def _greys(image: Image.Image) -> NDArray[np.int16]:
+    return np.asarray(image.resize((64, 64), Image.Resampling.NEAREST).convert("L"), dtype=np.int16)
 
 
 def is_blank(image: Image.Image) -> bool:
-    greys = _greys(image)
+    return _is_even(_greys(image))
+
+
+def _is_even(greys: NDArray[np.int16]) -> bool:
     return bool(np.mean(np.abs(greys - np.median(greys)) <= SAME) > 0.95)
 
 
@@ -32,7 +35,7 @@ def screened(image: Image.Image) -> Image.Image:
     # Only the lower half, where the road is: an overcast sky is often pure white.
     if np.mean(greys[len(greys) // 2 :] > WHITE) > 0.75:
         raise NoFrame(Status.UNUSABLE, "The image is blown out.")
-    if is_blank(image):
+    if _is_even(greys):
         raise NoFrame(Status.UNUSABLE, "The image is blank, or a placeholder card.")
     return image
 

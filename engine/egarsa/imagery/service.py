@@ -12,12 +12,12 @@ from PIL import Image
 from egarsa import web
 from egarsa.errors import Stopped
 from egarsa.feedback import Feedback
-from egarsa.imagery.gathering import WORKERS
 from egarsa.imagery.screening import reading_an_image
 from egarsa.imagery.source import NoFrame
 from egarsa.survey import Status
 
 TIMEOUT_S = 30
+CONNECTIONS = 32
 # If one request in five fails, one in ten million fails so often.
 TRIES = 10
 # What a time-out uses of them.
@@ -41,7 +41,7 @@ class Service:
         """With `waits_out_limits`, throttling is taken for a limit by the minute, and gets a minute to pass."""
         self.name, self.per_second, self.feedback = name, per_second, feedback
         self.waits_out_limits = waits_out_limits
-        self.session = web.Session(WORKERS)
+        self.session = web.Session(CONNECTIONS)
         self.lock = threading.Lock()
         self.next_turn = 0.0
         self.throttled = 0

@@ -8,6 +8,7 @@ from PIL import Image
 from egarsa.digest import digest
 from egarsa.feedback import Feedback
 from egarsa.imagery.gathering import Gatherer
+from egarsa.imagery.service import CONNECTIONS
 from egarsa.imagery.source import NoFrame, Search, Source
 from egarsa.imagery.streetview_client import StreetViewClient
 from egarsa.pictures import open_upright
@@ -23,7 +24,7 @@ class StreetView(Source):
         self.client = StreetViewClient(feedback)
 
     def search(self, network: Network, stations: list[Station]) -> Search:
-        search, gatherer = Search(), Gatherer(self.feedback)
+        search, gatherer = Search(), Gatherer(self.feedback, CONNECTIONS)
         radius = math.ceil(network.reach_m)
         for station, found in gatherer.results(
             lambda s: self.client.nearest(s.longitude, s.latitude, radius), stations, "Searching Street View"

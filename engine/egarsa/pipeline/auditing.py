@@ -21,9 +21,9 @@ from egarsa.model.auditor import ModelOptions, open_auditor
 from egarsa.model.jobs import Auditor
 from egarsa.pipeline.reviewing import small_photo, supply_photos
 from egarsa.pipeline.speeds import remember_speed
-from egarsa.pipeline.surveying import Survey, ensure_file
-from egarsa.results.file import writing
-from egarsa.results.writer import RunWriter, count_statuses, lay_out
+from egarsa.pipeline.surveying import Survey
+from egarsa.results.file import create_file, is_ours, writing
+from egarsa.results.writer import RunWriter, count_statuses
 from egarsa.survey import Frame, Status
 
 
@@ -72,7 +72,8 @@ def audit(
                 f"This run would fetch {price(survey.to_bill())}. To go on, raise --budget from {budget:,}."
             )
 
-        ensure_file(output)
+        if not is_ours(output):
+            create_file(output)
         inputs = {
             "roads": Path(roads).resolve(),
             "imagery": [Path(name).resolve() if Path(name).exists() else name for name in survey.names],
@@ -81,7 +82,7 @@ def audit(
             run = _Run(survey, auditor, RunWriter(file, auditor.provenance), budget)
             with file.transaction():
                 run.writer.begin(inputs | asdict(sampling) | asdict(choice) | asdict(model))
-                run.lay_out()
+                survey.lay_out(file)
             try:
                 run.audit_all()
             except Stopped as stop:
@@ -100,10 +101,6 @@ class _Run:
         self.feedback = survey.feedback
         self.started = time.monotonic()
         self.done = self.total = self.answered = self.failures = 0
-
-    def lay_out(self) -> None:
-        survey = self.survey
-        lay_out(self.writer.file, survey.corridor.segments, survey.frames, survey.corridor.crs, self.feedback)
 
     def audit_all(self) -> None:
         """Goes round again for as long as frames that proved of no use have others to take their place."""
@@ -124,7 +121,7 @@ class _Run:
                 return
             survey.frames = frames
             with self.writer.file.transaction():
-                self.lay_out()
+                survey.lay_out(self.writer.file)
 
     def _audit(self, frames: list[Frame]) -> None:
         self.total += len(frames)

@@ -12,9 +12,8 @@ from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.streetview_client import FREE_IMAGES_A_MONTH, USD_PER_IMAGE, price
 from egarsa.model.auditor import ModelOptions
 from egarsa.pipeline.speeds import seconds_a_frame
-from egarsa.pipeline.surveying import Survey, ensure_file
-from egarsa.results.file import writing
-from egarsa.results.writer import lay_out
+from egarsa.pipeline.surveying import Survey
+from egarsa.results.file import create_file, is_ours, writing
 from egarsa.survey import Status
 
 
@@ -98,9 +97,11 @@ def plan(
         if path:
             if not overwrite:
                 survey.refuse_to_drop_answers(path)
-            ensure_file(path)
-            with writing(path, feedback) as file, file.transaction():
-                lay_out(file, survey.corridor.segments, survey.frames, survey.corridor.crs, feedback, is_plan=True)
+            if is_ours(path):
+                with writing(path, feedback) as file, file.transaction():
+                    survey.lay_out(file, is_plan=True)
+            else:
+                create_file(path, lambda file: survey.lay_out(file, is_plan=True))
             feedback.written()
     return _figures(survey, seconds_a_frame(model or ModelOptions()))
 

@@ -12,8 +12,10 @@ from egarsa.imagery.choosing import Chooser
 from egarsa.imagery.opening import VIDEOS, Imagery, open_source, source_names
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.streetview_client import TERMS
-from egarsa.results.file import create_file, is_ours, locked
+from egarsa.results.file import is_ours, locked
+from egarsa.results.geopackage import GeoPackage
 from egarsa.results.held import Held, read_held
+from egarsa.results.writer import lay_out
 from egarsa.survey import STREET_VIEW, Frame, Status
 
 
@@ -88,7 +90,5 @@ class Survey:
     def to_bill(self) -> int:
         return sum(frame.view.photo.source == STREET_VIEW for frame in self.waiting() if frame.view)
 
-
-def ensure_file(output: Path) -> None:
-    if not is_ours(output):
-        create_file(output)
+    def lay_out(self, file: GeoPackage, is_plan: bool = False) -> None:
+        lay_out(file, self.corridor.segments, self.frames, self.corridor.crs, self.feedback, is_plan)

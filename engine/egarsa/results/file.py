@@ -1,7 +1,7 @@
 """Opening a results file: its format version and its lock."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -97,14 +97,15 @@ def reading(path: Path) -> Iterator[GeoPackage]:
             yield copy
 
 
-def create_file(path: Path) -> None:
-    """An empty results file, built aside and moved into place. The caller holds the lock."""
+def create_file(path: Path, fill: Callable[[GeoPackage], None] = lambda file: None) -> None:
+    """A results file, built aside and moved into place. The caller holds the lock."""
     new = path.with_name(f".{path.stem}.new.gpkg")
     try:
         _remove(new, ("", *LOGS))
         geopackage.create(new, {layer: GEOMETRY_TYPES[layer] for layer in ("roads", "segments", "frames")})
-        with closing(GeoPackage(new)) as file, file.transaction():
+        with closing(GeoPackage(new, shared=False)) as file, file.transaction():
             build(file)
+            fill(file)
         # A log left by the file that this one replaces would be replayed into it.
         _remove(path, LOGS)
         new.replace(path)

@@ -8,13 +8,18 @@ import sqlite3
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
+from egarsa.results import spatial_index
+
 BUSY_TIMEOUT_S = 30
+CACHE_KIB = 64_000
+VALUES_A_STATEMENT = 2000
 # "GP", version 0, little-endian with an envelope; the SRS id; then min x, max x, min y, max y.
 _HEADER = struct.Struct("<2sBBi4d")
 _ENVELOPE_FUNCTIONS = ("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")
@@ -48,7 +53,9 @@ def quoted(name: str) -> str:
 
 
 class GeoPackage:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, shared: bool = True) -> None:
+        """A file that no one else can be reading yet is not `shared`, and is written without the log."""
+        self.shared = shared
         self.db = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
         self.db.row_factory = sqlite3.Row
         # The spatial index's triggers call these.
@@ -60,7 +67,8 @@ class GeoPackage:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         if not self.written:
-            self.db.execute("PRAGMA journal_mode = WAL")
+            self.db.execute(f"PRAGMA journal_mode = {'WAL' if self.shared else 'DELETE'}")
+            self.db.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
             self.written = True
         self.db.execute("BEGIN IMMEDIATE")
         with self.db:
@@ -69,7 +77,7 @@ class GeoPackage:
     def close(self) -> bool:
         """Whether the main file holds everything, so that a copy of it alone is whole."""
         try:
-            if not self.written:
+            if not (self.written and self.shared):
                 return True
             _, logged, moved = self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             # A file in WAL mode does not open on read-only media. A reader prevents the change, harmlessly.
@@ -117,13 +125,28 @@ class GeoPackage:
         self, layer: str, columns: Sequence[str], geometries: Any, rows: Iterable[Sequence[object]]
     ) -> None:
         """Gives a layer these rows, numbered from 1."""
+        # Without its triggers and indexes, which are many times quicker to build afterwards.
+        aids = self.rows("SELECT type, name, sql FROM sqlite_master WHERE tbl_name = ? AND type != 'table'", layer)
+        for aid in aids:
+            self.db.execute(f"DROP {aid['type']} {quoted(aid['name'])}")
         self.db.execute(f"DELETE FROM {layer}")
-        values = ((fid, blob, *row) for fid, (blob, row) in enumerate(zip(_blobs(geometries), rows, strict=True), 1))
-        self.db.executemany(_insertion(layer, ["fid", "geom", *columns]), values)
-        bounds = shapely.total_bounds(geometries).tolist() if len(geometries) else [None] * 4
-        self.update(
-            "gpkg_contents", "table_name", layer, dict(zip(("min_x", "min_y", "max_x", "max_y"), bounds, strict=True))
+        bounds = shapely.bounds(geometries).reshape(-1, 4)
+        values = (
+            (fid, blob, *row) for fid, (blob, row) in enumerate(zip(_blobs(geometries, bounds), rows, strict=True), 1)
         )
+        names = ["fid", "geom", *columns]
+        # Many rows a statement, which halves the time.
+        while some := list(islice(values, max(1, VALUES_A_STATEMENT // len(names)))):
+            self.db.execute(_insertion(layer, names, len(some)), list(chain.from_iterable(some)))
+        if self.columns(f"rtree_{layer}_geom"):
+            spatial_index.rebuild(self.db, f"rtree_{layer}_geom", bounds)
+        for aid in aids:
+            self.db.execute(aid["sql"])
+        extent = [*bounds.min(axis=0)[:2].tolist(), *bounds.max(axis=0)[2:].tolist()] if len(bounds) else [None] * 4
+        self.update(
+            "gpkg_contents", "table_name", layer, dict(zip(("min_x", "min_y", "max_x", "max_y"), extent, strict=True))
+        )
+        self.update("gpkg_ogr_contents", "table_name", layer, {"feature_count": len(bounds)})
 
     def update(self, table: str, key: str, value: object, row: dict[str, Any]) -> None:
         settings = ", ".join(f"{quoted(name)} = ?" for name in row)
@@ -136,14 +159,15 @@ def geometry(blob: bytes) -> shapely.Geometry:
     return shapely.from_wkb(blob[8 + envelope :])
 
 
-def _insertion(table: str, columns: Sequence[str]) -> str:
-    return f"INSERT INTO {table} ({', '.join(map(quoted, columns))}) VALUES ({', '.join('?' * len(columns))})"
+def _insertion(table: str, columns: Sequence[str], rows: int = 1) -> str:
+    places = ", ".join([f"({', '.join('?' * len(columns))})"] * rows)
+    return f"INSERT INTO {table} ({', '.join(map(quoted, columns))}) VALUES {places}"
 
 
-def _blobs(geometries: Any) -> Iterator[bytes]:
+def _blobs(geometries: Any, bounds: np.ndarray) -> Iterator[bytes]:
     for start in range(0, len(geometries), 10_000):
-        some = geometries[start : start + 10_000]
+        some = slice(start, start + 10_000)
         for (west, south, east, north), wkb in zip(
-            shapely.bounds(some).tolist(), shapely.to_wkb(some, byte_order=1), strict=True
+            bounds[some].tolist(), shapely.to_wkb(geometries[some], byte_order=1), strict=True
         ):
             yield _HEADER.pack(b"GP", 0, 0b11, 4326, west, east, south, north) + wkb

@@ -10,7 +10,7 @@ import shapely
 
 from egarsa.results.fields import attribute_names, own_columns
 from egarsa.results.geopackage import GeoPackage, quoted
-from egarsa.survey import MAPILLARY, PANORAMAX, STREET_VIEW, Frame, Segment, chainage_text
+from egarsa.survey import MAPILLARY, PANORAMAX, STREET_VIEW, Frame, Placement, Segment, View, chainage_text
 
 LINKS = {
     STREET_VIEW: "https://www.google.com/maps/@?api=1&map_action=pano&pano={image}&heading={heading:.0f}",
@@ -33,22 +33,25 @@ def span_text(from_m: float, to_m: float) -> str:
 def lay_out_frames(file: GeoPackage, frames: list[Frame]) -> None:
     spots = [frame.view.photo if frame.view else frame.placement.station for frame in frames]
     points = shapely.points([spot.longitude for spot in spots], [spot.latitude for spot in spots])
-    file.replace_all("frames", [*_PLACE.split(), *_IMAGE.split()], points, map(_frame_row, frames))
+    file.replace_all("frames", _PLACE.split(), points, map(_place_row, frames))
+    seen = ((*_image_row(frame.view, frame.placement), fid) for fid, frame in enumerate(frames, 1) if frame.view)
+    file.db.executemany(f"UPDATE frames SET {' = ?, '.join(_IMAGE.split())} = ? WHERE fid = ?", seen)
 
 
-def _frame_row(frame: Frame) -> tuple[object, ...]:
-    at, view, station = frame.placement, frame.view, frame.placement.station
-    heading = view.heading if view else station.heading
-    place = (
+def _place_row(frame: Frame) -> tuple[object, ...]:
+    at, station = frame.placement, frame.placement.station
+    heading = frame.view.heading if frame.view else station.heading
+    return (
         *(frame.frame_id, station.station_id, at.segment_id, station.road, station.route),
-        *(round(at.chain_m, 3), chainage_text(at.chain_m), frame.status.value, frame.reason),
+        *(round(at.chain_m, 3), chainage_text(at.chain_m), str(frame.status), frame.reason),
         None if heading is None else round(heading, 1) % 360,
     )
-    if not view:
-        return place + (None,) * 9
+
+
+def _image_row(view: View, at: Placement) -> tuple[object, ...]:
     photo = view.photo
     about = (photo.source, photo.image_id, photo.file, photo.captured, photo.credit, photo.licence)
-    return *place, *about, link(photo.source, photo.image_id, heading), view.yaw, round(at.offset_m, 1)
+    return *about, link(photo.source, photo.image_id, view.heading), view.yaw, round(at.offset_m, 1)
 
 
 def lay_out_segments(file: GeoPackage, segments: list[Segment]) -> None:
