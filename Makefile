@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-RUN := PYTHONPATH=training $(BIN)/python
+RUN := PYTHONPATH=training:engine $(BIN)/python
 ENGINE := .venv/installed
 QGIS := .qgis/bin/qgis_process
 
-.PHONY: setup demo test lint bench package sample-student sample-evaluation
+.PHONY: setup demo test lint bench bench-gpu bench-scale package sample translation sample-student sample-evaluation
 .DELETE_ON_ERROR:
 
 setup: $(ENGINE) $(QGIS)
@@ -22,7 +22,7 @@ demo: setup
 	$(RUN) -m tools.demo
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(ENGINE)
 	$(BIN)/ruff check .
@@ -31,7 +31,22 @@ lint: $(ENGINE)
 	$(BIN)/lint-imports --no-cache
 
 bench: $(ENGINE)
-	$(RUN) engine/benchmarks/audit_speed.py
+	$(RUN) -m benchmarks.audit_speed
+
+bench-gpu: $(ENGINE)
+	$(RUN) -m benchmarks.gpu_speed
+
+bench-scale: setup
+	$(RUN) -m benchmarks.scale
+
+# The sample corridor's photos and finished results, which the plugin ships.
+sample: $(ENGINE)
+	$(RUN) -m tools.sample
+
+# Every text of the plugin, for translators: make translation LOCALE=bn
+translation: setup
+	mkdir -p egarsa_plugin/i18n
+	.qgis/bin/python3 -m PyQt5.pylupdate_main $$(find egarsa_plugin -name '*.py') -ts egarsa_plugin/i18n/egarsa_$(LOCALE).ts
 
 package: $(ENGINE)
 	$(RUN) -m tools.package

@@ -28,7 +28,7 @@ class Results:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.layers: dict[str, QgsVectorLayer] = {}
-        if not self.path.is_file() or not self.layer("egarsa").isValid():
+        if not self.path.is_file() or not all(self.layer(table).isValid() for table in ("answers", "runs")):
             raise QgsProcessingException(tr("{0} is not a results file of EG-ARSA.").format(path))
         if self.settings()["format_version"] > FORMAT_VERSION:
             raise QgsProcessingException(tr("{0} was written by a newer EG-ARSA. Upgrade the plugin.").format(path))
@@ -45,6 +45,10 @@ class Results:
             layer.updateFields()
 
     def settings(self) -> Row:
+        """Format 1 hides this table from QGIS."""
+        if not self.layer("egarsa").isValid():
+            del self.layers["egarsa"]
+            return {"format_version": 1}
         return self.rows("egarsa")[0]
 
     def last_run(self) -> Row | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from qgis.PyQt.QtCore import QCoreApplication
@@ -80,3 +81,22 @@ def street_view_terms() -> str:
         "Google's written permission. Your own photos have no such limit, and Mapillary and Panoramax publish theirs "
         "under open licences."
     )
+
+
+def in_the_dock(message: str) -> str:
+    """The engine names options as they are typed. Here they have labels."""
+    labels = {
+        "--overwrite": tr("Drop answers that are no longer used"),
+        "--budget": tr("Most images billed"),
+        "--road-field": tr("Road id"),
+        "--join": tr("Join pieces that have no road id"),
+        "--time-zone": tr("Camera's zone"),
+        "--time-offset": tr("Clock offset"),
+        "--video-start": tr("Video start"),
+        "its [model] extra": tr("With the model"),
+        "--gpx": tr("GPX track"),
+        "--model": tr("Model"),
+        "--server URL": tr("Runs on"),
+        "--device cpu": tr("Runs on"),
+    }
+    return re.sub("|".join(map(re.escape, labels)), lambda option: f"“{labels[option[0]]}”", message)

@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 from egarsa import __version__
+from egarsa.model.profile import read_profile
 
 ROOT = Path(__file__).parents[1]
 TOP = "egarsa_plugin"
@@ -32,9 +33,13 @@ def build_zip(folder: Path) -> Path:
         archive.writestr(
             f"{TOP}/engine-source/constraints.txt", "".join(p for p in pins if not p.startswith(GPU_LIBRARIES))
         )
-        for source, target in ((SAMPLE, "sample"), (STUDENT, "sample/student")):
-            for file in _files(source):
-                archive.write(file, Path(TOP, target, file.relative_to(source)))
+        for file in _files(SAMPLE):
+            archive.write(file, Path(TOP, "sample-files", file.relative_to(SAMPLE)))
+        # The plugin's sample.py puts the name back, and says why.
+        base = read_profile(STUDENT / "profile.json").base.encode()
+        for file in _files(STUDENT):
+            content = file.read_bytes().replace(base, b"<base>") if file.suffix == ".json" else file.read_bytes()
+            archive.writestr(f"{TOP}/sample-files/student/{file.name}", content)
     return path
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -15,9 +13,9 @@ from qgis.PyQt.QtWidgets import QWidget
 from ..algorithms.parameters import TABLE
 from ..engine import Event
 from ..environment import stored_password
-from ..installer.home import PLUGIN, home
 from ..layers import layers_of
-from ..words import duration, tr
+from ..sample import sample_folder, unpack_sample
+from ..words import duration, in_the_dock, tr
 from .audit_form import AuditForm
 from .session import Session
 from .widgets import Progress, Text, button, fill_page, row, value_of
@@ -56,10 +54,7 @@ class AuditPage(QWidget):
         return {f"EGARSA_{name}": stored_password(config_id) for name, config_id in ids.items() if config_id}
 
     def try_sample(self, with_model: bool) -> None:
-        """On a copy, since an upgrade replaces the plugin's folder."""
-        folder = home() / "sample"
-        if not folder.exists():
-            shutil.copytree(PLUGIN / "sample", folder)
+        folder = unpack_sample()
         if not with_model:
             self.session.open(folder / "audit.gpkg")
             return
@@ -86,7 +81,7 @@ class AuditPage(QWidget):
             return
         parameters = self.form.parameters()
         # The sample's model knows only drawings, so it must not be there next time, over real roads.
-        if home() / "sample" not in Path(parameters["OUTPUT"]).parents:
+        if sample_folder() not in Path(parameters["OUTPUT"]).parents:
             self.form.remember()
         self.output, self.is_shown, self.done, self.pause_ms = Path(parameters["OUTPUT"]), False, None, 0
         feedback = self.session.tasks.algorithm(name, parameters, self._finish)
@@ -100,7 +95,7 @@ class AuditPage(QWidget):
             self.refresher.start(self.pause_ms)
         elif event["event"] == "warning" and not event["message"].startswith(("Model: ", "Google's terms")):
             # Those two are on the form, and were accepted.
-            self.warnings.say(f"{self.warnings.text()}\n{_in_the_dock(event['message'])}".strip())
+            self.warnings.say(f"{self.warnings.text()}\n{in_the_dock(event['message'])}".strip())
         elif event["event"] == "done":
             self.done = event
 
@@ -134,7 +129,7 @@ class AuditPage(QWidget):
         )
         if cancelled:
             error = tr("Stopped. Every answer so far is kept.") if self.is_shown else tr("Cancelled.")
-        self._tell(f"{summary}\n{_in_the_dock(error)}".strip())
+        self._tell(f"{summary}\n{in_the_dock(error)}".strip())
 
     def _tell(self, text: str | None) -> None:
         self.outcome.say(text)
@@ -154,24 +149,6 @@ class AuditPage(QWidget):
             else None
         )
         self.run.setText(tr("Continue") if run and (run["outcome"] != "finished" or run["failed"]) else tr("Run"))
-
-
-def _in_the_dock(message: str) -> str:
-    """The engine names options as they are typed. Here they have labels."""
-    labels = {
-        "--overwrite": tr("Drop answers that are no longer used"),
-        "--budget": tr("Most images billed"),
-        "--road-field": tr("Road id"),
-        "--join": tr("Join pieces that have no road id"),
-        "--time-zone": tr("Camera's zone"),
-        "--time-offset": tr("Clock offset"),
-        "--video-start": tr("Video start"),
-        "--gpx": tr("GPX track"),
-        "--model": tr("Model"),
-        "--server URL": tr("Runs on"),
-        "--device cpu": tr("Runs on"),
-    }
-    return re.sub("|".join(labels), lambda option: f"“{labels[option[0]]}”", message)
 
 
 def _plan_text(plan: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from qgis.core import QgsLineSymbol, QgsRuleBasedRenderer, QgsSimpleLineSymbolLayer
 from qgis.gui import QgsDockWidget
 from qgis.PyQt.QtCore import QLineF, QRectF, QSize
-from qgis.PyQt.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPalette, QPen, QWheelEvent
+from qgis.PyQt.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 from qgis.PyQt.QtWidgets import QLabel, QWidget
 
 from ..layers import layers_of, table_of
@@ -113,10 +113,12 @@ class Chart(QWidget):
         painter, font, frame = QPainter(self), self.font(), self.session.frame
         font.setPixelSize(min(14, self.height() // 18))
         painter.setFont(font)
+        # On white in any theme: the dark red of High would sink into a dark one.
+        painter.fillRect(self.rect(), QColor("white"))
         self.strip.paint(
             painter,
-            QRectF(self.rect()),
-            self.palette().color(QPalette.ColorRole.WindowText),
+            QRectF(self.rect().adjusted(4, 2, 0, -2)),
+            QColor("black"),
             value_of(self.dock.shown_by),
         )
         if (

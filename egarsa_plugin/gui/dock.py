@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from qgis.core import QgsProcessingException
 from qgis.gui import QgisInterface, QgsDockWidget
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QTabWidget
 
 from ..words import tr
@@ -16,6 +16,8 @@ from .inspect_page import InspectPage
 from .session import Session
 
 WIDTH = 370
+# Of the window's height. QGIS would give the chart half, and leave little map.
+CHART_SHARE = 0.37
 
 
 class Dock(QgsDockWidget):
@@ -61,7 +63,10 @@ class Dock(QgsDockWidget):
             self.corridor.hide()
         elif self.tabs.currentWidget() is self.inspect:
             self.inspect.start_picking()
-            self.corridor.setUserVisible(True)
+            if self.corridor.isHidden():
+                self.corridor.setUserVisible(True)
+                window = self.iface.mainWindow()
+                window.resizeDocks([self.corridor], [int(CHART_SHARE * window.height())], Qt.Orientation.Vertical)
 
     def _try_sample(self, with_model: bool) -> None:
         try:
@@ -70,5 +75,6 @@ class Dock(QgsDockWidget):
             self.session.complain(str(error))
             return
         self.tabs.setCurrentWidget(self.audit if with_model else self.inspect)
+        QTimer.singleShot(200, self.session.zoom_to_all)
         if not with_model and self.session.results and (worst := self.session.results.row("stretches", rank=1)):
             self.session.go_to(self.session.results.row("frames", frame_id=worst["frame_id"]))

@@ -19,7 +19,7 @@ from ..installer.home import (
     plugin_version,
 )
 from ..installer.install import NEEDED_GB, Install
-from ..words import tr
+from ..words import in_the_dock, tr
 from .session import Session
 from .widgets import Progress, Text, button, column, file_field, fill_page, row
 
@@ -84,7 +84,7 @@ class EnginePage(QWidget):
     def examine(self, then: Callable[[], None] | None = None) -> None:
         def show(done: Any, error: str) -> None:
             self.has_model = bool(done and done["has_model"])
-            self.findings.say("\n".join(filter(None, [*(feedback.notes if feedback else []), error])))
+            self.findings.say(in_the_dock("\n".join(filter(None, [*(feedback.notes if feedback else []), error]))))
             self.progress.end()
             self._show_state()
             if then:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qgis.core import Qgis, QgsApplication, QgsPointXY, QgsProcessingException, QgsRectangle
 from qgis.gui import QgsMapToolEmitPoint, QgsVertexMarker
-from qgis.PyQt.QtCore import Qt, QUrl
+from qgis.PyQt.QtCore import Qt, QTimer, QUrl
 from qgis.PyQt.QtGui import QColor, QDesktopServices, QKeySequence, QResizeEvent
 from qgis.PyQt.QtWidgets import QAction, QFileDialog, QToolButton, QWidget
 
@@ -54,11 +54,13 @@ class InspectPage(QWidget):
         self.review = ReviewBox(session)
         head = row(*map(_tool_button, (opener, self.pick, self.back, self.forward)), self.place)
         head.layout().setStretchFactor(self.place, 1)
-        body = [self.photo, self.credit, self.link, self.risk, self.chances, self.findings, self.review.details]
+        body = [self.credit, self.link, self.risk, self.chances, self.findings, self.review.details]
         self.area = fill_page(self, body, [self.review.controls])
+        # The photo stays in sight while the hazards are scrolled through.
+        self.layout().insertWidget(0, self.photo)
         self.layout().insertWidget(0, head)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.review.with_hazards.toggled.connect(lambda: self.area.ensureWidgetVisible(self.review.with_hazards))
+        self.review.with_hazards.toggled.connect(lambda: QTimer.singleShot(50, self._scroll_to_hazards))
         session.changed.connect(self._show)
         session.moved.connect(self._arrive)
         self._show()
@@ -74,7 +76,10 @@ class InspectPage(QWidget):
         self.session.go_to(self._neighbour(by))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self.photo.fit(self.width(), self.height() - 60)
+        self.photo.fit(self.width(), self.height() - 120)
+
+    def _scroll_to_hazards(self) -> None:
+        self.area.verticalScrollBar().setValue(self.review.details.y() if self.review.with_hazards.isChecked() else 0)
 
     def _action(self, icon: str, label: str, action: object, key: str = "") -> QAction:
         made = QAction(QgsApplication.getThemeIcon(f"/{icon}"), label, self)
@@ -182,4 +187,5 @@ def _findings(results: Results, frame: Row) -> str:
             )
     hazards = "\n".join(text for _, text in sorted(lines)) or (frame["model_risk"] and tr("No hazard was reported."))
     advice = frame["advice"] and tr("Advice: {0}").format(frame["advice"])
-    return "\n\n".join(filter(None, (hazards, advice, frame["scene"])))
+    model = frame["model"] and tr("Model: {0}. {1}").format(frame["model"], frame["model_note"])
+    return "\n\n".join(filter(None, (hazards, advice, frame["scene"], model)))

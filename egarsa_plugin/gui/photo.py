@@ -40,7 +40,7 @@ class Photo(QWidget):
         return self.known.get(self.wanted[0]["frame_id"], tr("Loading…")) if self.wanted else ""
 
     def fit(self, width: int, height: int) -> None:
-        self.setFixedHeight(min(TALLEST, width * 3 // 4, height // 2))
+        self.setFixedHeight(max(0, min(TALLEST, width * 3 // 4, height // 2)))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         painter, picture = QPainter(self), self.picture()

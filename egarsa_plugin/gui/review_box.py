@@ -20,12 +20,14 @@ class ReviewBox:
         self.hazard_form = Form(*((hazard_names()[field], box) for field, box in self.hazards.items()))
         self.hazard_form.hide()
         # Hazards count as reviewed only if the reviewer looked at them.
-        self.with_hazards = QCheckBox(tr("Review the hazards too"))
+        self.with_hazards = QCheckBox(tr("Hazards too"))
         self.with_hazards.toggled.connect(self.hazard_form.setVisible)
         self.save, self.next = button(tr("Confirm"), self._save), button(tr("Next to review"), self._next)
         self.why, self.agreement = Text(), Text()
-        self.details: QWidget = column(self.with_hazards, self.hazard_form, self.agreement)
-        self.controls: QWidget = column(self.why, row(self.risk, self.note), row(self.save, self.next))
+        self.details: QWidget = column(self.hazard_form)
+        self.controls: QWidget = column(
+            self.why, row(self.risk, self.note), row(self.with_hazards, self.save, self.next), self.agreement
+        )
         self.skipped: set[str] = set()
         self.is_saving = False
         for box in (self.risk, self.with_hazards, *self.hazards.values()):
@@ -53,7 +55,7 @@ class ReviewBox:
         frame = self.session.frame or {}
         boxes = {"risk": self.risk, **(self.hazards if self.with_hazards.isChecked() else {})}
         self.save.setText(
-            tr("Confirm") if all(value_of(box) == frame.get(f) for f, box in boxes.items()) else tr("Save correction")
+            tr("Confirm") if all(value_of(box) == frame.get(f) for f, box in boxes.items()) else tr("Correct")
         )
         for widget in (self.risk, self.note, self.with_hazards):
             widget.setEnabled(bool(frame.get("image_id")))
@@ -99,10 +101,7 @@ class ReviewBox:
                 self.why.say(error)
                 return
             if done["sampled"]:
-                words = tr(
-                    "Reviewers agreed with the model's risk on {agreed} of {sampled} frames of the random sample "
-                    "(95% interval {low:.0%} to {high:.0%})."
-                )
+                words = tr("Random sample: reviewers agreed on {agreed} of {sampled} ({low:.0%} to {high:.0%}).")
                 self.agreement.say(words.format(**done))
             if go:
                 self._go_to_first(done["queue"])

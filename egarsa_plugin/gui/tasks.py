@@ -89,8 +89,10 @@ class Tasks:
     def algorithm(self, name: str, parameters: dict[str, Any], then: Then) -> Feedback:
         context, feedback = QgsProcessingContext(), Feedback()
         context.setProject(QgsProject.instance())
+        # The dock tells how it ended. QGIS would call a cancel a failure.
+        flags = QgsTask.Flag.CanCancel | QgsTask.Flag.Silent
         task = QgsProcessingAlgRunnerTask(
-            QgsApplication.processingRegistry().algorithmById(f"egarsa:{name}"), parameters, context, feedback
+            QgsApplication.processingRegistry().algorithmById(f"egarsa:{name}"), parameters, context, feedback, flags
         )
         task.executed.connect(lambda succeeded, results: self._end(feedback, results if succeeded else None, then))
         return self._start(task, feedback, context)

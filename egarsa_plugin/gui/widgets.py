@@ -261,7 +261,8 @@ class Progress(QWidget):
         self.marks.append((time.monotonic(), done))
         (then, before), (now, _) = self.marks[0], self.marks[-1]
         text = tr("{0}: {1:,} of {2:,}.").format(self.stage, done, total)
-        if before < done < total:
+        # Answers come in bursts, so the first few say little of the pace.
+        if before + min(16, total / 5) < done < total:
             text += " " + tr("About {0} left.").format(duration((total - done) * (now - then) / (done - before)))
         self.text.say(text)
 

@@ -18,7 +18,8 @@ from .pages import BOTTOM, FAINT, LEFT, SMALL_PT, WIDTH, Pages, shortened, text_
 CHARTED_ROADS = 6
 LISTED_STRETCHES = 500
 PICTURE_WIDTH, PICTURE_HEIGHT = 85, 68
-RESPONSE_HEIGHT = 42
+RESPONSE_HEIGHT, LOWEST_MAP = 42, 120
+SUMMARISED_STRETCHES = 3
 
 
 class Report:
@@ -85,24 +86,19 @@ class Report:
         pages.new_page()
         pages.text(title, 22, bold=True, after=0)
         pages.text(
-            tr("{0} · {1:,} road(s), {2:,.2f} km").format(
+            tr("{0} · Roads: {1:,} · {2:,.2f} km").format(
                 QDate.currentDate().toString(Qt.DateFormat.ISODate), roads, whole
             ),
             colour=FAINT,
             after=4,
         )
         if self.stretches:
-            finding = tr(
-                "{0:,.2f} km of the {1:,.2f} km assessed rate High, in {2:,} stretch(es). The first to visit is {3}, "
-                "{4}."
-            )
+            finding = tr("{0:,.2f} km of the {1:,.2f} km assessed rate High. Stretches ranked: {2:,}.")
             pages.text(
                 finding.format(
                     km["High"],
                     whole - km[None],
                     len(self.stretches),
-                    self.stretches[0]["road"],
-                    self.stretches[0]["chainage"],
                 ),
                 11,
                 bold=True,
@@ -123,10 +119,13 @@ class Report:
             pages.text(tr("The audit was stopped before its end."), bold=True)
         pages.text(tr("Model: {0}. {1}").format(self.run["model"], self.run["scope"]))
 
+        if self.stretches:
+            pages.heading(tr("Where to go first"))
+            self._stretch_table(self.stretches[:SUMMARISED_STRETCHES])
         pages.heading(tr("Road by risk"))
         rows = [[level_name(level), f"{length:,.2f}", f"{length / whole:.0%}"] for level, length in km.items()]
         pages.table([(tr("Risk"), 62), (tr("km"), 28), (tr("Share"), 28)], rows, numbers=(1, 2))
-        pages.heading(tr("Hazards"), followed_by=90)
+        pages.heading(tr("Hazards"), followed_by=70)
         counts = {field: sum(segment[field] in LEVELS for segment in self.segments) for field in CATEGORIES}
         rows = [
             [
@@ -134,25 +133,23 @@ class Report:
                 f"{counts[field]:,}",
                 *(f"{self._km(field, level):,.2f}" for level in reversed(LEVELS)),
             ]
-            for field in sorted(counts, key=lambda field: (-self._km(field, "High"), -counts[field]))
+            for field in sorted(filter(counts.get, counts), key=lambda f: (-self._km(f, "High"), -counts[f]))
         ]
         severities = [(tr("{0}, km").format(level_name(level)), 28.0) for level in reversed(LEVELS)]
         pages.table([(tr("Hazard"), 62), (tr("Segments with it"), 28), *severities], rows, numbers=(1, 2, 3, 4))
-        pages.text(tr("A hazard that is not reported may still be there."), SMALL_PT, colour=FAINT)
+        absent = ", ".join(hazard_names()[field] for field in counts if not counts[field])
+        unreported = tr("Not reported anywhere: {0}.").format(absent) + " " if absent else ""
+        pages.text(unreported + tr("A hazard that is not reported may still be there."), SMALL_PT, colour=FAINT)
 
     def _map(self) -> None:
-        pages = self.pages
+        pages, extent = self.pages, self.results.layer("segments").extent()
         pages.new_page()
         pages.heading(tr("Map of risk"))
-        view = self.maps.draw(
-            self.results.layer("segments").extent(),
-            ["segments", "stretches"],
-            LEFT,
-            pages.y,
-            WIDTH,
-            BOTTOM - pages.y - 20,
-        )
-        self.maps.legend(view, BOTTOM - 18)
+        # As tall as the roads need, so that a corridor from west to east leaves room for its chart.
+        height = min(max(WIDTH * extent.height() / max(extent.width(), 1e-9), LOWEST_MAP), BOTTOM - pages.y - 20)
+        view = self.maps.draw(extent, ["segments", "stretches"], LEFT, pages.y, WIDTH, height)
+        self.maps.legend(view, pages.y + height + 1)
+        pages.y += height + 20
 
     def _charts(self) -> None:
         pages = self.pages
@@ -161,8 +158,7 @@ class Report:
             assessed[segment["road"]] += (segment["to_m"] - segment["from_m"]) * bool(segment["risk"])
         longest = sorted(filter(assessed.get, assessed), key=lambda road: -assessed[road])
         roads = list(dict.fromkeys([stretch["road"] for stretch in self.stretches] + longest))[:CHARTED_ROADS]
-        pages.new_page()
-        pages.heading(tr("Along the road"))
+        pages.heading(tr("Along the road"), followed_by=CHART_HEIGHT + 14)
         which = (
             tr("These are the {0} most urgent of the {1:,} roads assessed.").format(len(roads), len(longest))
             if len(longest) > len(roads)
@@ -181,7 +177,7 @@ class Report:
 
     def _ranking(self) -> None:
         pages, weight = self.pages, self.results.settings()["weight"]
-        pages.heading(tr("High-risk stretches, ranked"), followed_by=40 if len(self.stretches) < 20 else BOTTOM)
+        pages.heading(tr("High-risk stretches, ranked"), followed_by=40)
         if not self.stretches:
             pages.text(tr("No segment rates High, so there are no stretches to rank."))
             return
@@ -193,6 +189,10 @@ class Report:
             len(self.stretches) > LISTED_STRETCHES
         )
         pages.text(f"{rule} {thin} {more}", SMALL_PT, colour=FAINT)
+        self._stretch_table(self.stretches[:LISTED_STRETCHES])
+
+    def _stretch_table(self, stretches: list[Row]) -> None:
+        pages, weight = self.pages, self.results.settings()["weight"]
         weighted = [(tr("Weight"), 16.0)] * bool(weight)
         columns = [
             (tr("Rank"), 11.0),
@@ -216,7 +216,7 @@ class Report:
                 *([f"{s['weight']:,.6g}"] if weight else []),
                 s["hazards"] or "",
             ]
-            for s in self.stretches[:LISTED_STRETCHES]
+            for s in stretches
         ]
         columns.append((tr("Main hazards"), WIDTH - sum(width for _, width in columns)))
         pages.table(columns, rows, numbers=(0, *range(3, len(columns) - 1)))
@@ -231,8 +231,8 @@ class Report:
             after=0,
         )
         facts = tr(
-            "{chainage} · {length_m:,.0f} m · score {score:.1f} · {n_high} of {n_frames} frame(s) High, {n_reviewed} "
-            "reviewed by a person"
+            "{chainage} · {length_m:,.0f} m · score {score:.1f} · frames rated High: {n_high} of {n_frames} · "
+            "reviewed: {n_reviewed}"
         )
         pages.text(
             facts.format(**stretch) + (" · " + tr("thin evidence") if stretch["evidence"] == "thin" else ""), after=0
@@ -355,7 +355,9 @@ class Report:
             f["captured"] for f in self.results.rows("frames", ["captured", "risk"]) if f["risk"] and f["captured"]
         )
         taken = (
-            tr("It was taken from {0} to {1}.").format(dates[0], dates[-1]) if dates else tr("Its dates are unknown.")
+            tr("Dates: {0}.").format(" – ".join(dict.fromkeys((dates[0], dates[-1]))))
+            if dates
+            else tr("Its dates are unknown.")
         )
         pages.text(tr("Imagery: {0}.").format("; ".join(names) or tr("no credit is recorded")) + f" {taken}")
         for layer in self.maps.background:

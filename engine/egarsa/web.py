@@ -70,7 +70,7 @@ def _read_bounded(reply: requests.Response, **_: Any) -> None:
 
 def backoff(failures: int, asked_s: float = 0) -> float:
     """Seconds to wait. They vary, so that requests that failed together do not return together."""
-    own = min(BACKOFF_S * 2 ** (failures - 1), LONGEST_BACKOFF_S) * random.uniform(0.75, 1.25)
+    own = min(BACKOFF_S * 2 ** (failures - 1), LONGEST_BACKOFF_S) * random.uniform(0.75, 1.25)  # nosec B311
     return max(own, min(asked_s, LONGEST_WAIT_S))
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 
 import pytest
 from selenium import webdriver
@@ -11,6 +10,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from egarsa.errors import InputError
 from egarsa.evaluation.blind.page import build_page
 from egarsa.evaluation.blind.scores import QUESTIONS, score_tables
+from tests.support.desktop import program
 from tests.support.samples import audit_json, noise, record, write_jsonl
 
 ATTACK = "</script><img src=x onerror=\"document.title='run'\">"
@@ -40,14 +40,11 @@ def make(folder, count):
 
 @pytest.fixture
 def browser(tmp_path):
-    if not (driver := shutil.which("chromedriver")):
-        assert not os.environ.get("CI"), "CI must have Chromium and its driver"
-        pytest.skip("Chromium and its driver are not installed")
     options = webdriver.ChromeOptions()
     for flag in [*QUIET.split(), f"user-data-dir={tmp_path / 'profile'}", *["no-sandbox"] * (os.geteuid() == 0)]:
         options.add_argument(f"--{flag}")
     options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as chrome:
         yield chrome
 
 

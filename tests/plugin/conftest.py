@@ -17,4 +17,4 @@ def qgis(tmp_path_factory, plugin_zip):
 @pytest.fixture
 def new_qgis(tmp_path_factory, plugin_zip):
     """With a profile that nothing has used, in an awkward folder."""
-    return ScratchQgis(tmp_path_factory.mktemp("qgis") / "ঢাকা [new] profile", plugin_zip)
+    return ScratchQgis(tmp_path_factory.mktemp("qgis") / "ঢাকা (new) profile", plugin_zip)

@@ -1,4 +1,7 @@
-"""Scenarios that drive the real dock inside QGIS Desktop. With EGARSA_SHOTS set to a folder, they leave screenshots."""
+"""Scenarios that drive the real dock inside QGIS Desktop.
+
+With EGARSA_SHOTS set to a folder they leave screenshots, in the theme that EGARSA_THEME names.
+"""
 
 import json
 import os
@@ -9,6 +12,7 @@ from pathlib import Path
 
 import qgis.utils
 from qgis.core import QgsApplication, QgsProject, QgsSettings, QgsVectorLayer
+from qgis.gui import QgsCollapsibleGroupBox
 from qgis.PyQt.QtCore import QCoreApplication, QEvent, QEventLoop, QObject, QPoint, Qt, QTimer, QTranslator, pyqtSlot
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtTest import QTest
@@ -129,9 +133,10 @@ def whole_job(roads, folder, **fields):
         "Low",
         "High",
     )
-    click(review.next)
-    idle(dock)
-    assert "does not fit" in review.why.text()
+    for why in ("random sample", "does not fit"):
+        click(review.next)
+        idle(dock)
+        assert why in review.why.text()
 
     chart = dock.corridor.chart
     click(chart, QPoint(int(chart.strip.x(1520)), 10))
@@ -258,6 +263,20 @@ def bad_download(url):
     return dock.engine.findings.text()
 
 
+def sample():
+    """For the README's picture."""
+    dock = open_dock()
+    dock.engine.sample_wanted.emit(False)
+    idle(dock)
+    shot("sample")
+    dock.inspect.review.with_hazards.setChecked(True)
+    shot("sample-hazards")
+    dock.tabs.setCurrentWidget(dock.audit)
+    dock.audit.findChild(QgsCollapsibleGroupBox).setCollapsed(False)
+    shot("sample-options")
+    return dock.inspect.findings.text()
+
+
 def engine_state():
     dock = open_dock()
     return dock.engine.state.text(), dock.tabs.currentWidget() is dock.engine
@@ -279,7 +298,7 @@ def untranslated():
     dock.audit.try_sample(with_model=False)
     texts = [w.text() for d in (dock, dock.corridor) for w in d.findChildren((QLabel, QAbstractButton))]
     QCoreApplication.removeTranslator(translator)
-    return sorted({text for text in texts if any(map(str.isalpha, text)) and "«" not in text})
+    return sorted({text for text in texts if text[:1].isalpha() and "«" not in text})
 
 
 def timings(results):
@@ -317,6 +336,8 @@ def start(scenario, settings, outcome):
         try:
             iface.mainWindow().resize(1366, 700)
             iface.mainWindow().activateWindow()
+            iface.mainWindow().findChild(QDockWidget, "Browser").hide()
+            iface.mainWindow().findChild(QDockWidget, "Layers").setMinimumWidth(240)
             result = globals()[scenario](**json.loads(settings))
         except Exception:
             faults.append(traceback.format_exc())

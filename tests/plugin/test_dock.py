@@ -42,5 +42,8 @@ def test_street_view_shows_its_terms_once_and_keeps_its_key_secret(new_qgis, sit
 
 
 def test_every_label_is_translatable(new_qgis):
-    (models_own_words,) = in_desktop(new_qgis, "untranslated")
-    assert models_own_words.startswith("It was made for rural")
+    assert [text[:21] for text in in_desktop(new_qgis, "untranslated")] == ["It was made for rural"]
+
+
+def test_the_sample_says_what_its_model_is_for(new_qgis):
+    assert "must not be used to rate real roads" in in_desktop(new_qgis, "sample")

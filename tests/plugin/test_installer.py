@@ -6,9 +6,11 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 
+from egarsa.model.profile import adapter_digest, read_profile
 from tests.support.desktop import in_desktop
 from tests.support.samples import ROOT
 from tests.support.servers import Reply, StandIn
+from tools.package import STUDENT
 
 
 @pytest.fixture
@@ -50,6 +52,8 @@ def test_a_polluted_qgis_builds_a_working_engine(new_qgis, home, nothing_there, 
         monkeypatch.setenv(name, str(value))
     (home / "engine-killed").mkdir(parents=True)
     assert in_desktop(new_qgis, "first_run", interrupt=True, poison=poison).startswith("Wrote 2 row")
+    assert adapter_digest(home / "sample" / "student") == adapter_digest(STUDENT)
+    assert read_profile(home / "sample" / "student" / "profile.json") == read_profile(STUDENT / "profile.json")
     receipt = json.loads((home / "engine.json").read_text())
     assert [Path(receipt["python"]).parents[1]] == list(home.glob("engine-*")) and not (home / "downloads").exists()
     assert subprocess.run([receipt["python"], "-I", "-c", "import torch"], capture_output=True).returncode

@@ -46,7 +46,7 @@ def assign_splits(records: list[Record], shares: tuple[float, float, float], see
         for member in members[1:]:
             linked.merge(members[0], member)
     groups = sorted(sorted(group) for group in linked.subsets())
-    random.Random(seed).shuffle(groups)
+    random.Random(seed).shuffle(groups)  # nosec B311 - not for security
 
     def own_split(group: list[int]) -> Split | None:
         return next((records[i].split for i in group if records[i].split), None)

@@ -35,7 +35,7 @@ def store(model: str, folder: Path | None, **changes: PerLevel | str) -> Path:
     if folder and (folder / PROFILE_FILE).exists():
         raise InputError(f"{folder} is a model already. Choose a new folder.")
     profile = find_profile(model) if folder else read_profile(own_file)
-    assert profile
+    assert profile  # nosec B101 - for the type checker
     folder = folder or own_file.parent
     folder.mkdir(parents=True, exist_ok=True)
     profile.model_copy(update=changes).save(folder)

@@ -25,7 +25,7 @@ HAZARDS = {
 }
 RELIABILITY = {
     "answered": "Gave a risk level",
-    "risk_token": "Reached a risk token",
+    "risk_token": "Reached a risk token",  # nosec B105 - not a password
     "text_matches_logits": "Written risk matches the logits",
     "counting_rule": "Risk matches the counting rule on its own hazards",
     "overruled": "Tokens forced by the grammar",

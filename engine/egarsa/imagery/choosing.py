@@ -185,9 +185,8 @@ def _askew(heading: float | None, placement: Placement) -> float:
 
 
 def _looks_back(frame: Frame) -> bool:
-    assert frame.view
-    if frame.view.heading is None:
-        return frame.view.yaw == 180
+    if not frame.view or frame.view.heading is None:
+        return bool(frame.view and frame.view.yaw == 180)
     return abs(turn(frame.placement.road_heading, frame.view.heading)) > 90
 
 

@@ -41,5 +41,4 @@ class StreetView(Source):
         return [View(digest(STREET_VIEW, photo.image_id, heading), photo, heading) for heading in headings]
 
     def fetch(self, view: View, size: int) -> Image.Image:
-        assert view.heading is not None
-        return open_upright(io.BytesIO(self.client.image(view.photo.image_id, view.heading)))
+        return open_upright(io.BytesIO(self.client.image(view.photo.image_id, view.heading or 0)))

@@ -89,8 +89,7 @@ def decode(view: View, size: int) -> Image.Image:
     try:
         with av.open(str(view.photo.file)) as container:
             stream = container.streams.video[0]
-            assert stream.time_base
-            wanted = (stream.start_time or 0) + round(_seconds(view) / stream.time_base)
+            wanted = (stream.start_time or 0) + round(_seconds(view) / (stream.time_base or 1 / av.time_base))
             container.seek(wanted, stream=stream)
             frame = next(f for f in container.decode(stream) if (f.pts or 0) + (f.duration or 1) > wanted)
     except OSError as error:

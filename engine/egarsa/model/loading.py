@@ -83,7 +83,7 @@ def skeleton(profile: Profile, folder: Path) -> Any:
         raise InputError(f"{profile.base} has no config.json, so it is not a transformers model.")
     try:
         with torch.device("meta"):
-            return AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder))
+            return AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder))  # nosec B615
     except (ValueError, OSError) as error:
         raise InputError(f"{profile.base} is not an image-text model that transformers knows.") from error
 
@@ -117,8 +117,8 @@ def nf4(outline: Any, machine: Machine) -> Any:
 
 def load_base(folder: Path, machine: Machine, quantisation: Any, dtype: torch.dtype) -> tuple[Any, Any]:
     try:
-        processor = AutoProcessor.from_pretrained(folder)
-        model, report = AutoModelForImageTextToText.from_pretrained(
+        processor = AutoProcessor.from_pretrained(folder)  # nosec B615 - a local folder
+        model, report = AutoModelForImageTextToText.from_pretrained(  # nosec B615 - a local folder
             folder,
             dtype=dtype,
             device_map={"": machine.device},

@@ -20,14 +20,14 @@ def merge(profile: Profile, folder: Path, feedback: Feedback) -> None:
         raise InputError(f"{profile.name} has no adapter to merge.")
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty. Choose a new folder.")
-    base, adapter = hub.fetch_model(profile, feedback)
-    assert adapter
+    adapter = hub.fetch(profile.adapter, profile.adapter_revision, feedback)
+    base = hub.fetch(profile.base, profile.revision, feedback)
     machine = inspect_machine("cpu")
     needed = sum(file.stat().st_size for file in base.glob("*.safetensors"))
     folder.mkdir(parents=True, exist_ok=True)
     if needed > min(machine.free_ram, shutil.disk_usage(folder).free):
         raise InputError(f"Merging needs about {needed / GB:.1f} GB of free RAM, and as much on the disk.")
-    dtype = AutoConfig.from_pretrained(base).dtype or torch.float32
+    dtype = AutoConfig.from_pretrained(base).dtype or torch.float32  # nosec B615 - a local folder
     model, processor = load_base(base, machine, None, dtype)
     attach_adapter(model, processor, adapter).merge_and_unload(safe_merge=True).save_pretrained(folder)
     processor.save_pretrained(folder)

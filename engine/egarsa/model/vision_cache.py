@@ -30,7 +30,7 @@ class VisionCache:
             unfinished = path.with_suffix(f".{os.getpid()}")
             torch.save(self._compute(image), unfinished)
             unfinished.replace(path)
-        return torch.load(path, map_location=self.loaded.model.device)
+        return torch.load(path, map_location=self.loaded.model.device, weights_only=True)
 
     def _compute(self, image: Image.Image) -> dict[str, Any]:
         model, size = self.loaded.model, self.loaded.profile.image_size

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import cast
 
 from PIL import Image
 
@@ -24,7 +25,7 @@ from egarsa.pipeline.speeds import remember_speed
 from egarsa.pipeline.surveying import Survey
 from egarsa.results.file import create_file, is_ours, writing
 from egarsa.results.writer import RunWriter, count_statuses
-from egarsa.survey import Frame, Status
+from egarsa.survey import Frame, Status, View
 
 
 @dataclass(frozen=True)
@@ -149,9 +150,8 @@ class _Run:
         """Fetched and decoded while the model works. A frame that yields no image is recorded here."""
 
         def fetch(frame: Frame) -> tuple[bytes | None, Image.Image]:
-            assert frame.view
             source = self.survey.chooser.source_of[frame.frame_id]
-            image = screened(source.fetch(frame.view, self.auditor.provenance.image_size))
+            image = screened(source.fetch(cast(View, frame.view), self.auditor.provenance.image_size))
             return None if source.billed else small_photo(image), image
 
         for arrival in gatherer.stream(fetch, frames):

@@ -33,13 +33,12 @@ def caveat(run: Row | None) -> str | None:
 
 def refresh_frames(file: GeoPackage, frame_ids: Iterable[str]) -> set[str]:
     """Returns the ids of their segments, which are then due."""
-    run, segment_ids = last_run(file), set()
+    run, segment_ids = last_run(file) or {}, set()
     for frame_id in frame_ids:
         for frame in file.rows("SELECT fid, segment_id FROM frames WHERE frame_id = ?", frame_id):
             row, first = dict(_UNRATED_FRAME), frame["fid"] * HAZARD_IDS
             file.db.execute("DELETE FROM hazards WHERE fid BETWEEN ? AND ?", (first, first + HAZARD_IDS - 1))
             for answer in file.rows("SELECT answer, logits FROM answers WHERE frame_id = ?", frame_id):
-                assert run
                 audit = parse_audit(answer["answer"], Form.FULL)
                 row |= _model_findings(audit, json.loads(answer["logits"]), run)
                 for fid, hazard in enumerate(audit.hazards[:HAZARD_IDS], first):

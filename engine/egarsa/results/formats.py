@@ -11,7 +11,7 @@ from egarsa.survey import PHOTOS, chainage_text
 
 FORMAT_VERSION = 2
 # The one row of the table `egarsa`.
-SETTINGS = {"crs": "TEXT", "window_m": f"REAL DEFAULT {WINDOW_M}", "weight": "TEXT"}
+SETTINGS = {"format_version": "INTEGER", "crs": "TEXT", "window_m": f"REAL DEFAULT {WINDOW_M}", "weight": "TEXT"}
 INDEXED = {
     "frames": ("frame_id", "segment_id"),
     "segments": ("segment_id", "road"),
@@ -26,8 +26,6 @@ def format_version(file: GeoPackage) -> int:
 
 
 def build(file: GeoPackage) -> None:
-    file.db.execute("CREATE TABLE egarsa (format_version INTEGER NOT NULL)")
-    file.insert("egarsa", [{"format_version": FORMAT_VERSION}])
     file.add_table("layer_styles", key="id")
     file.add_columns("layer_styles", STYLE_COLUMNS)
     _add_what_is_missing(file)
@@ -40,11 +38,12 @@ def upgrade(file: GeoPackage) -> None:
         # Another process may have done it while this one waited.
         if format_version(file) == 1:
             _from_format_1(file)
-        file.db.execute("UPDATE egarsa SET format_version = ?", (FORMAT_VERSION,))
 
 
 def _add_what_is_missing(file: GeoPackage) -> None:
+    file.add_table("egarsa")
     file.add_columns("egarsa", SETTINGS)
+    file.insert("egarsa", [{"format_version": FORMAT_VERSION}])
     for table, fields in TABLES.items():
         if not file.columns(table) and table in GEOMETRY_TYPES:
             file.add_layer(table, GEOMETRY_TYPES[table])
@@ -63,6 +62,8 @@ def _from_format_1(file: GeoPackage) -> None:
         if column.lower() in NEW_IN_SEGMENTS:
             name = attribute_names(columns)[column]
             file.db.execute(f"ALTER TABLE segments RENAME COLUMN {quoted(column)} TO {quoted(name)}")
+    # It held only the version, in a table that QGIS cannot open.
+    file.db.execute("DROP TABLE egarsa")
     _add_what_is_missing(file)
     for frame in file.rows("SELECT * FROM frames"):
         source, image_id = frame["source"], frame["image_id"]

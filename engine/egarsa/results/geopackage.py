@@ -2,6 +2,8 @@
 
 GDAL only creates the file. Replacing a layer through GDAL shows readers an empty table, and a kill can lose
 it; so every later write is one SQLite transaction in WAL mode.
+
+Only our own table names and quoted column names are ever put into SQL. Values are always bound.
 """
 
 import sqlite3
@@ -129,7 +131,7 @@ class GeoPackage:
         aids = self.rows("SELECT type, name, sql FROM sqlite_master WHERE tbl_name = ? AND type != 'table'", layer)
         for aid in aids:
             self.db.execute(f"DROP {aid['type']} {quoted(aid['name'])}")
-        self.db.execute(f"DELETE FROM {layer}")
+        self.db.execute(f"DELETE FROM {layer}")  # nosec B608
         bounds = shapely.bounds(geometries).reshape(-1, 4)
         values = (
             (fid, blob, *row) for fid, (blob, row) in enumerate(zip(_blobs(geometries, bounds), rows, strict=True), 1)
@@ -150,7 +152,7 @@ class GeoPackage:
 
     def update(self, table: str, key: str, value: object, row: dict[str, Any]) -> None:
         settings = ", ".join(f"{quoted(name)} = ?" for name in row)
-        self.db.execute(f"UPDATE {table} SET {settings} WHERE {key} = ?", [*row.values(), value])
+        self.db.execute(f"UPDATE {table} SET {settings} WHERE {key} = ?", [*row.values(), value])  # nosec B608
 
 
 def geometry(blob: bytes) -> shapely.Geometry:
@@ -161,7 +163,7 @@ def geometry(blob: bytes) -> shapely.Geometry:
 
 def _insertion(table: str, columns: Sequence[str], rows: int = 1) -> str:
     places = ", ".join([f"({', '.join('?' * len(columns))})"] * rows)
-    return f"INSERT INTO {table} ({', '.join(map(quoted, columns))}) VALUES {places}"
+    return f"INSERT INTO {table} ({', '.join(map(quoted, columns))}) VALUES {places}"  # nosec B608
 
 
 def _blobs(geometries: Any, bounds: np.ndarray) -> Iterator[bytes]:

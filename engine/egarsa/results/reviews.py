@@ -84,8 +84,10 @@ def agreement(file: GeoPackage) -> Agreement:
 
 def queue(file: GeoPackage, length: int) -> list[tuple[str, str]]:
     """Frames to review, each with why."""
-    columns = "frame_id, model_risk, p_low, p_medium, p_high"
-    frames = file.rows(f"SELECT {columns} FROM frames WHERE status = 'audited' AND review IS NULL ORDER BY frame_id")
+    frames = file.rows(
+        "SELECT frame_id, model_risk, p_low, p_medium, p_high FROM frames "
+        "WHERE status = 'audited' AND review IS NULL ORDER BY frame_id"
+    )
     severe = defaultdict(list)
     for (frame_id,) in file.db.execute("SELECT frame_id FROM hazards WHERE severity = 'High'"):
         severe[frame_id].append(Risk.HIGH)

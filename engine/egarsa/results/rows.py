@@ -35,7 +35,7 @@ def lay_out_frames(file: GeoPackage, frames: list[Frame]) -> None:
     points = shapely.points([spot.longitude for spot in spots], [spot.latitude for spot in spots])
     file.replace_all("frames", _PLACE.split(), points, map(_place_row, frames))
     seen = ((*_image_row(frame.view, frame.placement), fid) for fid, frame in enumerate(frames, 1) if frame.view)
-    file.db.executemany(f"UPDATE frames SET {' = ?, '.join(_IMAGE.split())} = ? WHERE fid = ?", seen)
+    file.db.executemany(f"UPDATE frames SET {' = ?, '.join(_IMAGE.split())} = ? WHERE fid = ?", seen)  # nosec B608
 
 
 def _place_row(frame: Frame) -> tuple[object, ...]:

@@ -15,11 +15,14 @@ ROOT = 1
 
 
 def rebuild(db: sqlite3.Connection, index: str, bounds: np.ndarray) -> None:
-    """Fills the index for rows numbered from 1, whose `bounds` are west, south, east and north."""
-    (size,) = db.execute(f"SELECT length(data) FROM {index}_node WHERE nodeno = {ROOT}").fetchone()
+    """Fills the index for rows numbered from 1, whose `bounds` are west, south, east and north.
+
+    `index` is a name of ours, and never a user's text.
+    """
+    (size,) = db.execute(f"SELECT length(data) FROM {index}_node WHERE nodeno = {ROOT}").fetchone()  # nosec B608
     capacity = (size - HEADER.size) // CELL.itemsize
     for part in ("node", "rowid", "parent"):
-        db.execute(f"DELETE FROM {index}_{part}")
+        db.execute(f"DELETE FROM {index}_{part}")  # nosec B608
     cells = np.zeros(len(bounds), CELL)
     # Rounded outwards, since the index has only single precision.
     outwards = np.array([-np.inf, np.inf, -np.inf, np.inf], np.float32)
@@ -35,10 +38,11 @@ def rebuild(db: sqlite3.Connection, index: str, bounds: np.ndarray) -> None:
         for node, start in zip(nodes.tolist(), starts.tolist(), strict=True):
             own = cells[start : start + capacity]
             content = HEADER.pack(depth * is_root, len(own)) + own.tobytes()
-            db.execute(f"INSERT INTO {index}_node VALUES (?, ?)", (node, content.ljust(size, b"\0")))
+            db.execute(f"INSERT INTO {index}_node VALUES (?, ?)", (node, content.ljust(size, b"\0")))  # nosec B608
         order = cells["id"].argsort()
         links = zip(cells["id"][order].tolist(), nodes[order // capacity].tolist(), strict=True)
-        db.executemany(f"INSERT INTO {index}_{'parent' if depth else 'rowid'} VALUES (?, ?)", links)
+        table = f"{index}_parent" if depth else f"{index}_rowid"
+        db.executemany(f"INSERT INTO {table} VALUES (?, ?)", links)  # nosec B608
         if is_root:
             return
         boxes, cells, next_node = cells["box"], np.zeros(len(nodes), CELL), next_node + len(nodes)

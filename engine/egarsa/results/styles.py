@@ -1,7 +1,7 @@
 """QGIS styles, stored in the file so that it opens styled without the plugin."""
 
 import textwrap
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405 - XML is only written
 
 from egarsa.audit.vocabulary import Risk
 from egarsa.results.fields import GEOMETRY_TYPES, TABLES
@@ -15,6 +15,8 @@ GREY = "#a0a0a0"
 # A plan's coverage, and the stretches. No risk level is blue.
 BLUE, PALE_BLUE = "#2166ac", "#92c5de"
 OUTLINE = "#333333"
+# From afar, only the first ranks, or they would drown among the others.
+RANK_LABEL = "if(rank <= 15 OR @map_scale < 25000, rank, NULL)"
 STYLE_NAME = "EG-ARSA"
 # The table as QGIS itself makes it.
 STYLE_COLUMNS = dict.fromkeys(
@@ -163,7 +165,14 @@ def _rank_labels() -> Element:
     labeling = Element("labeling", type="simple")
     settings = SubElement(labeling, "settings")
     text = SubElement(
-        settings, "text-style", fieldName="rank", fontSize="11", fontWeight="75", forcedBold="1", textColor=BLUE
+        settings,
+        "text-style",
+        fieldName=RANK_LABEL,
+        isExpression="1",
+        fontSize="11",
+        fontWeight="75",
+        forcedBold="1",
+        textColor=BLUE,
     )
     SubElement(text, "text-buffer", bufferDraw="1", bufferSize="1", bufferColor="#ffffff")
     # Upright, beside the middle of the line.
@@ -189,8 +198,10 @@ def _renderer(kind: str, rules: list[Rule]) -> Element:
             continue
         rule.set("symbol", str(index))
         symbol = SubElement(symbols, "symbol", name=str(index), type=kind, alpha="1", clip_to_extent="1")
-        for layer_class, options in layers:
-            layer = SubElement(symbol, "layer", {"class": layer_class, "enabled": "1", "pass": "0"})
+        for level, (layer_class, options) in enumerate(layers):
+            # Outlines go under all colours, so that from afar the worst shows on top, and over it only the dashes.
+            drawn = str(100 if "partial" in condition else len(rules) - index if level == len(layers) - 1 else 0)
+            layer = SubElement(symbol, "layer", {"class": layer_class, "enabled": "1", "pass": drawn})
             values = SubElement(layer, "Option", type="Map")
             for name, value in options.items():
                 SubElement(values, "Option", type="QString", name=name, value=str(value))

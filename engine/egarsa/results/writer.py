@@ -29,9 +29,9 @@ def lay_out(
 ) -> None:
     """Rebuilds every layer, within the caller's transaction. Only the answers of audited frames are kept."""
     audited = {frame.frame_id for frame in frames if frame.status is Status.AUDITED}
-    for table in ("answers", "photos"):
-        dropped = [(row[0],) for row in file.db.execute(f"SELECT frame_id FROM {table}") if row[0] not in audited]
-        file.db.executemany(f"DELETE FROM {table} WHERE frame_id = ?", dropped)
+    dropped = [(row[0],) for row in file.db.execute("SELECT frame_id FROM answers") if row[0] not in audited]
+    file.db.executemany("DELETE FROM answers WHERE frame_id = ?", dropped)
+    file.db.executemany("DELETE FROM photos WHERE frame_id = ?", dropped)
     run = None if is_plan and not audited else last_run(file)
     file.db.execute("DELETE FROM hazards")
     file.db.execute("UPDATE egarsa SET crs = ?", (crs,))

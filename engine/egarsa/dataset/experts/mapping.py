@@ -64,7 +64,7 @@ def map_findings(sheet: Path, output: Path, url: str, model: str, feedback: Feed
     asked = by_language_model(findings, server, feedback)
     mapped = [Mapped(text, llm, nli) for text, llm, (nli, _) in zip(findings, asked, entailed, strict=True)]
     agreed = [row.finding for row in mapped if row.agreed]
-    checked = set(random.Random(0).sample(agreed, min(CHECKED, len(agreed))))
+    checked = set(random.Random(0).sample(agreed, min(CHECKED, len(agreed))))  # nosec B311 - not for security
     lines = [
         [
             *(row.finding, DECIDE if not row.agreed else CHECK if row.finding in checked else "", ""),

@@ -30,7 +30,7 @@ class Verdict:
 def draw_sample(path: Path, output: Path, size: int = SIZE, seed: int = 0) -> int:
     """As many of each risk level as there are, up to an equal share: a fair draw would hold hardly any Low."""
     require_new(output)
-    chance, labelled = random.Random(seed), _labelled(read_records(path), path)
+    chance, labelled = random.Random(seed), _labelled(read_records(path), path)  # nosec B311 - not for security
     strata = [[record for record in labelled if record.overall_risk_level is level] for level in LEVELS]
     in_turn = zip_longest(*(chance.sample(stratum, len(stratum)) for stratum in strata))
     sample = [record for turn in in_turn for record in turn if record][:size]

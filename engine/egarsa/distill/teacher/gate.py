@@ -193,10 +193,9 @@ def _answers(teacher: Teacher, subjects: list[Subject], log: Path) -> tuple[dict
 
 
 def _compare(record: Record, audit: Audit | None, fault: str | None) -> Comparison:
-    assert record.overall_risk_level
     result = Comparison(
         record_id=record.record_id,
-        expert=record.overall_risk_level,
+        expert=Risk(str(record.overall_risk_level)),
         teacher=audit and audit.overall_risk_level,
         fault=fault,
     )

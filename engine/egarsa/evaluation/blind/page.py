@@ -56,7 +56,7 @@ def build_page(
         raise InputError(f"No {split} record has a prediction from every model.")
     key = Key(review=secrets.token_hex(8), models=list(said), audits={})
     photos, audits = [], []
-    for record in random.Random(seed).sample(shared, min(items, len(shared))):
+    for record in random.Random(seed).sample(shared, min(items, len(shared))):  # nosec B311 - not for security
         photos.append(base64.b64encode(as_jpeg(record.open_image(IMAGE_SIZE), IMAGE_SIZE, 85)).decode())
         for model in secrets.SystemRandom().sample(key.models, len(key.models)):
             name = secrets.token_hex(6)

@@ -4,7 +4,7 @@ import re
 from html import escape
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405 - XML is only written
 
 import openpyxl
 import shapely

@@ -8,7 +8,7 @@ from egarsa.audit.vocabulary import LEVELS, Category, Risk
 from egarsa.errors import InputError
 from egarsa.results.fields import HAZARD_FIELDS, TABLES, Field
 from egarsa.results.findings import Row, caveat, credit, last_run
-from egarsa.results.geopackage import GeoPackage, geometry
+from egarsa.results.geopackage import GeoPackage, geometry, quoted
 
 Layer = Literal["segments", "stretches", "frames"]
 SCREENING = (
@@ -95,9 +95,10 @@ def select(file: GeoPackage, selection: Selection) -> Extract:
 
 def _matching(file: GeoPackage, layer: Layer, selection: Selection) -> list[Row]:
     levels = LEVELS[selection.min_risk.rank :] if selection.min_risk else (*LEVELS, None)
+    rows = file.rows(f"SELECT * FROM {quoted(layer)} ORDER BY fid")  # nosec B608 - a quoted name
     return [
         row
-        for row in file.rows(f"SELECT * FROM {layer} ORDER BY fid")
+        for row in rows
         if row.get("risk", Risk.HIGH) in levels
         and (not selection.roads or row["road"] in selection.roads)
         and (not selection.hazards or any(row[HAZARD_FIELDS[category]] in LEVELS for category in selection.hazards))
