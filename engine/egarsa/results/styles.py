@@ -175,17 +175,17 @@ def _rank_labels() -> Element:
         textColor=BLUE,
     )
     SubElement(text, "text-buffer", bufferDraw="1", bufferSize="1", bufferColor="#ffffff")
-    # Upright, beside the middle of the line.
-    SubElement(
-        settings,
-        "placement",
-        placement="0",
-        dist="4",
-        layerType="LineGeometry",
-        geometryGenerator="line_interpolate_point($geometry, length($geometry) / 2)",
-        geometryGeneratorEnabled="1",
-        geometryGeneratorType="PointGeometry",
-    )
+    # Upright at the middle of the line, and moved 6 mm to its left.
+    middle = "line_interpolate_point($geometry, length($geometry) / 2)"
+    generator = {"geometryGenerator": middle, "geometryGeneratorEnabled": "1", "geometryGeneratorType": "PointGeometry"}
+    SubElement(settings, "placement", generator, placement="1", quadOffset="4", offsetUnits="MM")
+    offset = SubElement(SubElement(settings, "dd_properties"), "Option", type="Map")
+    for name in ("properties", "OffsetXY"):
+        offset = SubElement(offset, "Option", type="Map", name=name)
+    course = "azimuth(start_point($geometry), end_point($geometry))"
+    expression = f"array(-6 * cos({course}), -6 * sin({course}))"
+    for name, kind, value in (("active", "bool", "true"), ("type", "int", "3"), ("expression", "QString", expression)):
+        SubElement(offset, "Option", name=name, type=kind, value=value)
     return labeling
 
 
