@@ -22,12 +22,22 @@ from qgis.core import (
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QMetaType
+from qgis.PyQt.QtCore import QMetaType, QObject, pyqtSignal
 
 from .words import tr
 
 # On a layer: a checksum of the styles that its file held when it was last styled.
 STYLED_FOR = "egarsa/styled_for"
+# On the segments: the hazard that colours them in place of the risk.
+COLOURED_BY = "egarsa/coloured_by"
+
+
+class _News(QObject):
+    # With its path: an algorithm has written to a results file, perhaps from outside the dock.
+    written = pyqtSignal(object)
+
+
+news = _News()
 
 
 def copy_for_engine(source: QgsProcessingFeatureSource, stem: Path, context: QgsProcessingContext) -> Path:
@@ -96,6 +106,7 @@ def refresh_results(path: Path, project: QgsProject, restyle: bool = False) -> N
         if restyle and layer.customProperty(STYLED_FOR) != _stored_style(layer):
             layer.loadDefaultStyle()
             layer.setCustomProperty(STYLED_FOR, _stored_style(layer))
+            layer.removeCustomProperty(COLOURED_BY)
         layer.triggerRepaint()
 
 
@@ -118,6 +129,7 @@ def load_on_completion(path: Path, context: QgsProcessingContext) -> None:
         details.forceName, details.groupName, details.layerSortKey = True, path.stem, order
         context.temporaryLayerStore().addMapLayer(layer)
         context.addLayerToLoadOnCompletion(layer.id(), details)
+    news.written.emit(path)
 
 
 def _missing_layers(path: Path, project: QgsProject) -> list[QgsVectorLayer]:

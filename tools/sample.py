@@ -26,6 +26,7 @@ def main() -> None:
             "model": "student",
         }
         file.db.execute("UPDATE runs SET user = NULL, settings = ?", (json.dumps(settings),))
+        file.db.execute("UPDATE egarsa SET inputs = '[]'")
         file.db.execute("VACUUM")
 
 

@@ -23,7 +23,7 @@ from qgis.core import (
 )
 
 from ..engine import Engine
-from ..layers import crs_text, refresh_results
+from ..layers import crs_text, news, refresh_results
 from ..results import Results
 from ..words import CATEGORIES, hazard_names, level_name, tr
 from .base import Algorithm, Parameters
@@ -95,6 +95,7 @@ class RankAlgorithm(ResultsAlgorithm):
     def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Parameters:
         if context.project():
             refresh_results(self.path, context.project())
+            news.written.emit(self.path)
         return {}
 
 

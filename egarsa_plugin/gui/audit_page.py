@@ -43,7 +43,9 @@ class AuditPage(QWidget):
         self.refresher.timeout.connect(self._refresh)
         self.pause_ms = 0
         session.changed.connect(self._name_the_button)
-        session.opened.connect(self.form.hide_result_layers)
+        session.layers_added.connect(self.form.hide_result_layers)
+        session.cleared.connect(lambda: setattr(self, "is_shown", True))
+        self.form.hide_result_layers()
         self.form.fields["OUTPUT"].fileChanged.connect(self._name_the_button)
 
     def keys(self) -> dict[str, str]:
@@ -127,7 +129,7 @@ class AuditPage(QWidget):
             if "plan" in self.done
             else _run_text(self.done["counts"])
         )
-        if cancelled:
+        if cancelled and (self.is_shown or not error):
             error = tr("Stopped. Every answer so far is kept.") if self.is_shown else tr("Cancelled.")
         self._tell(f"{summary}\n{in_the_dock(error)}".strip())
 

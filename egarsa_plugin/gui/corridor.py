@@ -8,7 +8,7 @@ from qgis.PyQt.QtCore import QLineF, QRectF, QSize
 from qgis.PyQt.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 from qgis.PyQt.QtWidgets import QLabel, QWidget
 
-from ..layers import layers_of, table_of
+from ..layers import COLOURED_BY, layers_of, table_of
 from ..strip import Strip, road_segments
 from ..words import CLEAR, COLOURS, GREY, LEVELS, NOT_SEEN, hazard_names, level_name, tr
 from .session import Session
@@ -37,9 +37,17 @@ class CorridorDock(QgsDockWidget):
         self.setWidget(content)
         self.road.activated.connect(self._go_to_road)
         self.shown_by.currentIndexChanged.connect(self._restyle)
-        session.opened.connect(lambda: set_value(self.shown_by, "risk"))
+        session.changed.connect(self._read_style)
         session.changed.connect(self._list_roads)
         session.moved.connect(self._follow)
+
+    def _read_style(self) -> None:
+        """A layer keeps its colours through a saved project, or a visit to another file."""
+        results = self.session.results
+        layers = (
+            [x for x in layers_of(results.path, self.session.project) if table_of(x) == "segments"] if results else []
+        )
+        set_value(self.shown_by, layers[0].customProperty(COLOURED_BY, "risk") if layers else "risk")
 
     def _list_roads(self) -> None:
         results = self.session.results
@@ -80,6 +88,9 @@ class CorridorDock(QgsDockWidget):
         results, field = self.session.results, value_of(self.shown_by)
         for layer in layers_of(results.path, self.session.project) if results else []:
             if table_of(layer) == "segments":
+                if layer.customProperty(COLOURED_BY, "risk") == field:
+                    continue
+                layer.setCustomProperty(COLOURED_BY, field)
                 layer.loadDefaultStyle() if field == "risk" else layer.setRenderer(hazard_renderer(field))
                 layer.triggerRepaint()
             elif table_of(layer) in ("frames", "stretches"):

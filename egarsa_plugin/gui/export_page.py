@@ -68,6 +68,8 @@ class ExportPage(QWidget):
         self.export, self.report = button(tr("Export…"), self._ask_export), button(tr("Report…"), self._ask_report)
         self.rerank = button(tr("Rank again"), self._rank)
         self.pdf, self.layout_name = Path(), ""
+        # As the file last had them.
+        self.ranking: tuple[float, str | None] | None = None
         self.report_actions = row(
             button(tr("Open the PDF"), lambda: QDesktopServices.openUrl(QUrl.fromLocalFile(str(self.pdf)))),
             button(tr("Edit its layout"), self._edit_layout),
@@ -94,7 +96,7 @@ class ExportPage(QWidget):
         self.actions_row = row(self.export, self.report)
         fill_page(self, [self.summary, self.options], [self.outcome, self.report_actions, self.actions_row])
         self.what.currentIndexChanged.connect(self._show_what_applies)
-        session.opened.connect(self._read_settings)
+        session.opened.connect(self._list_fields)
         session.changed.connect(self._summarise)
         self._show_what_applies()
         self._summarise()
@@ -190,7 +192,7 @@ class ExportPage(QWidget):
         ):
             self.form.show_row(widget, applies)
 
-    def _read_settings(self) -> None:
+    def _list_fields(self) -> None:
         results = self.session.results
         self.weight.clear()
         self.outcome.say("")
@@ -198,8 +200,7 @@ class ExportPage(QWidget):
             self.weight.addItem(tr("Nothing"), "")
             for field in results.own_fields():
                 self.weight.addItem(field, field)
-            self.window_m.setValue(results.settings()["window_m"])
-            set_value(self.weight, results.settings()["weight"])
+        self.ranking = None
 
     def _summarise(self) -> None:
         results = self.session.results
@@ -208,9 +209,16 @@ class ExportPage(QWidget):
         if not results:
             self.summary.say(tr("Run an audit, or open a results file on the Inspect tab."))
         elif self.isVisible():
+            settings = results.settings()
+            if self.ranking != (ranking := (settings["window_m"], settings["weight"])):
+                self.ranking = ranking
+                self.window_m.setValue(settings["window_m"])
+                set_value(self.weight, settings["weight"])
             roads = results.rows("roads", ["length_m", "high_m", "unknown_m"])
             high, whole, unknown = (
                 sum(road[name] for road in roads) / 1000 for name in ("high_m", "length_m", "unknown_m")
             )
             words = tr("{0:,.2f} of {1:,.2f} km rate High, in {2:,} ranked stretch(es). {3:,.2f} km are not assessed.")
-            self.summary.say(words.format(high, whole, len(results.rows("stretches", ["rank"])), unknown))
+            self.summary.say(
+                f"{results.path.name}: " + words.format(high, whole, len(results.rows("stretches", ["rank"])), unknown)
+            )

@@ -35,16 +35,21 @@ class ReviewBox:
         self.note.returnPressed.connect(self.save.click)
         session.opened.connect(self._forget)
         session.moved.connect(self.fill)
+        # As when the model answers for the frame in view.
+        session.changed.connect(lambda: self.filled_from == self._findings() or self.fill())
         self.fill()
 
     def fill(self) -> None:
-        frame = self.session.frame
+        frame, self.filled_from = self.session.frame, self._findings()
         self.why.say("")
         set_value(self.risk, frame and frame["risk"])
         self.note.setText((frame and frame["note"]) or "")
         for field, box in self.hazards.items():
             set_value(box, frame and frame[field])
         self._name_the_button()
+
+    def _findings(self) -> list[object]:
+        return [(self.session.frame or {}).get(field) for field in ("risk", *CATEGORIES)]
 
     def _forget(self) -> None:
         self.skipped.clear()

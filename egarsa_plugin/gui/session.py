@@ -14,9 +14,9 @@ from qgis.core import (
     QgsProject,
 )
 from qgis.gui import QgisInterface
-from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
-from ..layers import file_of, layers_of, refresh_results, show_results, table_of
+from ..layers import file_of, layers_of, news, refresh_results, show_results, table_of
 from ..results import Results, Row
 from ..words import tr
 from .tasks import Tasks
@@ -29,16 +29,24 @@ class Session(QObject):
     opened = pyqtSignal()
     changed = pyqtSignal()
     moved = pyqtSignal()
+    # The project's own, passed on so that they end with the plugin.
+    layers_added = pyqtSignal()
+    cleared = pyqtSignal()
 
     def __init__(self, iface: QgisInterface) -> None:
         super().__init__()
         self.iface, self.project, self.tasks = iface, QgsProject.instance(), Tasks()
         self.results: Results | None = None
         self.frame: Row | None = None
+        self.told_of: set[Path] = set()
         self.links = [
             (iface.currentLayerChanged, self._follow_layer),
             (self.project.layersRemoved, self._close_if_gone),
             (self.project.readProject, self.find_results),
+            (self.project.layersAdded, lambda _: self.layers_added.emit()),
+            (self.project.cleared, lambda: self.cleared.emit()),
+            # Later, once Processing has added the layers.
+            (news.written, lambda path: QTimer.singleShot(200, lambda: self._follow_file(path))),
         ]
         for signal, slot in self.links:
             signal.connect(slot)
@@ -47,7 +55,7 @@ class Session(QObject):
         for signal, slot in self.links:
             signal.disconnect(slot)
         self.tasks.stop_all()
-        self.results = None
+        self.results, self.links = None, []
 
     def open(self, path: Path, add_layers: bool = True) -> None:
         if self.results and self.results.path == path.resolve():
@@ -115,6 +123,17 @@ class Session(QObject):
             with suppress(QgsProcessingException):
                 if not Results(path).is_old():
                     self.open(path, add_layers=False)
+                elif path not in self.told_of:
+                    self.told_of.add(path)
+                    self.complain(
+                        tr("{0} is from an earlier version. To upgrade it, open it on the Inspect tab.").format(
+                            path.name
+                        )
+                    )
+
+    def _follow_file(self, path: Path) -> None:
+        if self.links and layers_of(path, self.project):
+            self.open(path, add_layers=False)
 
     def _close_if_gone(self, *_: object) -> None:
         if self.results and not layers_of(self.results.path, self.project):

@@ -13,7 +13,7 @@ from qgis.core import (
     QgsProject,
     QgsTask,
 )
-from qgis.PyQt.QtCore import pyqtSignal
+from qgis.PyQt.QtCore import QTimer, pyqtSignal
 
 from ..engine import Engine
 from ..words import tr
@@ -94,6 +94,10 @@ class Tasks:
         task = QgsProcessingAlgRunnerTask(
             QgsApplication.processingRegistry().algorithmById(f"egarsa:{name}"), parameters, context, feedback, flags
         )
+        if task.isCanceled():
+            # It could not be prepared, and so will never report.
+            QTimer.singleShot(0, lambda: then(None, " ".join(feedback.errors)))
+            return feedback
         task.executed.connect(lambda succeeded, results: self._end(feedback, results if succeeded else None, then))
         return self._start(task, feedback, context)
 

@@ -77,7 +77,7 @@ def _readings(path: Path) -> list[list[list[str]]]:
         return [list(csv.reader(io.StringIO(text, ""), delimiter=d, skipinitialspace=True)) for d in ",;\t|"]
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    except (OSError, csv.Error, KeyError, zipfile.BadZipFile) as error:
+    except (OSError, csv.Error, KeyError, SyntaxError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from error
 
 

@@ -9,6 +9,8 @@ from urllib.parse import quote, quote_plus, urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
+from egarsa.errors import InputError
+
 SECRETS = ("EGARSA_STREETVIEW_KEY", "EGARSA_STREETVIEW_SECRET", "EGARSA_MAPILLARY_TOKEN", "EGARSA_SERVER_KEY")
 MAX_REPLY_BYTES = 100_000_000
 # The first wait before a retry, and the longest.
@@ -22,15 +24,19 @@ class TooLarge(requests.RequestException):
 
 
 def secret(name: str) -> str:
-    return os.environ.get(name, "").strip()
+    value = os.environ.get(name, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"{name} holds a character that no key has, such as a curly quote. Copy it again.")
+    return value
 
 
 def address(variable: str, default: str) -> str:
     return (os.environ.get(variable) or default).rstrip("/")
 
 
-def redact(text: str) -> str:
-    for value in filter(None, map(secret, SECRETS)):
+def redact(text: str, shortest: int = 1) -> str:
+    values = (os.environ.get(name, "").strip() for name in SECRETS)
+    for value in (value for value in values if len(value) >= shortest):
         for spelling in (value, quote(value), quote_plus(value)):
             text = text.replace(spelling, "[hidden]")
     return text

@@ -16,7 +16,7 @@ from egarsa import pipeline
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.sampling import sample_roads
 from egarsa.errors import InputError
-from tests.corridor.test_sampling import corridor, line, spans
+from tests.corridor.test_sampling import corridor, line, spans, union_length
 from tests.support.samples import GEOD, REAL_DATA, needs_real_data, place
 
 
@@ -124,6 +124,12 @@ def test_a_piece_that_repeats_part_of_another_counts_once(feedback):
     assert "counted once: N1" in feedback.messages[0]
 
 
+@pytest.mark.parametrize("pieces", [[[(0, 0), (300, 0)], [(0, 0), (150, 0), (300, 0)]], [[(0, 0), (300, 0), (120, 0)]]])
+def test_a_copy_with_other_vertices_and_a_retraced_line_count_once(feedback, pieces):
+    sampled = corridor(*(line(*piece) for piece in pieces), ids=["N1"] * len(pieces), feedback=feedback)
+    assert routes(sampled) == [("N1", 0, 300, 0, 300)] and "counted once" in feedback.messages[0]
+
+
 def test_join_stops_at_a_branch_and_is_hinted_at(feedback):
     pieces = [line((east, 0), (east + 40, 0)) for east in range(0, 600, 40)]
     side_road, crossing = line((400, 0), (400, 90)), line((520, -50), (520, 0), (520, 50))
@@ -142,6 +148,8 @@ def test_start_chainage_comes_from_a_field(feedback):
     assert routes(sampled) == [("N1", 1323, 1623, 0, 300), ("N1", 2223, 2323, 900, 1000)] and not feedback.messages
     corridor(*pieces, ids=["N1"] * 3, starts=[2.223, 1.423, 1.323], feedback=feedback)
     assert "must be in metres" in feedback.messages[0]
+    corridor(pieces[2], pieces[0], ids=["N1"] * 2, starts=[0, 0.9], feedback=feedback)
+    assert "must be in metres" in feedback.messages[1]
     with pytest.raises(InputError, match="start of N1 is '1,323'"):
         corridor(pieces[0], ids=["N1"], starts=["1,323"])
 
@@ -172,8 +180,7 @@ def test_neither_order_nor_crs_changes_the_segments(pieces, chance, epsg):
         assert np.allclose(
             shapely.get_coordinates(one.line)[[0, -1]], shapely.get_coordinates(other.line)[[0, -1]], rtol=0, atol=1e-6
         )
-    edges = {frozenset(edge) for piece in pieces for edge in pairwise(piece)}
-    assert first.segments[-1].to_m == pytest.approx(sum(GEOD.geometry_length(line(*edge)) for edge in edges))
+    assert first.segments[-1].to_m == pytest.approx(union_length(pieces), rel=1e-4)
     assert all(MultiLineString(lines).distance(Point(s.longitude, s.latitude)) < 1e-6 for s in first.stations)
 
 

@@ -82,6 +82,13 @@ def test_from_reports_to_records_with_the_real_entailment_model(reports, server,
     )
 
 
+def test_one_photo_with_several_findings_is_aligned(reports, tmp_path):
+    write_sheet(
+        tmp_path / "r.csv", ["location", "photo", "finding", "risk"], [["A", "a.jpg", "x", "High"], ["", "", "y", ""]]
+    )
+    assert write_alignment(tmp_path / "r.csv", tmp_path / "alignment.csv") == 2
+
+
 def test_agreement_figures_worked_out_separately():
     a, b, c, *_ = Category
     mapped = [

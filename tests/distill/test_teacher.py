@@ -12,6 +12,7 @@ from egarsa import pipeline
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.dataset.frames import records_from_reviews
 from egarsa.dataset.records import read_records
+from egarsa.dataset.splits import assign_splits, split_like
 from egarsa.distill.teacher.asking import TeacherOptions
 from egarsa.distill.teacher.checking import draw_sample, read_verdicts
 from egarsa.distill.teacher.gate import calibrate, gate_tables
@@ -48,6 +49,8 @@ def scenes(tmp_path_factory):
             source="expert_silver",
             location=f"site {i}",
             hazards=hazards,
+            latitude=24,
+            longitude=90,
             split="train" if i < 54 else "test",
         )
         for i in range(60)
@@ -101,12 +104,20 @@ def test_the_whole_chain(scenes, teacher, site, qwen, tmp_path):
 
 
 def test_the_teacher_sees_no_finding_and_no_test_record(scenes, teacher, server, tmp_path, feedback):
-    for _ in range(2):
-        calibrate(scenes / "experts.jsonl", tmp_path / "gate.json", teacher, feedback)
+    server.fail("/completions", Reply(b"", 400))
+    assert [calibrate(scenes / "experts.jsonl", tmp_path / "gate.json", teacher, feedback).n for _ in range(2)] == [
+        53,
+        54,
+    ]
     assert sorted(image.width - WIDTH for image in server.images) == list(range(54))
     assert not any(
         word in json.dumps(request.body) for request in server.requests for word in (SECRET_FINDING, "site 1")
     )
+
+
+def test_a_finished_calibration_is_never_reused(scenes, teacher, server, gate, feedback):
+    server.auditor = lambda image: (audit_json("Low"), None)
+    assert calibrate(scenes / "experts.jsonl", gate, teacher, feedback).kappa.value == pytest.approx(0)
 
 
 def test_a_bad_teacher_is_refused_and_told_why(scenes, teacher, server, gate, tmp_path, feedback):
@@ -260,4 +271,6 @@ def test_reviews_become_records_without_street_view(site, google, tmp_path, feed
         ("road_markings", "High", None),
         ("drainage", "Medium", None),
     ]
+    earlier = one.model_copy(update={"split": "val"})
+    assert [record.split for record in assign_splits(split_like([other], [earlier]), (1, 0, 0))] == ["val"]
     assert one.location == other.location and one.has_image and "1 Street View" in feedback.messages[0]

@@ -83,6 +83,10 @@ def whole_job(roads, folder, **fields):
     dock = open_dock()
     audit, inspect, session = dock.audit, dock.inspect, dock.session
     fill_form(dock, roads, **fields)
+    audit.form.fill({"OUTPUT": roads})
+    click(audit.plan)
+    wait(lambda: "holds an input" in audit.outcome.text())
+    audit.form.fill(fields)
     shot("form")
     click(audit.plan)
     idle(dock)
@@ -93,6 +97,8 @@ def whole_job(roads, folder, **fields):
     click(audit.run)
     wait(lambda: any(column("Segments", "risk")))
     assert audit.progress.isVisible() and not all(column("Segments", "risk")[:19])
+    session.go_to(session.results.row("frames", fid=37))
+    dock.tabs.setCurrentWidget(audit)
     shot("running")
     click(audit.progress.cancel)
     idle(dock)
@@ -102,6 +108,7 @@ def whole_job(roads, folder, **fields):
     idle(dock)
     assert audit.outcome.text().startswith("Finished: 38 frames") and audit.run.text() == "Run", audit.outcome.text()
 
+    assert inspect.review.risk.currentText() == "High"
     dock.tabs.setCurrentWidget(inspect)
     pause(300)
     session.zoom_to_all()
@@ -144,6 +151,13 @@ def whole_job(roads, folder, **fields):
     click(chart, QPoint(10, int(chart.strip.plot.bottom() - 1.5 * chart.strip.plot.height() / 15)))
     assert "h_drainage = 'Low'" in layer("Segments").renderer().dump()
     shot("hazard")
+    audit.try_sample(with_model=False)
+    assert dock.corridor.shown_by.currentText() == "Risk"
+    QgsProject.instance().removeMapLayers(
+        [x.id() for x in QgsProject.instance().mapLayers().values() if "/sample/" in x.source()]
+    )
+    session.open(Path(fields["OUTPUT"]))
+    assert dock.corridor.shown_by.currentText() == "Drainage"
     dock.corridor.shown_by.setCurrentIndex(0)
     assert "risk = 'High'" in layer("Segments").renderer().dump()
 
@@ -158,6 +172,9 @@ def whole_job(roads, folder, **fields):
         and Path(folder, "report.pdf").exists()
     )
     shot("export")
+    assert audit.form.layer.count() == 1
+    __import__("processing").run("egarsa:rank", {"INPUT": fields["OUTPUT"], "WINDOW": 100})
+    wait(lambda: dock.export.window_m.value() == 100 and "in 9 ranked" in dock.export.summary.text())
 
     qgis.utils.reloadPlugin(PLUGIN)
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)

@@ -26,6 +26,9 @@ OWN = {
     "surface_type_old": "[% 1+1 %]",
     "নাম": "ঢাকা",
     "lanes": 2,
+    "source": "survey",
+    "file": "F-7",
+    "crs": "mine",
 }
 
 

@@ -20,6 +20,8 @@ class Answer:
     # Tokens written, and how many of them the grammar chose against the model. Local models only.
     tokens: int = 0
     overruled: int = 0
+    # The model that a server says it used, where that is not the one that was asked for.
+    served_by: str | None = None
 
     @classmethod
     def read(cls, text: str, form: Form, risk_logits: PerLevel | None, tokens: int = 0, overruled: int = 0) -> "Answer":

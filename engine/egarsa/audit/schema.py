@@ -67,7 +67,9 @@ def answer_fields(text: str) -> dict[str, Any]:
     if "{" not in text:
         raise ValueError("The answer holds no JSON audit.")
     try:
-        return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+        fields = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+        # An escape can stand for half of a character, which no file can hold.
+        return json.loads(json.dumps(fields, ensure_ascii=False).encode(errors="replace"))
     except json.JSONDecodeError as error:
         raise ValueError("The answer is cut off, or is not valid JSON.") from error
 

@@ -38,7 +38,7 @@ def plan(
     time_zone: options.TimeZone = None,
     time_offset: options.TimeOffset = 0,
     video_start: options.VideoStart = None,
-    model: options.Model = DEFAULT_MODEL,
+    model: Annotated[str | None, Option(help="The model to plan for. Default: the last one in the output.")] = None,
     device: options.Device = "cuda",
     server: options.Server = None,
     precision: options.ModelPrecision = None,
@@ -50,7 +50,7 @@ def plan(
         roads,
         output,
         imagery or [],
-        pipeline.ModelOptions(model, device, server, precision=precision, image_size=image_size),
+        pipeline.ModelOptions(model, device, server, precision=precision, image_size=image_size) if model else None,
         overwrite=overwrite,
         **_survey_options(context),
     )

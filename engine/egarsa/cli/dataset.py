@@ -38,13 +38,15 @@ def split(
     val: Annotated[float, Option(help="The share for validation.")] = 0.11,
     test: Annotated[float, Option(help="The share for testing.")] = 0.16,
     seed: int = 0,
+    like: Annotated[Path | None, Option(help="Earlier records. A location that they have keeps its split.")] = None,
 ) -> None:
     """Give each record that lacks one a split, by location."""
     from egarsa.dataset.records import read_records, require_new, write_records
-    from egarsa.dataset.splits import assign_splits
+    from egarsa.dataset.splits import assign_splits, split_like
 
     require_new(output)
-    rows = assign_splits(read_records(records), (1 - val - test, val, test), seed)
+    rows = read_records(records)
+    rows = assign_splits(split_like(rows, read_records(like)) if like else rows, (1 - val - test, val, test), seed)
     write_records(output, rows)
     context.obj.done(f"Wrote {output}: {_by_split(row.split for row in rows)}.")
 

@@ -63,6 +63,6 @@ def build(
     built = build_records(reports, output, mapping, alignment)
     tiers = ", ".join(f"{count} {tier}" for tier, count in Counter(record.source for record in built.records).items())
     context.obj.done(
-        f"Wrote {output}: {tiers}. Held out: {len(built.held_out)} ambiguous finding(s), and {built.bare_photos} "
-        "photo(s) with no finding."
+        f"Wrote {output}: {tiers}. Held out: {len(built.held_out)} ambiguous finding(s), {built.unshown} that no "
+        f"photo shows, and {built.bare_photos} photo(s) with no finding."
     )

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import groupby, pairwise
 
 import numpy as np
+import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -15,6 +16,8 @@ from egarsa.geodesy import GEOD, Floats, in_space
 
 # Ends this near each other meet: digitising leaves such gaps.
 SNAP_M = 0.5
+# About 5 cm.
+ON_LINE_DEGREES = 5e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,18 +43,35 @@ def reversed_chain(chain: Chain) -> Chain:
 
 
 def without_repeats(pieces: list[Piece]) -> tuple[list[Piece], bool]:
-    """The pieces, less every edge that a longer one also has; and whether there was any."""
+    """The pieces, less every edge that a longer one has, or that came before; and whether there was any."""
     seen: set[frozenset[tuple[float, float]]] = set()
     kept, repeated = [], False
-    for piece in sorted(pieces, key=lambda piece: (*_precedence([piece]), piece.feature)):
-        edges = [frozenset(edge) for edge in pairwise(map(tuple, piece.points.tolist()))]
-        for is_repeat, run in groupby(enumerate(edges), key=lambda edge: edge[1] in seen):
-            places = [place for place, _ in run]
+    for piece in sorted(_noded(pieces), key=lambda piece: (*_precedence([piece]), piece.feature)):
+        repeats = []
+        for edge in map(frozenset, pairwise(map(tuple, piece.points.tolist()))):
+            repeats.append(edge in seen)
+            seen.add(edge)
+        for is_repeat, run in groupby(range(len(repeats)), repeats.__getitem__):
+            places = list(run)
             repeated |= is_repeat
             if not is_repeat:
                 kept.append(replace(piece, points=piece.points[places[0] : places[-1] + 2]))
-        seen.update(edges)
     return kept, repeated
+
+
+def _noded(pieces: list[Piece]) -> list[Piece]:
+    """With a vertex wherever another lies on an edge, so that two copies of a line have the same edges."""
+    vertices = np.unique(np.concatenate([piece.points for piece in pieces]), axis=0)
+    tree, noded = shapely.STRtree(shapely.points(vertices)), []
+    for piece in pieces:
+        edges = shapely.linestrings(np.stack([piece.points[:-1], piece.points[1:]], axis=1))
+        places, found = tree.query(edges, "dwithin", ON_LINE_DEGREES)
+        along = shapely.line_locate_point(edges[places], tree.geometries[found])
+        inside = (along > ON_LINE_DEGREES) & (along < shapely.length(edges[places]) - ON_LINE_DEGREES)
+        order = np.lexsort((along[inside], places[inside]))
+        points = np.insert(piece.points, places[inside][order] + 1, vertices[found[inside][order]], axis=0)
+        noded.append(replace(piece, points=points))
+    return noded
 
 
 def join(pieces: list[Piece]) -> list[Chain]:

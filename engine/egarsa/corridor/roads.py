@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import geopandas
@@ -57,6 +57,7 @@ def build_routes(
     real = shapely.length(parts) > 0
     points = np.split(shapely.get_coordinates(parts[real]), shapely.get_num_points(parts[real]).cumsum()[:-1])
     pieces = list(map(Piece, points, lines.index[owners[real]].tolist()))
+    tangled = set(lines.index[owners[~shapely.is_simple(parts)]])
     names = _road_names(pieces, attributes, options, feedback)
     roads = defaultdict(list)
     for piece in pieces:
@@ -66,13 +67,13 @@ def build_routes(
     routes, repeating, straying = [], [], []
     for road, own in roads.items():
         chains = [own]
-        if len(own) > 1:
+        if len(own) > 1 or own[0].feature in tangled:
             own, repeated = without_repeats(own)
             repeating += [road] * repeated
             chains = join(own)
         if starts:
             chains = sorted((_uphill(chain, starts) for chain in chains), key=lambda chain: _start_of(chain, starts))
-            straying += [road] * any(_strays(chain, starts) for chain in chains)
+            straying += [road] * (any(_strays(chain, starts) for chain in chains) or _in_kilometres(chains, starts))
         if options.reverse:
             chains = [reversed_chain(chain) for chain in reversed(chains)]
         routes += _numbered(road, chains, starts)
@@ -144,6 +145,12 @@ def _strays(chain: Chain, starts: dict[int, float]) -> bool:
         first.setdefault(piece.feature, metres)
     start = _start_of(chain, starts)
     return any(abs(starts[f] - start - metres) > 20 + 0.05 * metres for f, metres in first.items() if f in starts)
+
+
+def _in_kilometres(chains: list[Chain], starts: dict[int, float]) -> bool:
+    """Whether a route starts a hair's breadth after the one before it."""
+    steps = [(_start_of(two, starts) - _start_of(one, starts), one) for one, two in pairwise(chains)]
+    return any(0 < step < 0.05 * sum(piece.length_m for piece in chain) for step, chain in steps)
 
 
 def _numbered(road: str, chains: list[Chain], starts: dict[int, float]) -> list[Route]:

@@ -33,7 +33,6 @@ class Corridor:
         self.crs: str = (parse_crs(own_crs) if own_crs else features.crs).to_2d().to_wkt()
         self.options = options
         self.spacing_m = options.spacing_m
-        self.reach_m = options.spacing_m / 2 + options.max_offset_m
         self.attributes = feature_attributes(features)
         self.routes = build_routes(lines, self.attributes, options, feedback)
         if not self.routes:
@@ -61,6 +60,10 @@ class Corridor:
         holders, metres = self._stand_stations(counts, (starts + ends) / 2)
         self._spans, self._lines = (routes, starts, ends), tape.lines_between(routes, starts, ends)
         self._stations = routes[holders], tape.starts[routes[holders]] + metres
+
+        # A route's last station also serves what is left after it, which can be nearly a whole spacing.
+        last = np.append(np.diff(routes[holders]) > 0, True)
+        self.reach_m = max(self.spacing_m / 2, (tape.lengths_m - metres[last]).max()) + self.options.max_offset_m
 
         self.segments = [
             Segment(f"{r.road}:{r.number}:{from_m:.0f}", r.road, r.number, from_m, to_m, line, self.attributes[f], n)

@@ -67,7 +67,12 @@ def records_from_reviews(files: list[Path], output: Path, feedback: Feedback) ->
             frames = file.rows("SELECT * FROM frames WHERE review IS NOT NULL ORDER BY fid")
             for frame in _without_street_view(frames, feedback):
                 reviews = file.rows("SELECT * FROM reviews WHERE frame_id = ? ORDER BY fid", frame["frame_id"])
-                entry = (reviews[-1]["reviewed"], frame, results, any(review[HAZARDS[0]] for review in reviews))
+                entry = (
+                    reviews[-1]["reviewed"],
+                    frame,
+                    results,
+                    all(any(review[name] for review in reviews) for name in HAZARDS),
+                )
                 # Of a frame that is in several files, the latest verdict.
                 reviewed[frame["frame_id"]] = max(entry, reviewed.get(frame["frame_id"], entry), key=lambda e: e[0])
 

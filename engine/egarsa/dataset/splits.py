@@ -36,6 +36,12 @@ def refuse_leaks(records: list[Record]) -> None:
         raise InputError("\n  ".join([heading, *leaks[:20]]))
 
 
+def split_like(records: list[Record], earlier: list[Record]) -> list[Record]:
+    """Gives a record the split of its location among the `earlier` ones, which a student may have been trained on."""
+    splits = {record.location: record.split for record in earlier if record.location}
+    return [r if r.split else r.model_copy(update={"split": splits.get(r.location or "")}) for r in records]
+
+
 def assign_splits(records: list[Record], shares: tuple[float, float, float], seed: int = 0) -> list[Record]:
     """Gives every record a split. A record's own split is kept, and draws its whole location with it."""
     if min(shares) < 0 or abs(sum(shares) - 1) > 1e-6:

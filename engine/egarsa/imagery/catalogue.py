@@ -3,6 +3,8 @@
 import io
 import math
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -101,6 +103,7 @@ class Catalogue(Source):
         search, gatherer = Search(), Gatherer(self.feedback, workers=4)
         for members, found in gatherer.results(search_cell, list(cells.values()), f"Searching {self.title}"):
             if isinstance(found, NoFrame):
+                found.status = Status.FAILED if found.status is Status.NO_IMAGERY else found.status
                 search.unresolved |= {station.station_id: found for station in members}
             else:
                 search.photos += found
@@ -129,6 +132,17 @@ class Catalogue(Source):
                         raise NoFrame(Status.FAILED, f"{self.title} refuses even the smallest search here.") from None
                     return crowded.photos
         return [photo for half in box.halves() for photo in self._all_in(half, near)]
+
+
+def readable(read: Callable[[Any], Photo], items: list[Any]) -> list[Photo]:
+    """A stray item with no place is left out. If none can be read, the service's replies have changed."""
+    photos = []
+    for item in items:
+        with suppress(LookupError, TypeError, ValueError, AttributeError):
+            photos.append(read(item))
+    if len(items) > 1 and not photos:
+        raise NoFrame(Status.FAILED, "The service lists photos in a form that this version cannot read.")
+    return photos
 
 
 def aimed(photo: Photo, heading: Any) -> Photo:

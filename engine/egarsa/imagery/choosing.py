@@ -51,8 +51,11 @@ class Chooser:
         self.too_old: set[str] = set()
         self.unusable: dict[str, str] = {}
 
-    def keep(self, held: list[View], unusable: dict[str, str]) -> None:
-        """Views that earlier runs worked on go first, even if better ones have appeared. `unusable` has reasons."""
+    def keep(self, held: list[View], unusable: dict[str, str], reviewed: set[str]) -> None:
+        """Views that earlier runs worked on go first, even if better ones have appeared. `unusable` has reasons.
+
+        A `reviewed` one stays even where its station has another, as after a change of spacing.
+        """
         self.unusable = {frame_id: reason for frame_id, reason in unusable.items() if reason != ACROSS}
         held = [view for view in held if unusable.get(view.frame_id) != ACROSS]
         for offer in self.offers:
@@ -60,7 +63,7 @@ class Chooser:
             placed = self.network.place([(view.photo.longitude, view.photo.latitude) for view in views])
             for view, placement in zip(views, placed, strict=True):
                 if placement:
-                    self._offer(offer, view, placement)
+                    self._offer(offer, view, placement, always=view.frame_id in reviewed)
 
     def fill(self) -> bool:
         """Gives a frame to each station that lacks one, or whose frame proved of no use. Whether any got one."""
@@ -115,7 +118,7 @@ class Chooser:
             for view in offer.source.views(photo, placement.road_heading)[: 1 + self.options.both_directions]:
                 self._offer(offer, view, placement)
 
-    def _offer(self, offer: _Offer, view: View, placement: Placement) -> None:
+    def _offer(self, offer: _Offer, view: View, placement: Placement, always: bool = False) -> None:
         station, frame = placement.station, Frame(view.frame_id, placement, view)
         if view.frame_id in self.source_of:
             return
@@ -125,7 +128,7 @@ class Chooser:
             return
         if view.frame_id in self.unusable:
             frame.status, frame.reason = Status.UNUSABLE, self.unusable[view.frame_id]
-        elif _looks_back(frame) not in self._missing(station, self.offers):
+        elif not always and _looks_back(frame) not in self._missing(station, self.offers):
             return
         offer.chosen.setdefault(station.station_id, []).append(frame)
         self.source_of[view.frame_id] = offer.source

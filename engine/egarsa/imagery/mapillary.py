@@ -11,7 +11,7 @@ from egarsa import web
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.geodesy import on_tiles
-from egarsa.imagery.catalogue import Box, Catalogue, Crowded, aimed
+from egarsa.imagery.catalogue import Box, Catalogue, Crowded, aimed, readable
 from egarsa.imagery.service import Passing, Service, Throttled, raise_if_passing
 from egarsa.imagery.source import NoFrame
 from egarsa.survey import MAPILLARY, Photo, Status
@@ -50,7 +50,7 @@ class Mapillary(Catalogue):
         found = self.graph("images", bbox=str(box), fields=FIELDS, limit=PAGE).get("data")
         if not isinstance(found, list):
             raise NoFrame(Status.FAILED, "Mapillary's reply to a search lists no images.")
-        photos = [photo for image in found or self._from_tiles(box) if (photo := _photo(image))]
+        photos = readable(_photo, found or self._from_tiles(box))
         if len(found) >= PAGE:
             raise Crowded(photos)
         return photos
@@ -81,8 +81,20 @@ class Mapillary(Catalogue):
         (left, bottom), (right, top) = on_tiles(box.west, box.south, ZOOM), on_tiles(box.east, box.north, ZOOM)
         tiles = product(range(int(left), int(right) + 1), range(int(top), int(bottom) + 1))
         ids = [i for tile in tiles for i, x, y in self.tile(*tile) if left <= x <= right and top <= y <= bottom]
-        pages = (",".join(ids[start : start + IDS_A_REQUEST]) for start in range(0, len(ids), IDS_A_REQUEST))
-        return [image for page in pages for image in self.graph("", ids=page, fields=FIELDS).values()]
+        return [
+            image
+            for start in range(0, len(ids), IDS_A_REQUEST)
+            for image in self._by_id(ids[start : start + IDS_A_REQUEST])
+        ]
+
+    def _by_id(self, ids: list[str]) -> list[dict[str, Any]]:
+        try:
+            return list(self.graph("", ids=",".join(ids), fields=FIELDS).values())
+        except NoFrame as fault:
+            if fault.status is Status.FAILED:
+                raise
+        # Tiles still list images that were deleted, and one such id fails the whole request.
+        return [image for one in ids for image in self._by_id([one])] if len(ids) > 1 else []
 
     def _tile(self, x: int, y: int) -> list[tuple[str, float, float]]:
         """Each image's id, and its place in tiles from the world's north-west corner."""
@@ -132,7 +144,7 @@ def _read_graph(reply: requests.Response) -> dict[str, Any]:
     if code == 4:
         raise Throttled
     if code == 100 and "does not exist" in message:
-        raise NoFrame(Status.FAILED, "Mapillary says that this image does not exist, or may not be read.")
+        raise NoFrame(Status.NO_IMAGERY, "Mapillary no longer has this image.")
     raise_if_passing(reply)
     if reply.status_code != 200:
         raise NoFrame(Status.FAILED, f"Mapillary rejected the request ({web.excerpt(reply)}).")
@@ -141,18 +153,16 @@ def _read_graph(reply: requests.Response) -> dict[str, Any]:
     return body
 
 
-def _photo(image: dict[str, Any]) -> Photo | None:
+def _photo(image: dict[str, Any]) -> Photo:
     # The computed values are corrected by reconstruction, and may be missing.
-    place = image.get("computed_geometry") or image.get("geometry")
-    if not place or "id" not in image:
-        return None
+    place = image.get("computed_geometry") or image["geometry"]
     taken = image["captured_at"] / 1000 if image.get("captured_at") else None
     kind = image.get("camera_type")
     photo = Photo(
         MAPILLARY,
         str(image["id"]),
-        place["coordinates"][0],
-        place["coordinates"][1],
+        float(place["coordinates"][0]),
+        float(place["coordinates"][1]),
         captured=datetime.fromtimestamp(taken, UTC).date().isoformat() if taken and 0 < taken < 2**33 else None,
         credit=(image.get("creator") or {}).get("username"),
         licence=LICENCE,

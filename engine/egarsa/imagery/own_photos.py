@@ -1,7 +1,7 @@
 """The user's own photos as an imagery source."""
 
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from PIL import Image
 
@@ -30,11 +30,13 @@ class OwnPhotos(Source):
         return super().views(_identified(photo), road_heading)
 
     def recall(self, held: list[View]) -> list[View]:
-        """A photo may since have been edited, or given another place or heading."""
+        """A photo may since have been moved, edited, or given another place or heading."""
         by_file = {photo.file: photo for photo in reversed(self.photos)}
+        # For a folder that was moved. The content must still match.
+        by_name = {_name_and_place(photo): photo for photo in reversed(self.photos)}
         recalled = []
         for view in super().recall(held):
-            if photo := by_file.get(view.photo.file):
+            if photo := by_file.get(view.photo.file) or by_name.get(_name_and_place(view.photo)):
                 photo = _identified(photo)
                 now = view_of(photo, (view.yaw or 0) if photo.panorama else None)
                 aimed_anew = photo.panorama and not photo.from_track and _differ(now.heading, view.heading)
@@ -53,6 +55,10 @@ class OwnPhotos(Source):
             raise NoFrame(Status.FAILED, f"The file {path} has changed since it was chosen.")
         with reading_an_image():
             return open_view(path, view.yaw, size)
+
+
+def _name_and_place(photo: Photo) -> tuple[str, float, float]:
+    return PureWindowsPath(str(photo.file)).name, photo.longitude, photo.latitude
 
 
 def _differ(one: float | None, other: float | None) -> bool:

@@ -8,7 +8,7 @@ import requests
 
 from egarsa import web
 from egarsa.feedback import Feedback
-from egarsa.imagery.catalogue import Box, Catalogue, Crowded, aimed
+from egarsa.imagery.catalogue import Box, Catalogue, Crowded, aimed, readable
 from egarsa.imagery.service import Passing, Service, raise_if_passing
 from egarsa.imagery.source import NoFrame
 from egarsa.survey import PANORAMAX, Photo, Status
@@ -32,7 +32,7 @@ class Panoramax(Catalogue):
         """Some servers link to the next page, and some just stop at the limit."""
         page, photos = self.ask(bbox=str(box), limit=PAGE), list[Photo]()
         for _ in range(MAX_PAGES):
-            photos += filter(None, map(_photo, page["features"]))
+            photos += readable(_photo, page["features"])
             link = next((link for link in page.get("links") or [] if link.get("rel") == "next"), None)
             if not link or not page["features"]:
                 if len(page["features"]) < PAGE:
@@ -64,22 +64,20 @@ def _read_page(reply: requests.Response) -> dict[str, Any]:
     raise Passing("its reply is not a list of pictures")
 
 
-def _photo(item: dict[str, Any]) -> Photo | None:
-    if not item.get("geometry"):
-        return None
+def _photo(item: dict[str, Any]) -> Photo:
     about, assets = item.get("properties") or {}, item.get("assets") or {}
     try:
         taken = datetime.fromisoformat(about["datetime"])
     except (KeyError, TypeError, ValueError):
         taken = None
-    authors = [p["name"] for p in item.get("providers") or [] if "producer" in p.get("roles", []) and p.get("name")]
+    authors = [p["name"] for p in item.get("providers") or [] if "producer" in (p.get("roles") or []) and p.get("name")]
     licences = [link.get("href") for link in item.get("links") or [] if link.get("rel") == "license"]
     field_of_view = (about.get("pers:interior_orientation") or {}).get("field_of_view")
     photo = Photo(
         PANORAMAX,
         str(item["id"]),
-        item["geometry"]["coordinates"][0],
-        item["geometry"]["coordinates"][1],
+        float(item["geometry"]["coordinates"][0]),
+        float(item["geometry"]["coordinates"][1]),
         captured=taken.date().isoformat() if taken else None,
         credit=", ".join(authors) or about.get("geovisio:producer"),
         licence=about.get("license") or next(iter(licences), None),

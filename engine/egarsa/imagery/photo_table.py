@@ -122,9 +122,9 @@ def _date(cell: str) -> str | None:
     """Only year-first dates are read: 01/02/2024 is two different days."""
     if not cell:
         return None
-    if match := re.match(r"(\d{4})(?:[-/:.](\d\d?)(?:[-/:.](\d\d?))?)?(?:$|[T ])", cell):
+    if match := re.match(r"(\d{4})(?:[-/:.](0?[1-9]|1[0-2])(?:[-/:.](0?[1-9]|[12]\d|3[01]))?)?(?:$|[T ])", cell):
         return "-".join(part.zfill(2) for part in match.groups() if part)
-    raise ValueError(f"write the date {cell!r} with its year first, as in 2024-02-01.")
+    raise ValueError(f"write the date {cell!r} with its year first, then month and day, as in 2024-02-01.")
 
 
 def _seconds(cell: str) -> float | None:

@@ -27,6 +27,8 @@ SLOW_S = 120
 # How long a cancel waits for answers that are on their way.
 DRAIN_S = 5
 TOP_LOGPROBS = 20
+# A shorter one is a local server's dummy, such as "local", and may be an ordinary word of an answer.
+SHORTEST_KEY = 12
 
 K = TypeVar("K")
 Request = dict[str, Any]
@@ -129,7 +131,7 @@ class ChatServer:
                 time.sleep(web.backoff(failures))
             _stop_if_refused(reply)
             return {entry["id"].removeprefix("models/"): entry for entry in reply.json()["data"]}
-        except (requests.JSONDecodeError, KeyError, TypeError) as error:
+        except (requests.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{self.url} lists no models (HTTP {reply.status_code}). Give the base URL, ending in /v1."
             ) from error
@@ -200,6 +202,8 @@ def _read(reply: requests.Response) -> Completion:
         body = reply.json()
         choice = body["choices"][0]
         tokens = (choice.get("logprobs") or {}).get("content") or []
-        return Completion(web.redact(choice["message"]["content"] or ""), None, tokens, body.get("model"))
+        # JSON can carry half of a character, which no file can hold.
+        text = (choice["message"]["content"] or "").encode(errors="replace").decode()
+        return Completion(web.redact(text, SHORTEST_KEY), None, tokens, str(body.get("model") or "") or None)
     except (ValueError, LookupError, TypeError, AttributeError):
         return Completion(fault=f"The server's reply is not a chat completion ({web.excerpt(reply)}).")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class ServedAuditor(Auditor):
             feedback.warning(f"{name} is a base model. Its adapters are not used: {', '.join(adapters)}.")
 
         root = self.server.models[name].get("root") or name
+        self.names, self.warned_of = {_stem(name), _stem(root)}, set[str | None]()
         adapter = profile.adapter
         if adapter and Path(adapter).is_dir():
             adapter = adapter_digest(Path(adapter))
@@ -67,7 +69,21 @@ class ServedAuditor(Auditor):
             raise Stopped("The server gives no log-probabilities, so the operating point cannot be applied.")
         if answer.audit:
             self.server.window.grow()
-        return answer
+        return replace(answer, served_by=self._other_model(reply.model))
+
+    def _other_model(self, name: str | None) -> str | None:
+        """Servers add a date, a folder or a revision to a name, so only one that shares nothing with ours counts."""
+        said = _stem(name or "")
+        if any(said in own or own in said for own in self.names):
+            return None
+        if name not in self.warned_of:
+            self.warned_of.add(name)
+            self.server.feedback.warning(f"The server answers with {name}, not {self.server.name}. The results say so.")
+        return name
+
+
+def _stem(name: str) -> str:
+    return name.lower().rstrip("/").rpartition("/")[2]
 
 
 def risk_logprobs(tokens: list[dict[str, Any]]) -> PerLevel | None:

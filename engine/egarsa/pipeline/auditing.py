@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 from typing import cast
 
@@ -22,7 +23,7 @@ from egarsa.model.auditor import ModelOptions, open_auditor
 from egarsa.model.jobs import Auditor
 from egarsa.pipeline.reviewing import small_photo, supply_photos
 from egarsa.pipeline.speeds import remember_speed
-from egarsa.pipeline.surveying import Survey
+from egarsa.pipeline.surveying import Survey, to_bill
 from egarsa.results.file import create_file, is_ours, writing
 from egarsa.results.writer import RunWriter, count_statuses
 from egarsa.survey import Frame, Status, View
@@ -65,13 +66,10 @@ def audit(
     with survey.claiming(output, overwrite):
         auditor = open_auditor(model, feedback)
         feedback.warning(auditor.provenance.notice)
-        survey.choose(auditor.provenance.key)
-        if not overwrite:
-            survey.refuse_to_drop_answers(output)
-        if survey.to_bill() > budget:
-            raise InputError(
-                f"This run would fetch {price(survey.to_bill())}. To go on, raise --budget from {budget:,}."
-            )
+        survey.choose(auditor.provenance.key, overwrite)
+        survey.guard_answers(output, overwrite)
+        if (images := to_bill(survey.waiting())) > budget:
+            raise InputError(f"This run would fetch {price(images)}. To go on, raise --budget from {budget:,}.")
 
         if not is_ours(output):
             create_file(output)
@@ -110,11 +108,11 @@ class _Run:
             self.feedback.written()
             if chooser.stop:
                 raise chooser.stop
-            if to_bill := survey.to_bill():
-                if to_bill > self.budget:
-                    raise Stopped(f"Replacing unusable frames would fetch {price(to_bill)}. To go on, raise --budget.")
-                self.budget -= to_bill
-                self.feedback.info(f"Fetching {price(to_bill)}.")
+            if images := to_bill(survey.waiting()):
+                if images > self.budget:
+                    raise Stopped(f"Replacing unusable frames would fetch {price(images)}. To go on, raise --budget.")
+                self.budget -= images
+                self.feedback.info(f"Fetching {price(images)}.")
             self._audit(survey.waiting())
             chooser.fill()
             frames = chooser.frames()
@@ -127,9 +125,11 @@ class _Run:
     def _audit(self, frames: list[Frame]) -> None:
         self.total += len(frames)
         self.feedback.progress("Auditing frames", self.done, self.total)
-        for source in self.survey.sources:
+        source_of, failed = self.survey.chooser.source_of, self.survey.held.failed
+        # What failed before goes last, or a run of lasting failures would stop every rerun before anything new.
+        for is_retry, source in product((False, True), self.survey.sources):
             gatherer = Gatherer(self.feedback, source.workers)
-            own = [frame for frame in frames if self.survey.chooser.source_of[frame.frame_id] is source]
+            own = [f for f in frames if source_of[f.frame_id] is source and (f.frame_id in failed) == is_retry]
             # Images that arrived are paid for, so they are audited even if the source has since refused.
             for finished in self.auditor.stream(self._images(gatherer, own)):
                 for (frame, _), answer in finished:
@@ -143,6 +143,11 @@ class _Run:
                     )
             if gatherer.stop:
                 raise gatherer.stop
+            if (gone := sum(frame.status is Status.NO_IMAGERY for frame in own)) > max(3, len(own) / 2):
+                self.feedback.warning(
+                    f"{source.name} lists {gone} images that it does not deliver. It may be down; the same run again "
+                    "retries them."
+                )
 
     def _images(
         self, gatherer: Gatherer, frames: list[Frame]

@@ -12,9 +12,11 @@ from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.streetview_client import FREE_IMAGES_A_MONTH, USD_PER_IMAGE, price
 from egarsa.model.auditor import ModelOptions
 from egarsa.pipeline.speeds import seconds_a_frame
-from egarsa.pipeline.surveying import Survey
+from egarsa.pipeline.surveying import Survey, to_bill
 from egarsa.results.file import create_file, is_ours, writing
 from egarsa.survey import Status
+
+IDENTITY = ("model", "device", "server", "precision", "image_size")
 
 
 @dataclass(frozen=True)
@@ -87,33 +89,42 @@ def plan(
     overwrite: bool = False,
     feedback: Feedback | None = None,
 ) -> Plan:
-    """The arguments are `audit`'s. With `output`, it writes a coverage map there, which an audit then fills in."""
+    """The arguments are `audit`'s. With `output`, it writes a coverage map there, which an audit then fills in.
+
+    Without `model`, the figures are for the model that last ran into `output`, or else for the default.
+    """
     feedback, path = feedback or Feedback(), Path(output) if output else None
     survey = Survey(Path(roads), imagery, sampling or RoadOptions(), choice or ImageryOptions(), photo_folder, feedback)
     with survey.claiming(path, overwrite) if path else nullcontext():
-        survey.choose(None)
+        survey.choose(None, overwrite)
         if survey.chooser.stop:
             raise survey.chooser.stop
         if path:
-            if not overwrite:
-                survey.refuse_to_drop_answers(path)
+            survey.guard_answers(path, overwrite)
             if is_ours(path):
                 with writing(path, feedback) as file, file.transaction():
                     survey.lay_out(file, is_plan=True)
             else:
                 create_file(path, lambda file: survey.lay_out(file, is_plan=True))
             feedback.written()
-    return _figures(survey, seconds_a_frame(model or ModelOptions()))
+    last = ModelOptions(**{key: value for key, value in survey.held.settings.items() if key in IDENTITY})
+    return _figures(survey, seconds_a_frame(model or last), reuses_answers=not model or _alike(model, last))
 
 
-def _figures(survey: Survey, speed: float | None) -> Plan:
+def _alike(one: ModelOptions, other: ModelOptions) -> bool:
+    """As far as can be told without loading either."""
+    return len({(m.model, bool(m.server) or m.device[:3], m.precision, m.image_size) for m in (one, other)}) == 1
+
+
+def _figures(survey: Survey, speed: float | None, reuses_answers: bool) -> Plan:
     corridor = survey.corridor
     usable = [frame for frame in survey.frames if frame.view and frame.status is not Status.UNUSABLE]
     photos = [frame.view.photo for frame in usable if frame.view]
     covered = {frame.placement.segment_id for frame in usable}
     covered_m = sum(s.to_m - s.from_m for s in corridor.segments if s.segment_id in covered)
     dates = sorted(photo.captured for photo in photos if photo.captured)
-    to_audit, to_bill = len(survey.waiting() if survey.sources else corridor.stations), survey.to_bill()
+    waiting = survey.waiting() if reuses_answers else usable
+    to_audit, billed = len(waiting if survey.sources else corridor.stations), to_bill(waiting)
     return Plan(
         roads=len({route.road for route in corridor.routes}),
         length_km=round(float(corridor.tape.lengths_m.sum()) / 1000, 6),
@@ -126,8 +137,8 @@ def _figures(survey: Survey, speed: float | None) -> Plan:
         newest=max(dates, default=None),
         unresolved=sum(frame.status is Status.FAILED for frame in survey.frames),
         to_audit=to_audit,
-        to_bill=to_bill,
-        least_usd=round(max(0, to_bill - FREE_IMAGES_A_MONTH) * USD_PER_IMAGE, 2),
-        most_usd=round(to_bill * USD_PER_IMAGE, 2),
+        to_bill=billed,
+        least_usd=round(max(0, billed - FREE_IMAGES_A_MONTH) * USD_PER_IMAGE, 2),
+        most_usd=round(billed * USD_PER_IMAGE, 2),
         seconds=None if speed is None else round(speed * to_audit),
     )

@@ -15,8 +15,12 @@ from egarsa.imagery.streetview_client import TERMS
 from egarsa.results.file import is_ours, locked
 from egarsa.results.geopackage import GeoPackage
 from egarsa.results.held import Held, read_held
-from egarsa.results.writer import lay_out
+from egarsa.results.writer import lay_out, record_origin
 from egarsa.survey import STREET_VIEW, Frame, Status
+
+
+def to_bill(frames: list[Frame]) -> int:
+    return sum(frame.view.photo.source == STREET_VIEW for frame in frames if frame.view)
 
 
 class Survey:
@@ -43,15 +47,15 @@ class Survey:
         if any(source.billed for source in self.sources):
             feedback.warning(TERMS)
         self.chooser = Chooser(self.corridor, self.sources, choice)
+        given = (roads, sampling.copy_of, choice.gpx, *self.names)
+        self.inputs = [str(Path(name).resolve()) for name in given if name and Path(name).exists()]
         self.held = Held()
         self.frames: list[Frame] = []
 
     @contextmanager
     def claiming(self, output: Path, overwrite: bool) -> Iterator[None]:
         """Locks the results file and reads what it holds. It changes nothing."""
-        if output.exists() and any(
-            Path(given).exists() and output.samefile(given) for given in (str(self.roads), *self.names)
-        ):
+        if output.exists() and any(output.samefile(given) for given in self.inputs):
             raise InputError(f"{output} is an input of this audit, and is never written to. Choose another file.")
         with locked(output):
             if is_ours(output):
@@ -60,14 +64,20 @@ class Survey:
                 raise InputError(f"{output} exists, and is not an audit. Choose another file, or give --overwrite.")
             yield
 
-    def choose(self, model_key: str | None) -> None:
+    def choose(self, model_key: str | None, overwrite: bool) -> None:
         """Gives the stations their frames, and marks those that have an answer by this model, or by any if None."""
-        self.chooser.keep(self.held.views, self.held.unusable)
+        held = self.held
+        if overwrite:
+            # Images that were of no use get another chance.
+            held.views, held.unusable = [view for view in held.views if view.frame_id not in held.unusable], {}
+        self.chooser.keep(held.views, held.unusable, held.reviewed)
         self.chooser.fill()
         self.frames = self.chooser.frames()
         for frame in self.waiting():
             if (key := self.held.answers.get(frame.frame_id)) and model_key in (None, key):
                 frame.status = Status.AUDITED
+        if lost := len(held.reviewed and held.reviewed - {frame.frame_id for frame in self.frames}):
+            self.feedback.warning(f"{lost} reviewed frame(s) are not among these. The file keeps their reviews.")
         if self.sources and not self.chooser.unresolved and not any(frame.view for frame in self.frames):
             offset = self.corridor.options.max_offset_m
             self.feedback.warning(
@@ -76,9 +86,13 @@ class Survey:
                 else f"No photo lies within {offset:g} m of these roads. Check both positions."
             )
 
-    def refuse_to_drop_answers(self, output: Path) -> None:
+    def guard_answers(self, output: Path, overwrite: bool) -> None:
         held = len(self.held.answers)
-        if dropped := held - sum(frame.status is Status.AUDITED for frame in self.frames):
+        dropped = held - sum(frame.status is Status.AUDITED for frame in self.frames)
+        # Not for a run that cannot even begin, as with a mistyped key.
+        if dropped and self.chooser.stop:
+            raise self.chooser.stop
+        if dropped and not overwrite:
             raise InputError(
                 f"This would drop {dropped} of the {held} answers in {output}: the roads, spacing, imagery or "
                 "model differ. Choose another file, or give --overwrite."
@@ -87,8 +101,6 @@ class Survey:
     def waiting(self) -> list[Frame]:
         return [frame for frame in self.frames if frame.view and frame.status is Status.PENDING]
 
-    def to_bill(self) -> int:
-        return sum(frame.view.photo.source == STREET_VIEW for frame in self.waiting() if frame.view)
-
     def lay_out(self, file: GeoPackage, is_plan: bool = False) -> None:
-        lay_out(file, self.corridor.segments, self.frames, self.corridor.crs, self.feedback, is_plan)
+        record_origin(file, self.corridor.crs, self.inputs)
+        lay_out(file, self.corridor.segments, self.frames, self.feedback, is_plan)

@@ -98,6 +98,7 @@ TABLES: dict[str, dict[str, Field]] = {
     "photos": _text(frame_id="Frame") | {"jpeg": Field("BLOB", "Small photo")},
     "hazards": _text(frame_id="Frame", category="Category", name="Hazard", observed="Observation", severity="Severity"),
     "answers": _text(frame_id="Frame", model_key="Model key", answer="The model's words", logits="Risk logits")
+    | _text(served_by="The model that the server used instead")
     | _whole(run_id="Run", tokens="Tokens", overruled="Tokens forced by the grammar"),
     "runs": _text(
         started="Started (UTC)",

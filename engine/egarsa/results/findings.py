@@ -38,9 +38,12 @@ def refresh_frames(file: GeoPackage, frame_ids: Iterable[str]) -> set[str]:
         for frame in file.rows("SELECT fid, segment_id FROM frames WHERE frame_id = ?", frame_id):
             row, first = dict(_UNRATED_FRAME), frame["fid"] * HAZARD_IDS
             file.db.execute("DELETE FROM hazards WHERE fid BETWEEN ? AND ?", (first, first + HAZARD_IDS - 1))
-            for answer in file.rows("SELECT answer, logits FROM answers WHERE frame_id = ?", frame_id):
+            for answer in file.rows("SELECT answer, logits, served_by FROM answers WHERE frame_id = ?", frame_id):
                 audit = parse_audit(answer["answer"], Form.FULL)
                 row |= _model_findings(audit, json.loads(answer["logits"]), run)
+                if answer["served_by"]:
+                    note = f"The server answered with this model in place of {run['model']}. Nothing is known of it."
+                    row |= {"model": answer["served_by"], "model_note": note}
                 for fid, hazard in enumerate(audit.hazards[:HAZARD_IDS], first):
                     told = hazard.model_dump(exclude={"observation"}) | {"observed": hazard.observation}
                     file.insert("hazards", [told | {"fid": fid, "frame_id": frame_id}])

@@ -1,5 +1,7 @@
 """The results file's tables, and bringing a file of an earlier format up to them."""
 
+import json
+
 from egarsa.digest import digest
 from egarsa.results.fields import GEOMETRY_TYPES, TABLES, attribute_names
 from egarsa.results.findings import caveat, last_run, refresh_frames, refresh_segments
@@ -11,7 +13,13 @@ from egarsa.survey import PHOTOS, chainage_text
 
 FORMAT_VERSION = 2
 # The one row of the table `egarsa`.
-SETTINGS = {"format_version": "INTEGER", "crs": "TEXT", "window_m": f"REAL DEFAULT {WINDOW_M}", "weight": "TEXT"}
+SETTINGS = {
+    "format_version": "INTEGER",
+    "crs": "TEXT",
+    "inputs": "TEXT DEFAULT '[]'",
+    "window_m": f"REAL DEFAULT {WINDOW_M}",
+    "weight": "TEXT",
+}
 INDEXED = {
     "frames": ("frame_id", "segment_id"),
     "segments": ("segment_id", "road"),
@@ -65,6 +73,9 @@ def _from_format_1(file: GeoPackage) -> None:
     # It held only the version, in a table that QGIS cannot open.
     file.db.execute("DROP TABLE egarsa")
     _add_what_is_missing(file)
+    if run := last_run(file):
+        settings = json.loads(run["settings"])
+        file.db.execute("UPDATE egarsa SET inputs = ?", (json.dumps([settings["roads"], settings["imagery"]]),))
     for frame in file.rows("SELECT * FROM frames"):
         source, image_id = frame["source"], frame["image_id"]
         # Format 1 kept a panorama's turn only as a part of the frame's id.

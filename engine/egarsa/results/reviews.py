@@ -54,13 +54,13 @@ def add_review(
     note: str | None,
     reviewer: str | None,
 ) -> None:
-    """With `hazards`, the verdict covers all twelve: those that it leaves out are confirmed as they stand."""
+    """With `hazards`, the verdict covers all twelve: those that it leaves out are confirmed as they stand, if known."""
     if note and len(note) > MAX_NOTE:
         raise InputError(f"A note has at most {MAX_NOTE:,} characters, and this one has {len(note):,}.")
     review = {"user": reviewer or user_name(), "reviewed": now(), "risk": risk, "note": note, "sampled": 0}
     review |= {name: frame[name] for name in ("frame_id", "model_risk")}
     if hazards is not None:
-        review |= {name: frame[name] or NOT_SEEN for name in HAZARDS}
+        review |= {name: frame[name] for name in HAZARDS}
         review |= {HAZARD_FIELDS[category]: severity or NOT_SEEN for category, severity in hazards.items()}
     with file.transaction():
         file.insert("reviews", [review])

@@ -24,8 +24,13 @@ from egarsa.survey import Frame, Segment, Status
 RANKING_PAUSE = 30
 
 
+def record_origin(file: GeoPackage, crs: str, inputs: list[str]) -> None:
+    """For exports: their default CRS, and the files that they must never replace."""
+    file.db.execute("UPDATE egarsa SET crs = ?, inputs = ?", (crs, json.dumps(inputs)))
+
+
 def lay_out(
-    file: GeoPackage, segments: list[Segment], frames: list[Frame], crs: str, feedback: Feedback, is_plan: bool = False
+    file: GeoPackage, segments: list[Segment], frames: list[Frame], feedback: Feedback, is_plan: bool = False
 ) -> None:
     """Rebuilds every layer, within the caller's transaction. Only the answers of audited frames are kept."""
     audited = {frame.frame_id for frame in frames if frame.status is Status.AUDITED}
@@ -34,7 +39,6 @@ def lay_out(
     file.db.executemany("DELETE FROM photos WHERE frame_id = ?", dropped)
     run = None if is_plan and not audited else last_run(file)
     file.db.execute("DELETE FROM hazards")
-    file.db.execute("UPDATE egarsa SET crs = ?", (crs,))
     lay_out_frames(file, frames)
     lay_out_segments(file, segments)
     lay_out_roads(file, segments, *((run["model"], run["scope"]) if run else (None, None)))
@@ -110,6 +114,7 @@ class RunWriter:
             "model_key": self.model.key,
             "answer": answer.text,
             "logits": json.dumps(answer.risk_logits),
+            "served_by": answer.served_by,
             "run_id": self.run_id,
             "tokens": answer.tokens,
             "overruled": answer.overruled,

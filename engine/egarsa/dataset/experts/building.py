@@ -25,6 +25,8 @@ class Built:
     # Findings whose category stayed ambiguous, and photos that are left with no finding.
     held_out: list[str]
     bare_photos: int
+    # Findings that no photo shows.
+    unshown: int
 
 
 def write_alignment(reports: Path, output: Path) -> int:
@@ -42,7 +44,7 @@ def build_records(reports: Path, output: Path, mapping: Path | None, alignment: 
     locations = read_reports(reports)
     categories = {row.finding: row.category for row in read_mapping(mapping)} if mapping else {}
     visible = _read_alignment(alignment) if alignment else {}
-    records, held_out, bare = [], [], 0
+    records, held_out, bare, unshown = [], [], 0, 0
     for location in locations:
         shown = {photo: [finding] for photo, finding in location.captioned.items()}
         for photo in location.scenes:
@@ -53,6 +55,7 @@ def build_records(reports: Path, output: Path, mapping: Path | None, alignment: 
                     "`egarsa experts align` writes, and give it as --alignment."
                 )
             shown[photo] = [finding for finding, mark in zip(location.findings, marks, strict=True) if mark]
+        unshown += len(set(location.findings).difference(*shown.values()))
         for photo, findings in shown.items():
             if unmapped := [f.text for f in findings if not f.category and f.text not in categories]:
                 raise InputError(
@@ -68,7 +71,7 @@ def build_records(reports: Path, output: Path, mapping: Path | None, alignment: 
     if not records:
         raise InputError("No photo is left with a finding, so there is no record to write.")
     write_rows(output, records)
-    return Built(records, list(dict.fromkeys(held_out)), bare)
+    return Built(records, list(dict.fromkeys(held_out)), bare, unshown)
 
 
 def _read_alignment(path: Path) -> dict[tuple[str, str, str], bool | None]:

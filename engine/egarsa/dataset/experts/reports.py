@@ -78,6 +78,14 @@ def read_reports(path: Path) -> list[Location]:
             location.findings += [finding] if finding and finding not in location.findings else []
     if unrated := [location.name for location in locations.values() if not location.risk]:
         raise InputError(f"{path} gives no risk for {', '.join(unrated[:5])}.")
+    for location in locations.values():
+        # Its other findings may show in those photos too, so they are scenes after all.
+        if location.findings and not location.scenes:
+            location.scenes, location.findings = (
+                list(location.captioned),
+                [*location.captioned.values(), *location.findings],
+            )
+            location.captioned = {}
     return list(locations.values())
 
 

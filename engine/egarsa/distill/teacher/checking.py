@@ -67,6 +67,10 @@ def read_verdicts(path: Path, sheet: Path, output: Path | None) -> Table:
             )
         if row["hazards_right"].lower() not in YES_OR_NO:
             raise InputError(f"{where}: hazards_right must be yes, no or empty, not {row['hazards_right']!r}.")
+        if row["hazards_right"] and not row["risk"]:
+            raise InputError(
+                f"{where} has hazards_right and no risk. Fill in the risk too, even if it is the teacher's."
+            )
         if risk := word(Risk, row["risk"], where):
             verdicts[row["record_id"]] = Verdict(risk, YES_OR_NO[row["hazards_right"].lower()], row["note"])
     if not verdicts:

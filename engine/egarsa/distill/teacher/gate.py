@@ -29,7 +29,7 @@ UNKNOWN = Estimate(value=None, low=None, high=None)
 
 
 class Said(Row):
-    """A reply as it is kept, so that no question is paid for twice."""
+    """A reply as it is kept, so that a calibration that is cut short can go on."""
 
     text: str
     served_by: str | None = None
@@ -37,6 +37,7 @@ class Said(Row):
 
 class Comparison(BaseModel):
     record_id: str
+    location: str
     expert: Risk
     teacher: Risk | None
     fault: str | None = None
@@ -72,10 +73,11 @@ class Gate(BaseModel):
 
     @property
     def verdict(self) -> str:
+        locations = len({comparison.location for comparison in self.comparisons})
         return (
             f"{self.teacher.model} {'passed' if self.passed else 'missed'} the gate: κ {self.kappa}, with {self.n} "
-            f"valid answers to {len(self.comparisons)} expert records. It needs κ {self.threshold:g} and "
-            f"{self.min_records} answers."
+            f"valid answers to {len(self.comparisons)} expert records of {locations} locations. It needs κ "
+            f"{self.threshold:g} and {self.min_records} answers."
         )
 
 
@@ -112,6 +114,8 @@ def calibrate(
         )
     if any(record.split is None for record in records):
         feedback.warning("Some records have no split. Rules that are tuned on them must not later be tested on them.")
+    if options.overhead and 2 * sum(record.latitude is not None for record in records) < len(records):
+        raise InputError("Most of these records have no latitude and longitude, so --overhead would not be measured.")
     require_images(records)
     teacher = Teacher(options, feedback)
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -161,7 +165,11 @@ def gate_tables(gate: Gate, earlier: Gate | None) -> list[Table]:
     if earlier and earlier.teacher != gate.teacher:
         before = {comparison.record_id: comparison for comparison in earlier.comparisons}
         shared = [comparison for comparison in comparisons if comparison.record_id in before]
-        change = estimate(_kappa, _cells(shared), _cells([before[c.record_id] for c in shared])).get("kappa", UNKNOWN)
+        change = estimate(
+            _kappa,
+            _cells(shared),
+            _cells([before[c.record_id].model_copy(update={"location": c.location}) for c in shared]),
+        ).get("kappa", UNKNOWN)
         header = ["κ before", "κ now", f"Paired change, on {len(shared)} records"]
         tables.append(Table("Against the earlier gate", header, [[str(earlier.kappa), str(gate.kappa), str(change)]]))
     return tables
@@ -183,10 +191,15 @@ def _answers(teacher: Teacher, subjects: list[Subject], log: Path) -> tuple[dict
                 said[key] = Said(record_id=key, text=reply.answer.text, served_by=reply.served_by)
                 file.write(as_line(said[key]))
                 file.flush()
+    if reused := len(subjects) - len(answers):
+        teacher.feedback.info(f"{reused} answer(s) come from the unfinished calibration in {log}.")
     if silent := [answer for answer in answers.values() if not answer.text]:
         teacher.feedback.warning(
             f"{len(silent)} request(s) brought no reply. The same command retries them. {silent[0].fault}"
         )
+    else:
+        # The next calibration asks afresh: the weights behind a name can change without a sign.
+        log.unlink()
     kept = {record_id: said[key] for record_id, key in keys.items() if key in said}
     answers |= {record_id: Answer.read(row.text, Form.FULL, None) for record_id, row in kept.items()}
     return answers, sorted({row.served_by for row in kept.values() if row.served_by})
@@ -195,6 +208,7 @@ def _answers(teacher: Teacher, subjects: list[Subject], log: Path) -> tuple[dict
 def _compare(record: Record, audit: Audit | None, fault: str | None) -> Comparison:
     result = Comparison(
         record_id=record.record_id,
+        location=record.location or record.pano_id or record.record_id,
         expert=Risk(str(record.overall_risk_level)),
         teacher=audit and audit.overall_risk_level,
         fault=fault,
@@ -207,7 +221,11 @@ def _compare(record: Record, audit: Audit | None, fault: str | None) -> Comparis
 
 
 def _cells(comparisons: list[Comparison]) -> Floats:
-    return risk_cells([c.expert for c in comparisons], [c.teacher for c in comparisons])
+    """Summed by location, and so resampled by it: its photos share one expert's rating."""
+    names, owners = np.unique([c.location for c in comparisons], return_inverse=True)
+    cells = np.zeros((len(names), 3, 4))
+    np.add.at(cells, owners, risk_cells([c.expert for c in comparisons], [c.teacher for c in comparisons]))
+    return cells
 
 
 def _kappa(confusion: Floats) -> dict[str, Floats]:

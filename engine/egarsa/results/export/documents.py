@@ -14,7 +14,7 @@ from pyproj import CRS
 from egarsa.audit.vocabulary import Risk
 from egarsa.errors import InputError
 from egarsa.results.export.layers import CUT, about_text, placed
-from egarsa.results.export.selection import Extract
+from egarsa.results.export.selection import Extract, free_name
 from egarsa.results.styles import COLOURS, GREY
 from egarsa.sheets import write_sheet
 
@@ -29,7 +29,9 @@ SHOWN_IN_KML = ("rank", "road", "chainage", "risk", "hazards", "advice", "captur
 def write_csv(extract: Extract, path: Path, crs: CRS) -> None:
     header, rows = _table(extract, crs)
     lines = placed(extract, crs).to_wkt(rounding_precision=7 if crs.is_geographic else 2)
-    write_sheet(path, [*header, "WKT"], [[*row, line] for row, line in zip(rows, lines, strict=True)])
+    write_sheet(
+        path, [*header, free_name("WKT", extract.fields)], [[*row, line] for row, line in zip(rows, lines, strict=True)]
+    )
 
 
 def write_xlsx(extract: Extract, path: Path, crs: CRS) -> None:
@@ -95,7 +97,7 @@ def _table(extract: Extract, crs: CRS) -> tuple[list[str], list[list[object]]]:
     for row, shape in zip(extract.rows, placed(extract, crs), strict=True):
         points = shapely.get_coordinates(shape)[[0, -1]].round(7 if crs.is_geographic else 2).ravel().tolist()
         rows.append([*(row[name] for name in extract.fields), *points[: len(ends)], code])
-    return [*extract.fields, *ends, "crs"], rows
+    return [*extract.fields, *(free_name(name, extract.fields) for name in (*ends, "crs"))], rows
 
 
 def _fitting(text: str) -> str:

@@ -42,8 +42,8 @@ def export(
         raise InputError(f"The format follows the extension, which must be one of {', '.join(WRITERS)}.")
     with reading(results) as file:
         extract = select(file, selection or Selection())
-        settings = [json.loads(run["settings"]) for run in file.rows("SELECT settings FROM runs")]
-    inputs = [Path(path) for run in settings for path in [run.get("copy_of") or run["roads"], *_listed(run["imagery"])]]
+        inputs = list(map(Path, json.loads(file.db.execute("SELECT inputs FROM egarsa").fetchone()[0])))
+
     target = _crs(crs, extract, suffix)
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".egarsa") as folder:
@@ -66,10 +66,6 @@ def export(
         for part, path in parts.items():
             part.replace(path)
     return extract
-
-
-def _listed(imagery: str | list[str]) -> list[str]:
-    return [imagery] if isinstance(imagery, str) else imagery
 
 
 def _crs(given: str | None, extract: Extract, suffix: str) -> CRS:

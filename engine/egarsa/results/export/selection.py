@@ -64,21 +64,19 @@ def select(file: GeoPackage, selection: Selection) -> Extract:
 
     run = last_run(file) or dict.fromkeys(("model", "scope", "quality"))
     ours = TABLES[selection.layer]
+    is_frames = selection.layer == "frames"
     # A photo's path means nothing on another machine, and tells of this one.
-    columns = {
-        name: kind for name, kind in file.columns(selection.layer).items() if name not in ("fid", "geom", "file")
-    }
+    left_out = ("fid", "geom", "file") if is_frames else ("fid", "geom")
+    columns = {name: kind for name, kind in file.columns(selection.layer).items() if name not in left_out}
     fields = {name: ours.get(name) or Field(kind, name) for name, kind in columns.items() if kind != "BLOB"}
     # As fields, because in most formats nothing else travels.
-    quality, unknown_km = (_free(name, fields) for name in ("model_qual", "unknown_km"))
+    quality, unknown_km = (free_name(name, fields) for name in ("model_qual", "unknown_km"))
     fields |= {quality: Field("TEXT", "Measured quality"), unknown_km: Field("REAL", "Not assessed, in all (km)")}
     shared = {
-        "model": run["model"],
-        "model_note": run["scope"],
         quality: run["quality"],
         unknown_km: round(km["unknown"], 3),
     }
-    credits = {name for row in rows for name in ((credit(row) if "source" in row else row["credit"]) or "").split("; ")}
+    credits = {name for row in rows for name in ((credit(row) if is_frames else row["credit"]) or "").split("; ")}
     dates = sorted(filter(None, (row["captured"] for row in rows)))
     about = {
         "What this is": SCREENING,
@@ -89,7 +87,8 @@ def select(file: GeoPackage, selection: Selection) -> Extract:
         "Imagery dates": " to ".join(dict.fromkeys((dates[0], dates[-1]))) if dates else "Unknown",
     }
     (crs,) = file.db.execute("SELECT crs FROM egarsa").fetchone()
-    rows = [row | shared | {"geom": geometry(row["geom"])} for row in rows]
+    model = {"model": run["model"], "model_note": run["scope"]}
+    rows = [row | shared | ({} if row["model"] else model) | {"geom": geometry(row["geom"])} for row in rows]
     return Extract(selection.layer, fields, rows, about, caveat(last_run(file)), crs)
 
 
@@ -116,5 +115,5 @@ def _top_ranks(stretches: list[Row], selection: Selection) -> set[int]:
     return {stretch["rank"] for stretch in stretches}
 
 
-def _free(name: str, fields: dict[str, Field]) -> str:
-    return _free(f"{name}_", fields) if name in map(str.lower, fields) else name
+def free_name(name: str, fields: dict[str, Field]) -> str:
+    return free_name(f"{name}_", fields) if name.lower() in map(str.lower, fields) else name
