@@ -35,8 +35,7 @@ class ReviewBox:
         self.note.returnPressed.connect(self.save.click)
         session.opened.connect(self._forget)
         session.moved.connect(self.fill)
-        # As when the model answers for the frame in view.
-        session.changed.connect(lambda: self.filled_from == self._findings() or self.fill())
+        session.changed.connect(self._fill_if_changed)
         self.fill()
 
     def fill(self) -> None:
@@ -47,6 +46,11 @@ class ReviewBox:
         for field, box in self.hazards.items():
             set_value(box, frame and frame[field])
         self._name_the_button()
+
+    def _fill_if_changed(self) -> None:
+        """As when the model answers for the frame in view."""
+        if self.filled_from != self._findings():
+            self.fill()
 
     def _findings(self) -> list[object]:
         return [(self.session.frame or {}).get(field) for field in ("risk", *CATEGORIES)]
