@@ -115,6 +115,10 @@ def show_results(path: Path, project: QgsProject) -> None:
     refresh_results(path, project, restyle=True)
     root, present = project.layerTreeRoot(), layers_of(path, project)
     if missing := _missing_layers(path, project):
+        # Another audit's colours would show around this one's grey.
+        for node in [] if present else root.findLayers():
+            if node.layer() and node.layer().customProperty(STYLED_FOR) and node.parent() is not root:
+                node.parent().setItemVisibilityChecked(False)
         group = root.findLayer(present[0]).parent() if present else root.insertGroup(0, path.stem)
         for layer in missing:
             project.addMapLayer(layer, False)

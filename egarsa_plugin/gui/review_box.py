@@ -26,7 +26,7 @@ class ReviewBox:
         self.why, self.agreement = Text(), Text()
         self.details: QWidget = column(self.hazard_form)
         self.controls: QWidget = column(
-            self.why, row(self.risk, self.note), row(self.with_hazards, self.save, self.next), self.agreement
+            self.agreement, self.why, row(self.risk, self.note), row(self.with_hazards, self.save, self.next)
         )
         self.skipped: set[str] = set()
         self.is_saving = False

@@ -242,7 +242,8 @@ class Progress(QWidget):
         self.hide()
 
     def _advance(self, percent: float) -> None:
-        self.bar.setRange(0, 100)
+        # The first answers take a while, and a bar that stands at nought looks stuck.
+        self.bar.setRange(0, 100 if percent else 0)
         self.bar.setValue(int(percent))
 
     def _doing(self, text: str) -> None:
