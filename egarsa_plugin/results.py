@@ -58,9 +58,8 @@ class Results:
         return self.settings()["format_version"] < FORMAT_VERSION
 
     def is_behind(self) -> bool:
-        """Whether the engine must first bring it up to date: it is of an older format, or its run has not ended."""
-        run = self.last_run()
-        return self.is_old() or bool(run and not run["finished"])
+        """Whether the engine must first bring it up to date: it is of an older format, or its ranking is due."""
+        return self.is_old() or not self.settings()["ranked"]
 
     def own_fields(self) -> list[str]:
         """The road layer's, which the segments carry. Ours are those that have an alias in the stored style."""

@@ -95,7 +95,9 @@ class ReviewBox:
 
         self.is_saving = True
         self._name_the_button()
-        self.session.tasks.ask(arguments, saved)
+        if feedback := self.session.tasks.ask(arguments, saved):
+            # The verdict shows at once, and the stretches when they are ranked.
+            feedback.heard.connect(lambda event: self.session.refresh() if event["event"] == "written" else None)
 
     def _next(self) -> None:
         self._ask_queue(go=True)

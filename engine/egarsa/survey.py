@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Protocol
 
 from shapely import LineString
@@ -113,6 +114,8 @@ class Frame:
     reason: str | None = None
 
 
+# Every road has the same few.
+@lru_cache(10_000)
 def chainage_text(metres: float) -> str:
     """Kilometres and metres, as in 1+323."""
-    return "%d+%03d" % divmod(round(metres), 1000)  # noqa: UP031 - twice as fast, and a plan writes millions
+    return "{}+{:03d}".format(*divmod(round(metres), 1000))

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from egarsa import pipeline
 from egarsa.errors import InputError
-from egarsa.results.findings import HAZARDS
 from egarsa.results.stretches import _cut
 from tests.support.samples import GEOD, write_roads
 
@@ -75,7 +74,8 @@ def test_traffic_weights_the_ranking_and_no_stretch_spans_two_routes(site):
 @given(st.lists(st.floats(0, 100), min_size=1, max_size=30), st.sampled_from([50, 200, 250, 500]))
 def test_stretches_tile_a_run_within_the_window(scores, window):
     run = [
-        dict.fromkeys(("", *HAZARDS)) | {"fid": i, "from_m": 100 * i, "to_m": 100 * i + 100, "score": s, "n_frames": 2}
+        {"weight": None, "severe": set()}
+        | {"fid": i, "from_m": 100 * i, "to_m": 100 * i + 100, "score": s, "n_frames": 2}
         for i, s in enumerate(scores)
     ]
     parts, size = _cut(run, window), min(len(run), max(1, window // 100))

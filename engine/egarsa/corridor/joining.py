@@ -94,12 +94,15 @@ def continuations(pieces: list[Piece]) -> list[tuple[int, int]]:
     return [(one, other) for (one, point), (other, _) in pairs if tuple(point.tolist()) not in passed]
 
 
+def groups(count: int, links: np.ndarray) -> np.ndarray:
+    """A number for each of so many things, the same for those that the pairs in `links` connect."""
+    return connected_components(coo_array((np.ones(len(links)), links.T), shape=(count, count)), directed=False)[1]
+
+
 def _nodes(pieces: list[Piece]) -> list[list[int]]:
     """For each piece, the nodes at its two ends."""
     ends = in_space(np.concatenate([piece.points[[0, -1]] for piece in pieces]))
-    near = KDTree(ends).query_pairs(SNAP_M, output_type="ndarray")
-    links = coo_array((np.ones(len(near)), near.T), shape=(len(ends), len(ends)))
-    return connected_components(links, directed=False)[1].reshape(-1, 2).tolist()
+    return groups(len(ends), KDTree(ends).query_pairs(SNAP_M, output_type="ndarray")).reshape(-1, 2).tolist()
 
 
 def _walk(nodes: dict[Piece, list[int]]) -> Iterator[Chain]:

@@ -10,9 +10,8 @@ from typing import Any
 import geopandas
 import numpy as np
 import shapely
-from scipy.cluster.hierarchy import DisjointSet
 
-from egarsa.corridor.joining import Chain, Piece, continuations, join, reversed_chain, without_repeats
+from egarsa.corridor.joining import Chain, Piece, continuations, groups, join, reversed_chain, without_repeats
 from egarsa.corridor.options import RoadOptions
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
@@ -96,22 +95,21 @@ def _road_names(
 ) -> dict[int, str]:
     field = options.road_field and field_named(attributes, options.road_field)
     given = {f: "" if not field or row[field] is None else str(row[field]).strip() for f, row in attributes.items()}
-    unnamed = DisjointSet(feature for feature, name in given.items() if not name)
+    unnamed = sorted(feature for feature, name in given.items() if not name)
+    pairs = []
     if options.join or len(unnamed) >= MANY_PIECES:
         pairs = [(one, other) for one, other in continuations(pieces) if one != other and not given[one] + given[other]]
-        if options.join:
-            for pair in pairs:
-                unnamed.merge(*pair)
-        else:
-            running_on = {feature for pair in pairs for feature in pair}
-            short = {p.feature for p in pieces if p.feature in running_on and p.length_m < SHORT_PIECE_M}
-            if len(short) >= MANY_PIECES:
-                feedback.warning(
-                    f"{len(short):,} short features with no road id run on into another, and each has its own "
-                    "chainage. To make whole roads of them, give --road-field or --join."
-                )
-    for group in unnamed.subsets():
-        given |= dict.fromkeys(group, f"feature {min(group)}")
+    running_on = set() if options.join else {feature for pair in pairs for feature in pair}
+    short = {piece.feature for piece in pieces if piece.feature in running_on and piece.length_m < SHORT_PIECE_M}
+    if len(short) >= MANY_PIECES:
+        feedback.warning(
+            f"{len(short):,} short features with no road id run on into another, and each has its own chainage. "
+            "To make whole roads of them, give --road-field or --join."
+        )
+    links = np.searchsorted(unnamed, np.reshape(pairs if options.join else [], (-1, 2)))
+    firsts: dict[int, int] = {}
+    for feature, group in zip(unnamed, groups(len(unnamed), links).tolist(), strict=True):
+        given[feature] = f"feature {firsts.setdefault(group, feature)}"
     return given
 
 

@@ -39,6 +39,8 @@ def review(
         frame = find_frame(file, frame_id)
         add_review(file, frame, Risk(risk), hazards, note, reviewer)
         feedback.written()
+        with file.transaction():
+            rank_stretches(file)
         supply_photos(file, results.parent, feedback, frame["segment_id"])
         return find_frame(file, frame_id)
 

@@ -84,9 +84,7 @@ def reading(path: Path) -> Iterator[GeoPackage]:
     require_ours(path)
     with closing(GeoPackage(path)) as file:
         file.db.execute("BEGIN")
-        # A run ranks the stretches only now and then, so one that is under way or was killed leaves them behind.
-        unfinished = file.rows("SELECT 1 FROM runs WHERE fid = (SELECT max(fid) FROM runs) AND finished IS NULL")
-        if format_version(file) == FORMAT_VERSION and not unfinished:
+        if format_version(file) == FORMAT_VERSION and file.db.execute("SELECT ranked FROM egarsa").fetchone()[0]:
             yield file
             return
         with closing(GeoPackage(":memory:")) as copy:

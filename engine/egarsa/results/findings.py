@@ -55,7 +55,9 @@ def refresh_frames(file: GeoPackage, frame_ids: Iterable[str]) -> set[str]:
 
 
 def refresh_segments(file: GeoPackage, segment_ids: Iterable[str]) -> None:
+    """The stretches are then due. They take longer, so a run and a review show the segments first."""
     roads: set[str] = set()
+    file.db.execute("UPDATE egarsa SET ranked = 0")
     for segment_id in segment_ids:
         frames = file.rows("SELECT * FROM frames WHERE segment_id = ? ORDER BY fid", segment_id)
         file.update("segments", "segment_id", segment_id, _segment_findings(frames))

@@ -19,6 +19,7 @@ SETTINGS = {
     "inputs": "TEXT DEFAULT '[]'",
     "window_m": f"REAL DEFAULT {WINDOW_M}",
     "weight": "TEXT",
+    "ranked": "INTEGER DEFAULT 1",
 }
 INDEXED = {
     "frames": ("frame_id", "segment_id"),

@@ -10,7 +10,6 @@ from egarsa.errors import InputError
 from egarsa.results.fields import HAZARD_FIELDS, NOT_SEEN
 from egarsa.results.findings import HAZARDS, Row, refresh_frames, refresh_segments
 from egarsa.results.geopackage import GeoPackage
-from egarsa.results.stretches import rank_stretches
 from egarsa.results.writer import now, user_name
 
 # The model is unsure when its likeliest level leads the next by less than this.
@@ -65,7 +64,6 @@ def add_review(
     with file.transaction():
         file.insert("reviews", [review])
         refresh_segments(file, refresh_frames(file, [frame["frame_id"]]))
-        rank_stretches(file)
         # Ids are hashes, so their order is random. The sample is as far as that order has been reviewed without a
         # gap, whatever brought each frame to the reviewer. The mark stays when a later run adds frames in between.
         file.db.execute(

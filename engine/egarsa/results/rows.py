@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 from urllib.parse import quote
 
@@ -17,7 +18,6 @@ LINKS = {
     MAPILLARY: "https://www.mapillary.com/app/?pKey={image}",
     PANORAMAX: "https://api.panoramax.xyz/#focus=pic&pic={image}",
 }
-_PLACE = "frame_id station_id segment_id road route chain_m chainage status reason heading"
 _IMAGE = "source image_id file captured credit licence link yaw offset_m"
 _SEGMENT = "segment_id road route from_m to_m chainage n_stations status n_frames n_high n_images n_reviewed"
 
@@ -33,19 +33,21 @@ def span_text(from_m: float, to_m: float) -> str:
 def lay_out_frames(file: GeoPackage, frames: list[Frame]) -> None:
     spots = [frame.view.photo if frame.view else frame.placement.station for frame in frames]
     points = shapely.points([spot.longitude for spot in spots], [spot.latitude for spot in spots])
-    file.replace_all("frames", _PLACE.split(), points, map(_place_row, frames))
+    chainages = [frame.placement.chain_m for frame in frames]
+    headings = np.array([(frame.view or frame.placement.station).heading for frame in frames], dtype=float)
+    # Column by column, which is several times as fast. SQLite stores the NaN of an unknown heading as null.
+    columns = {
+        **{name: map(attrgetter(name), frames) for name in ("frame_id", "reason")},
+        **{name: map(attrgetter(f"placement.station.{name}"), frames) for name in ("station_id", "road", "route")},
+        "segment_id": map(attrgetter("placement.segment_id"), frames),
+        "status": [str(frame.status) for frame in frames],
+        "chain_m": np.round(chainages, 3).tolist(),
+        "chainage": map(chainage_text, chainages),
+        "heading": (headings.round(1) % 360).tolist(),
+    }
+    file.replace_all("frames", list(columns), points, zip(*columns.values(), strict=True))
     seen = ((*_image_row(frame.view, frame.placement), fid) for fid, frame in enumerate(frames, 1) if frame.view)
     file.db.executemany(f"UPDATE frames SET {' = ?, '.join(_IMAGE.split())} = ? WHERE fid = ?", seen)  # nosec B608
-
-
-def _place_row(frame: Frame) -> tuple[object, ...]:
-    at, station = frame.placement, frame.placement.station
-    heading = frame.view.heading if frame.view else station.heading
-    return (
-        *(frame.frame_id, station.station_id, at.segment_id, station.road, station.route),
-        *(round(at.chain_m, 3), chainage_text(at.chain_m), str(frame.status), frame.reason),
-        None if heading is None else round(heading, 1) % 360,
-    )
 
 
 def _image_row(view: View, at: Placement) -> tuple[object, ...]:

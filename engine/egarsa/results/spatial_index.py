@@ -1,5 +1,6 @@
 """Building a layer's R-tree in one go, as GDAL does. Row by row, SQLite takes longer than all the rest of a plan."""
 
+import json
 import math
 import sqlite3
 import struct
@@ -39,10 +40,10 @@ def rebuild(db: sqlite3.Connection, index: str, bounds: np.ndarray) -> None:
             own = cells[start : start + capacity]
             content = HEADER.pack(depth * is_root, len(own)) + own.tobytes()
             db.execute(f"INSERT INTO {index}_node VALUES (?, ?)", (node, content.ljust(size, b"\0")))  # nosec B608
-        order = cells["id"].argsort()
-        links = zip(cells["id"][order].tolist(), nodes[order // capacity].tolist(), strict=True)
-        table = f"{index}_parent" if depth else f"{index}_rowid"
-        db.executemany(f"INSERT INTO {table} VALUES (?, ?)", links)  # nosec B608
+        # The ids of one level are consecutive, so a list of their nodes says it all.
+        holders = json.dumps(nodes[cells["id"].argsort() // capacity].tolist())
+        table, first = f"{index}_parent" if depth else f"{index}_rowid", int(cells["id"].min(initial=2**62))
+        db.execute(f"INSERT INTO {table} SELECT key + ?, value FROM json_each(?)", (first, holders))  # nosec B608
         if is_root:
             return
         boxes, cells, next_node = cells["box"], np.zeros(len(nodes), CELL), next_node + len(nodes)

@@ -44,8 +44,9 @@ def rank_stretches(file: GeoPackage) -> None:
             for w, row in zip(_weights(everywhere, settings["weight"]), everywhere, strict=True)
             if row["risk"] == Risk.HIGH
         ]
-    # Under a key that no column can have.
-    segments = [segment | {"": weight} for segment, weight in zip(segments, weights, strict=True)]
+    for segment, weight in zip(segments, weights, strict=True):
+        # In place of any field of the user's of the same name, which is not read from here on.
+        segment |= {"weight": weight, "severe": {name for name in HAZARDS if segment[name] == "High"}}
     groups = sorted((part for run in _runs(segments) for part in _cut(run, settings["window_m"])), key=_standing)
 
     columns = list(TABLES["stretches"])
@@ -54,6 +55,7 @@ def rank_stretches(file: GeoPackage) -> None:
     file.db.execute("UPDATE segments SET rank = NULL WHERE rank IS NOT NULL AND risk IS NOT 'High'")
     ranks = [(rank, s["fid"]) for rank, group in enumerate(groups, 1) for s in group if s["rank"] != rank]
     file.db.executemany("UPDATE segments SET rank = ? WHERE fid = ?", ranks)
+    file.db.execute("UPDATE egarsa SET ranked = 1")
 
 
 def _runs(segments: list[Row]) -> Iterator[list[Row]]:
@@ -85,7 +87,7 @@ def _standing(segments: list[Row]) -> tuple[object, ...]:
     """Sorts the most urgent first."""
     weight = _weight(segments)
     priority = round(_score(segments), 1) * (1 if weight is None else weight)
-    severe = sum(any(segment[name] == Risk.HIGH for segment in segments) for name in HAZARDS)
+    severe = len(set().union(*(segment["severe"] for segment in segments)))
     return _is_thin(segments), -round(priority, 6), -severe, -_total(segments, "n_frames"), segments[0]["fid"]
 
 
@@ -140,9 +142,9 @@ def _score(segments: list[Row]) -> float:
 
 
 def _weight(segments: list[Row]) -> float | None:
-    if segments[0][""] is None:
+    if segments[0]["weight"] is None:
         return None
-    return sum(s[""] * _length(s, s) for s in segments) / _length(segments[0], segments[-1])
+    return sum(s["weight"] * _length(s, s) for s in segments) / _length(segments[0], segments[-1])
 
 
 def _weight_column(file: GeoPackage, field: str) -> str:
