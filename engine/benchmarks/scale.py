@@ -93,10 +93,14 @@ def plan(site: Any, roads: Path | None) -> Figures:
         walks = chance.uniform((88, 22), (92, 26), (23_000, 1, 2)) + chance.normal(0, 0.0017, (23_000, 4, 2)).cumsum(1)
         network = geopandas.GeoDataFrame(geometry=shapely.linestrings(walks), crs=4326)
     sizes = {"a tenth": network.iloc[::10], "whole": network, "ten times": pd.concat([network] * 10)}
-    figures = {}
+    figures: Figures = {}
     for name, features in sizes.items():
         features.to_file(site.folder / f"{name}.shp")
-        figures[name] = run("plan", site.folder / f"{name}.shp", "-o", site.folder / f"{name}.gpkg")
+        runs = []
+        for _ in range(5 if name == "whole" else 1):
+            (site.folder / f"{name}.gpkg").unlink(missing_ok=True)
+            runs.append(run("plan", site.folder / f"{name}.shp", "-o", site.folder / f"{name}.gpkg"))
+        figures[name] = {"seconds": sorted(r["seconds"] for r in runs), "peak_mb": max(r["peak_mb"] for r in runs)}
         with reading(site.folder / f"{name}.gpkg") as file:
             figures[name] |= file.rows("SELECT count(*) AS stations FROM frames")[0]
     return figures
