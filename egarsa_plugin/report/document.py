@@ -196,8 +196,8 @@ class Report:
         weighted = [(tr("Weight"), 16.0)] * bool(weight)
         columns = [
             (tr("Rank"), 11.0),
-            (tr("Road"), 33),
-            (tr("Chainage"), 30),
+            (tr("Road"), 31),
+            (tr("Chainage"), 32),
             (tr("m"), 10),
             (tr("Score"), 12),
             (tr("Frames"), 14),
