@@ -17,8 +17,9 @@ from ..layers import layers_of
 from ..sample import sample_folder, unpack_sample
 from ..words import duration, in_the_dock, tr
 from .audit_form import AuditForm
+from .progress import Progress
 from .session import Session
-from .widgets import Progress, Text, button, fill_page, row, value_of
+from .widgets import Text, button, fill_page, row, value_of
 
 # The map follows a run this often, or less often where redrawing is slow.
 REFRESH_MS, REFRESH_PAUSE = 1000, 10

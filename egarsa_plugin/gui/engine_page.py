@@ -20,8 +20,9 @@ from ..installer.home import (
 )
 from ..installer.install import NEEDED_GB, Install
 from ..words import in_the_dock, tr
+from .progress import Progress
 from .session import Session
-from .widgets import Progress, Text, button, column, file_field, fill_page, row
+from .widgets import Text, button, column, file_field, fill_page, row
 
 
 class EnginePage(QWidget):

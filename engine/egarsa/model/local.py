@@ -60,7 +60,10 @@ class LocalAuditor(Auditor):
 
     def stream(self, jobs: Jobs[K], form: Form = Form.FULL) -> Iterator[list[tuple[K, Answer]]]:
         """A batch that does not fit in memory is halved, for good, and its rows start again."""
-        loop = self._continuous if self.loaded.model.config.model_type in ARCHITECTURES else self._in_batches
+        config = self.loaded.model.config
+        # Other kinds of attention would misread the batch's mask.
+        suits = config.model_type in ARCHITECTURES and config.get_text_config()._attn_implementation == "sdpa"
+        loop = self._continuous if suits else self._in_batches
         jobs, again = iter(jobs), deque[tuple[K, Image.Image]]()
 
         def waiting() -> Iterator[tuple[K, Image.Image] | None]:
