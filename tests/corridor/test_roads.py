@@ -10,13 +10,13 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from shapely import MultiLineString, Point
+from shapely import LineString, MultiLineString, Point
 
 from egarsa import pipeline
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.sampling import sample_roads
 from egarsa.errors import InputError
-from tests.corridor.test_sampling import corridor, line, spans, union_length
+from tests.corridor.test_sampling import corridor, line, spans
 from tests.support.samples import GEOD, REAL_DATA, needs_real_data, place
 
 
@@ -124,10 +124,18 @@ def test_a_piece_that_repeats_part_of_another_counts_once(feedback):
     assert "counted once: N1" in feedback.messages[0]
 
 
-@pytest.mark.parametrize("pieces", [[[(0, 0), (300, 0)], [(0, 0), (150, 0), (300, 0)]], [[(0, 0), (300, 0), (120, 0)]]])
-def test_a_copy_with_other_vertices_and_a_retraced_line_count_once(feedback, pieces):
-    sampled = corridor(*(line(*piece) for piece in pieces), ids=["N1"] * len(pieces), feedback=feedback)
+def test_a_copy_with_other_vertices_counts_once(feedback):
+    sampled = corridor(line((0, 0), (300, 0)), line((0, 0), (150, 0), (300, 0)), ids=["N1"] * 2, feedback=feedback)
     assert routes(sampled) == [("N1", 0, 300, 0, 300)] and "counted once" in feedback.messages[0]
+
+
+@pytest.mark.parametrize("back_to", [120, 0])
+def test_a_line_that_doubles_back_is_measured_as_drawn_and_named(feedback, back_to):
+    loop = line((0, 500), (200, 500), (100, 600), (100, 400))
+    sampled = corridor(line((0, 0), (300, 0), (back_to, 0)), loop, ids=["N1", "N2"], feedback=feedback)
+    assert routes(sampled)[0] == ("N1", 0, 600 - back_to, 0, back_to)
+    (message,) = feedback.messages
+    assert "doubles back" in message and message.endswith(": N1.")
 
 
 def test_join_stops_at_a_branch_and_is_hinted_at(feedback):
@@ -167,8 +175,17 @@ def test_too_many_stations_are_refused():
 corners = st.tuples(st.integers(-3, 3), st.integers(-3, 3)).map(lambda cell: (137 * cell[0], 111 * cell[1]))
 
 
+def union_length(pieces):
+    """In metres, with every overlap counted once."""
+    return shapely.union_all([LineString(piece) for piece in pieces]).length
+
+
+def never_doubles_back(piece):
+    return union_length([piece]) == pytest.approx(LineString(piece).length)
+
+
 @given(
-    st.lists(st.lists(corners, min_size=2, max_size=4, unique=True), min_size=1, max_size=7),
+    st.lists(st.lists(corners, min_size=2, max_size=4, unique=True).filter(never_doubles_back), min_size=1, max_size=7),
     st.randoms(),
     st.sampled_from([3857, 32645, 3106]),
 )

@@ -71,11 +71,6 @@ def test_a_camera_belongs_to_the_nearest_road_and_station():
     assert near and not far
 
 
-def union_length(pieces):
-    """In metres, with every overlap counted once."""
-    return shapely.union_all([LineString(piece) for piece in pieces]).length
-
-
 steps = st.tuples(st.integers(-300, 300), st.integers(-300, 300))
 
 
@@ -84,7 +79,7 @@ def test_segments_tile_any_line_and_each_has_a_station(points, spacing, length):
     road = line(*points)
     sampled = corridor(road, spacing_m=spacing, segment_m=length)
     assert all(one.to_m == pytest.approx(other.from_m) for one, other in pairwise(sampled.segments))
-    assert sampled.segments[-1].to_m == pytest.approx(union_length([points]), rel=1e-4)
+    assert sampled.segments[-1].to_m == pytest.approx(GEOD.geometry_length(road))
     for segment in sampled.segments:
         assert GEOD.geometry_length(segment.line) == pytest.approx(segment.to_m - segment.from_m, abs=1e-4)
     assert {s.segment_id for s in sampled.stations} == {s.segment_id for s in sampled.segments}

@@ -43,20 +43,28 @@ def reversed_chain(chain: Chain) -> Chain:
 
 
 def without_repeats(pieces: list[Piece]) -> tuple[list[Piece], bool]:
-    """The pieces, less every edge that a longer one has, or that came before; and whether there was any."""
+    """The pieces, less every edge that a longer one also has; and whether there was any."""
     seen: set[frozenset[tuple[float, float]]] = set()
     kept, repeated = [], False
     for piece in sorted(_noded(pieces), key=lambda piece: (*_precedence([piece]), piece.feature)):
-        repeats = []
-        for edge in map(frozenset, pairwise(map(tuple, piece.points.tolist()))):
-            repeats.append(edge in seen)
-            seen.add(edge)
+        edges = _edges(piece)
+        repeats = [edge in seen for edge in edges]
+        seen.update(edges)
         for is_repeat, run in groupby(range(len(repeats)), repeats.__getitem__):
             places = list(run)
             repeated |= is_repeat
             if not is_repeat:
                 kept.append(replace(piece, points=piece.points[places[0] : places[-1] + 2]))
     return kept, repeated
+
+
+def doubles_back(piece: Piece) -> bool:
+    edges = _edges(*_noded([piece]))
+    return len(set(edges)) < len(edges)
+
+
+def _edges(piece: Piece) -> list[frozenset[tuple[float, float]]]:
+    return list(map(frozenset, pairwise(map(tuple, piece.points.tolist()))))
 
 
 def _noded(pieces: list[Piece]) -> list[Piece]:

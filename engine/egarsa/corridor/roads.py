@@ -4,14 +4,23 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import geopandas
 import numpy as np
 import shapely
 
-from egarsa.corridor.joining import Chain, Piece, continuations, groups, join, reversed_chain, without_repeats
+from egarsa.corridor.joining import (
+    Chain,
+    Piece,
+    continuations,
+    doubles_back,
+    groups,
+    join,
+    reversed_chain,
+    without_repeats,
+)
 from egarsa.corridor.options import RoadOptions
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
@@ -56,8 +65,13 @@ def build_routes(
     real = shapely.length(parts) > 0
     points = np.split(shapely.get_coordinates(parts[real]), shapely.get_num_points(parts[real]).cumsum()[:-1])
     pieces = list(map(Piece, points, lines.index[owners[real]].tolist()))
-    tangled = set(lines.index[owners[~shapely.is_simple(parts)]])
     names = _road_names(pieces, attributes, options, feedback)
+    tangled = compress(pieces, ~shapely.is_simple(parts[real]))
+    if doubling := list(dict.fromkeys(names[piece.feature] for piece in tangled if doubles_back(piece))):
+        feedback.warning(
+            "A line of these roads doubles back on itself. Chainage follows it as drawn, so both passes count, and "
+            f"a frame serves only one of them: {some(doubling)}."
+        )
     roads = defaultdict(list)
     for piece in pieces:
         roads[names[piece.feature]].append(piece)
@@ -66,7 +80,7 @@ def build_routes(
     routes, repeating, straying = [], [], []
     for road, own in roads.items():
         chains = [own]
-        if len(own) > 1 or own[0].feature in tangled:
+        if len(own) > 1:
             own, repeated = without_repeats(own)
             repeating += [road] * repeated
             chains = join(own)
