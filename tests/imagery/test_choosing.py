@@ -64,7 +64,7 @@ def test_street_view_is_billed_only_for_the_gaps(site, mapillary, google):
 
 @pytest.mark.parametrize("name", ["google", "mapillary", "panoramax"])
 def test_one_request_in_five_may_fail(site, request, monkeypatch, name):
-    stand_in, chance, lock = request.getfixturevalue(name), random.Random(0), threading.Lock()
+    stand_in, lock = request.getfixturevalue(name), threading.Lock()
     monkeypatch.setattr(service.Service, "_take_turn", lambda self: 0)
     write_roads(site.roads, [(0, 0), (100_000, 0)])
     pipeline.plan(site.roads, site.output)
@@ -76,12 +76,16 @@ def test_one_request_in_five_may_fail(site, request, monkeypatch, name):
 
         stand_in.pictures = {key: Picture(key, position) for key, position in stations.items()}
     faults = [Reply(b"", 500), Reply(b"", 503), Reply(b"", 429), Reply(b"<html>"), Reply(b"x" * 99, cut_at=9)]
-    arrived = Counter()
+    arrived, tries, sent = Counter(), Counter(), []
 
     def unreliable(asked):
         with lock:
+            # Seeded by the request, so that the order of the threads does not decide which ones fail.
+            tries[what := f"{asked.target} {asked.body}"] += 1
+            chance = random.Random(f"{what} {tries[what]}")
             if chance.random() < 0.2:
-                return chance.choice(faults)
+                sent.append(chance.choice(faults))
+                return sent[-1]
             arrived[
                 asked.query.get("pano") or asked.path.partition("/cdn/")[2] or asked.path.partition("/assets/")[2]
             ] += 1
@@ -91,7 +95,7 @@ def test_one_request_in_five_may_fail(site, request, monkeypatch, name):
     frames = site.rows("frames")
     assert len(frames) == 2000 and {frame["status"] for frame in frames} == {"audited", "no_imagery"}
     assert [frame["image_id"] for frame in frames] == [str(10**15 + i) if i % 7 else None for i in range(2000)]
-    assert {arrived[key] for key in stations} == {1}
+    assert {arrived[key] for key in stations} == {1} and len(sent) / tries.total() == pytest.approx(0.2, abs=0.03)
 
 
 def test_requests_keep_to_the_rate_limit(feedback, monkeypatch):

@@ -108,8 +108,11 @@ def test_our_loop_writes_what_generate_writes_as_rows_come_and_go(qwen, qwen_ada
 
 def test_our_loop_writes_what_generate_writes_on_smolvlm(smol):
     images = [noise(0, (200, 100)), noise(1), noise(0, (200, 100))]
-    smol.batch_size = 2
-    ours, theirs = smol.audit(images, Form.SINGLE_HAZARD), smol.generate(images[:2], smol.rules(Form.SINGLE_HAZARD))
+    smol.batch_size, widths = 2, []
+    with smol.loaded.model.lm_head.register_forward_hook(lambda _, __, output: widths.append(output.shape[1])):
+        ours = smol.audit(images, Form.SINGLE_HAZARD)
+    assert max(widths) > 1, "no draft was checked, so `generate` is compared with itself"
+    theirs = smol.generate(images[:2], smol.rules(Form.SINGLE_HAZARD))
     assert [answer.text for answer in ours] == [answer.text for answer in (*theirs, theirs[0])]
     assert ours[2].risk_logits == pytest.approx(theirs[0].risk_logits, abs=1e-3)
 
