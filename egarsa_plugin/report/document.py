@@ -43,7 +43,8 @@ class Report:
         self._summary(title)
         self._map()
         self._charts()
-        self._ranking()
+        if self.stretches:
+            self._ranking()
         for stretch in self.stretches[:sheets]:
             Sheets(self.results, self.segments, self.pages, self.maps).add(stretch)
         self._method()
@@ -94,29 +95,21 @@ class Report:
         )
         if self.stretches:
             finding = tr("{0:,.2f} km of the {1:,.2f} km assessed rate High. Stretches ranked: {2:,}.")
-            pages.text(
-                finding.format(
-                    km["High"],
-                    whole - km[None],
-                    len(self.stretches),
-                ),
-                11,
-                bold=True,
-            )
+            pages.text(finding.format(km["High"], whole - km[None], len(self.stretches)), 11, bold=True)
         else:
-            pages.text(tr("None of the {0:,.2f} km assessed rates High.").format(whole - km[None]), 11, bold=True)
-        pages.text(
-            tr(
-                "{0:,.2f} km could not be assessed, and must not be taken for safe. This is screening from photos, "
-                "which tells auditors where to go. It does not replace an audit on site."
-            ).format(km[None])
-        )
+            finding = tr("None of the {0:,.2f} km assessed rates High, so there are no stretches to rank.")
+            pages.text(finding.format(whole - km[None]), 11, bold=True)
+        if km[None]:
+            pages.text(tr("{0:,.2f} km could not be assessed, and must not be taken for safe.").format(km[None]))
         if partial := self._km("status", "partial"):
             pages.text(
                 tr("{0:,.2f} km are only partly assessed, and may be worse than they are rated.").format(partial)
             )
         if self.run["outcome"] != "finished":
             pages.text(tr("The audit was stopped before its end."), bold=True)
+        pages.text(
+            tr("This is screening from photos, which tells auditors where to go. It does not replace an audit on site.")
+        )
         pages.text(tr("Model: {0}. {1}").format(self.run["model"], self.run["scope"]))
 
         if self.stretches:
@@ -178,17 +171,11 @@ class Report:
     def _ranking(self) -> None:
         pages, weight = self.pages, self.results.settings()["weight"]
         pages.heading(tr("High-risk stretches, ranked"), followed_by=40)
-        if not self.stretches:
-            pages.text(tr("No segment rates High, so there are no stretches to rank."))
-            return
         rule = tr("Ranked by score × {0}.").format(weight) if weight else tr("Ranked by score, then by severe hazards.")
-        thin = tr("* Thin evidence: one frame, or under 50 m. These rank last.") * any(
-            s["evidence"] == "thin" for s in self.stretches
-        )
         more = tr("The first {0} are listed; an export has them all.").format(LISTED_STRETCHES) * (
             len(self.stretches) > LISTED_STRETCHES
         )
-        pages.text(f"{rule} {thin} {more}", SMALL_PT, colour=FAINT)
+        pages.text(f"{rule} {more}", SMALL_PT, colour=FAINT)
         self._stretch_table(self.stretches[:LISTED_STRETCHES])
 
     def _stretch_table(self, stretches: list[Row]) -> None:
@@ -220,6 +207,8 @@ class Report:
         ]
         columns.append((tr("Main hazards"), WIDTH - sum(width for _, width in columns)))
         pages.table(columns, rows, numbers=(0, *range(3, len(columns) - 1)))
+        if any(s["evidence"] == "thin" for s in stretches):
+            pages.text(tr("* Thin evidence: one frame, or under 50 m. These rank last."), SMALL_PT, colour=FAINT)
 
     def _method(self) -> None:
         pages, run, settings = self.pages, self.run, json.loads(self.run["settings"])

@@ -36,6 +36,7 @@ def test_awkward_text_stays_text_and_none_is_lost(qgis, site, google):
     text = " ".join(pages)
     assert f"Rank 1: {NAME}" in text and "[% 2+2 %]" in text and all(f"Step{index} " in text for index in range(400))
     assert "0.30 km could not be assessed" in pages[0] and "unmeasured" in pages[-1] and "© Google" in pages[-1]
+    assert "*1" in pages[0] and "* Thin evidence" in pages[0]
     own, street = (next(i for i, page in enumerate(pages) if f"Rank {rank}:" in page) for rank in (1, 2))
     assert (
         (images[own], images[street]) == (1, 0)
@@ -55,7 +56,7 @@ def test_no_high_segment(qgis, site):
     site.rate(0.2, 0.1)
     site.audit()
     pages, _ = report(qgis, site)
-    assert "None of the 0.10 km assessed rates High" in pages[0] and "no stretches to rank" in " ".join(pages)
+    assert "None of the 0.10 km assessed rates High, so there are no stretches to rank" in pages[0] and len(pages) == 3
 
 
 def test_two_hundred_stretches(qgis, site):
