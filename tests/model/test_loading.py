@@ -1,6 +1,5 @@
 import shutil
 
-import bitsandbytes
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -24,6 +23,9 @@ def default_on_tiny(folder, base, adapter):
 
 
 def test_nf4_covers_the_language_layers_and_nothing_else(qwen, qwen_adapter, tmp_path, feedback):
+    # After the engine, which keeps it from calling the hub.
+    import bitsandbytes
+
     auditor = open_auditor(default_on_tiny(tmp_path, qwen, qwen_adapter), feedback)
     layers = {
         n: m for n, m in auditor.loaded.model.named_modules() if isinstance(m, torch.nn.Linear) and "lora_" not in n
@@ -131,3 +133,14 @@ def test_a_profile_from_a_newer_version_is_refused(tmp_path):
     )
     with pytest.raises(InputError, match="format"):
         find_profile(str(tmp_path))
+
+
+def test_a_model_in_a_folder_loads_with_no_request_to_the_hub(qwen, qwen_adapter, tmp_path, hub, monkeypatch):
+    # A child would inherit this from the tests' own import of the engine.
+    monkeypatch.delenv("LOCAL_KERNELS", raising=False)
+    default_on_tiny(tmp_path, qwen, qwen_adapter)
+    noise(0).save(tmp_path / "road.jpg")
+    done = egarsa("doctor", "--model", tmp_path, "--device", "cpu", "--photo", tmp_path / "road.jpg")
+    assert done.returncode == 0 and "nf4" in done.stdout
+    assert [request.path for request in hub.requests] == []
+    assert "kernel" not in done.stderr
