@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from egarsa import web
+from egarsa.io import http
 from tests.support.catalogues import Mapillary, Panoramax
 from tests.support.samples import Recorder
 from tests.support.servers import Hub, ModelServer, StreetView
@@ -14,9 +14,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_live_services(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("EGARSA_CACHE", str(tmp_path_factory.mktemp("cache")))
-    for name in web.SECRETS:
+    for name in http.SECRETS:
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(web, "BACKOFF_S", 0)
+    monkeypatch.setattr(http, "BACKOFF_S", 0)
 
 
 @pytest.fixture

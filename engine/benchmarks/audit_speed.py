@@ -14,9 +14,9 @@ from egarsa.audit.schema import Form
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.feedback import Feedback
 from egarsa.imagery.panorama import cut_view
+from egarsa.io.images import open_upright
 from egarsa.model.auditor import ModelOptions, open_auditor
 from egarsa.model.local import LocalAuditor
-from egarsa.pictures import open_upright
 from scenes.drawing import draw
 from scenes.scene import random_scene
 

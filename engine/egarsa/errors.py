@@ -38,7 +38,7 @@ def explain(error: ValidationError) -> str:
 
 
 @contextmanager
-def needing(extra: str) -> Iterator[None]:
+def requires_extra(extra: str) -> Iterator[None]:
     """Around imports that only the larger installs can satisfy."""
     try:
         yield

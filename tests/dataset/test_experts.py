@@ -9,7 +9,7 @@ from egarsa.dataset.experts.building import build_records, write_alignment
 from egarsa.dataset.experts.mapping import Mapped, map_findings, mapping_tables, read_mapping
 from egarsa.dataset.records import read_records
 from egarsa.errors import InputError
-from egarsa.sheets import write_sheet
+from egarsa.io.spreadsheets import write_sheet
 from tests.support.samples import noise, record, write_jsonl
 
 FADED, PONDING, FORMULA = "The centre line paint has faded away", "Rain water ponds on the road", "=General neglect"

@@ -18,7 +18,7 @@ from egarsa.distill.teacher.checking import draw_sample, read_verdicts
 from egarsa.distill.teacher.gate import calibrate, gate_tables
 from egarsa.distill.teacher.labelling import label
 from egarsa.errors import InputError, Stopped
-from egarsa.sheets import write_sheet
+from egarsa.io.spreadsheets import write_sheet
 from scenes.drawing import draw
 from scenes.scene import random_scene
 from tests.support.samples import audit_json, bearing_of, compass_panorama, noise, place, record, write_jsonl

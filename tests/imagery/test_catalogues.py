@@ -5,9 +5,10 @@ import logging
 import pytest
 from PIL import Image
 
-from egarsa import pipeline, web
+from egarsa import pipeline
 from egarsa.errors import Stopped
-from egarsa.imagery.cache import ImageCache
+from egarsa.imagery.online.cache import ImageCache
+from egarsa.io import http
 from tests.support.catalogues import graph_error
 from tests.support.samples import bearing_of, compass_panorama, noise, write_roads
 from tests.support.servers import Reply, jpeg
@@ -133,7 +134,7 @@ def test_the_next_best_frame_replaces_an_unusable_one(site, catalogue, content, 
 
 
 def test_a_reply_past_the_size_limit_is_refused(site, panoramax, monkeypatch):
-    monkeypatch.setattr(web, "MAX_REPLY_BYTES", 5000)
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 5000)
     panoramax.add(25, content=noise(1, (900, 900)))
     site.audit("panoramax")
     assert "over 0.005 MB" in site.column("frames", "reason")[0] and len(panoramax.sent) == 1

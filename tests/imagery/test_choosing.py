@@ -10,7 +10,7 @@ from PIL import Image
 
 from egarsa import pipeline
 from egarsa.errors import InputError, Stopped
-from egarsa.imagery import service
+from egarsa.imagery.online import service
 from tests.support.samples import bearing_of, compass_panorama, place, write_roads
 from tests.support.servers import Reply
 from tests.support.site import egarsa

@@ -7,12 +7,12 @@ from PIL import Image, ImageEnhance
 
 from egarsa import pipeline
 from egarsa.errors import InputError
-from egarsa.geodesy import turn
+from egarsa.geo.geodesy import turn
+from egarsa.imagery.local.photo_folder import read_folder
+from egarsa.imagery.local.photo_table import read_table
 from egarsa.imagery.panorama import cut_view, is_panorama
-from egarsa.imagery.photo_folder import read_folder
-from egarsa.imagery.photo_table import read_table
-from egarsa.imagery.screening import screened
-from egarsa.pictures import open_upright
+from egarsa.imagery.quality import screened
+from egarsa.io.images import open_upright
 from tests.support.samples import (
     REAL_DATA,
     bearing_of,

@@ -4,8 +4,8 @@ import time
 import pytest
 
 from egarsa.errors import InputError, Stopped
-from egarsa.imagery import service
-from egarsa.imagery.streetview_client import sign
+from egarsa.imagery.online import service
+from egarsa.imagery.online.streetview_client import sign
 from tests.support.samples import place, write_roads
 from tests.support.servers import Reply, StreetView
 from tests.support.site import egarsa

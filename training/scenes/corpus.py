@@ -6,7 +6,7 @@ from pathlib import Path
 
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.dataset.records import Record, Task
-from egarsa.jsonl import write_rows
+from egarsa.io.jsonl import write_rows
 from scenes.drawing import draw
 from scenes.scene import random_scene
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from egarsa.audit.schema import Audit, Form, parse_audit
 from egarsa.audit.vocabulary import NO_OFFSETS, PerLevel
-from egarsa.digest import digest
+from egarsa.io.digest import digest
 
 
 @dataclass(frozen=True)

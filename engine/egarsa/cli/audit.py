@@ -128,7 +128,7 @@ def audit(
 
 def cache(context: Context, clear: Annotated[bool, Option("--clear", help="Empty it.")] = False) -> None:
     """Show or clear the cache of Mapillary's and Panoramax's images."""
-    from egarsa.imagery.cache import ImageCache
+    from egarsa.imagery.online.cache import ImageCache
 
     images = ImageCache()
     if clear:

@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 
 from egarsa.cli import options
 from egarsa.cli.output import print_tables
-from egarsa.errors import InputError, Stopped, needing
+from egarsa.errors import InputError, Stopped, requires_extra
 
 app = typer.Typer(no_args_is_help=True, help="Check, split, describe and download training records.")
 
@@ -57,7 +57,7 @@ def stats(records: options.Records, as_json: options.Json = False, report: optio
     from egarsa.dataset.records import read_records
     from egarsa.dataset.report import plots, tables
     from egarsa.dataset.statistics import describe
-    from egarsa.tables import write_page
+    from egarsa.io.html_report import write_page
 
     corpus = describe(read_records(records))
     if report:
@@ -75,7 +75,7 @@ def download(
     source: Annotated[str | None, Option(help="Another hub id, or a folder with a copy.")] = None,
 ) -> None:
     """Download BD-ARSA with its splits. Its Street View images come with `restore`."""
-    with needing("train"):
+    with requires_extra("train"):
         from egarsa.dataset import bdarsa
 
     rows = bdarsa.download(output, context.obj, source or bdarsa.BD_ARSA)
@@ -91,7 +91,7 @@ def restore(
 ) -> None:
     """Fetch and store records' Street View images. This is billed, and Google's terms restrict it."""
     from egarsa.dataset.restore import Restoration
-    from egarsa.imagery.streetview_client import TERMS, price
+    from egarsa.imagery.online.streetview_client import TERMS, price
 
     restoration = Restoration(records, split)
     if restoration.views:

@@ -31,7 +31,7 @@ def evaluate(
     from egarsa.evaluation.predictions import read_predictions
     from egarsa.evaluation.report import details, summary
     from egarsa.evaluation.scoring import Scorer
-    from egarsa.tables import write_page
+    from egarsa.io.html_report import write_page
 
     labelled = read_records(records, split)
     distinct = len({path.stem for path in predictions}) == len(predictions)

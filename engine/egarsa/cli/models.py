@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from egarsa.cli import options
-from egarsa.errors import InputError, Stopped, needing
+from egarsa.errors import InputError, Stopped, requires_extra
 from egarsa.model.profile import DEFAULT_MODEL, GB
 
 PACKAGES = ("egarsa", "geopandas", "torch", "transformers", "peft", "bitsandbytes")
@@ -48,7 +48,7 @@ def doctor(
 
 def _fits(context: Context, model: str, device: str) -> bool:
     try:
-        with needing("model"):
+        with requires_extra("model"):
             from egarsa.model import hardware, hub, loading
 
         machine = hardware.inspect_machine(device)
@@ -64,8 +64,8 @@ def _fits(context: Context, model: str, device: str) -> bool:
 
 
 def _try_model(context: Context, model: str, device: str, photo: Path) -> bool:
+    from egarsa.io.images import UNREADABLE, open_upright
     from egarsa.model.auditor import ModelOptions, open_auditor
-    from egarsa.pictures import UNREADABLE, open_upright
 
     try:
         image = open_upright(photo)
@@ -90,7 +90,7 @@ def download(
     model: options.Model = DEFAULT_MODEL,
 ) -> None:
     """Copy a model into one folder, which --model takes at a site with no network."""
-    with needing("model"):
+    with requires_extra("model"):
         from egarsa.model import hub
 
     hub.copy_model(hub.resolve_profile(model), output, context.obj)
@@ -103,7 +103,7 @@ def merge(
     model: options.Model = DEFAULT_MODEL,
 ) -> None:
     """Merge a model's adapter into its base, for a server that cannot load adapters."""
-    with needing("model"):
+    with requires_extra("model"):
         from egarsa.model import hub, merging
 
     merging.merge(hub.resolve_profile(model), output, context.obj)

@@ -13,12 +13,13 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table as RichTable
 
-from egarsa import __version__, web
+from egarsa import __version__
 from egarsa.errors import EgarsaError
 from egarsa.feedback import Feedback
+from egarsa.io import http
 
 if TYPE_CHECKING:
-    from egarsa.tables import Table
+    from egarsa.io.html_report import Table
 
 PROTOCOL = 1
 # A cancelled engine that has not ended by then ends itself, so that none outlives QGIS. Its file survives that.
@@ -49,10 +50,10 @@ class Output(Feedback):
         print(text)
 
     def info(self, message: str) -> None:
-        self.message("info", web.redact(message))
+        self.message("info", http.redact(message))
 
     def warning(self, message: str) -> None:
-        self.message("warning", web.redact(message))
+        self.message("warning", http.redact(message))
 
     def progress(self, stage: str, done: int, total: int) -> None:
         due = stage != self.stage or done == total or time.monotonic() - self.shown_at > self.interval_s
@@ -66,7 +67,7 @@ class Output(Feedback):
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         # An OSError is the machine's doing: a full disk, or a file that may not be read.
         if isinstance(error, EgarsaError | OSError):
-            self.message("error", web.redact(str(error)))
+            self.message("error", http.redact(str(error)))
             sys.exit(error.exit_status if isinstance(error, EgarsaError) else 1)
 
 

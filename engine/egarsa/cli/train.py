@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 from egarsa.cli import options
-from egarsa.errors import Stopped, needing
+from egarsa.errors import Stopped, requires_extra
 from egarsa.model.profile import DEFAULT_MODEL
 
 
@@ -23,7 +23,7 @@ def train(
 
     run = read_recipe(recipe)
     run.records, run.output, run.device = records or run.records, output or run.output, device or run.device
-    with needing("train"):
+    with requires_extra("train"):
         from egarsa.distill import train as training
 
     profile = training.train(run, context.obj, overwrite)

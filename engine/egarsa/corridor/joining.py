@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from egarsa.geodesy import GEOD, Floats, in_space
+from egarsa.geo.geodesy import GEOD, Floats, in_space
 
 # Ends this near each other meet: digitising leaves such gaps.
 SNAP_M = 0.5

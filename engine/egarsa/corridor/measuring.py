@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from egarsa.corridor.roads import Route
-from egarsa.geodesy import GEOD, Floats
+from egarsa.geo.geodesy import GEOD, Floats
 
 # A heading is taken over this much road to each side, so that a kink in the digitising does not swing it.
 HEADING_REACH_M = 5.0

@@ -9,15 +9,15 @@ import geopandas
 import numpy as np
 import shapely
 
-from egarsa.coordinates import parse_crs, to_wgs84
 from egarsa.corridor.layers import read_lines
 from egarsa.corridor.measuring import Indices, Tape, counting
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.roads import SHORTEST_M, build_routes, feature_attributes, some
+from egarsa.domain import Placement, Segment, Station
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.geodesy import Floats, metres_a_degree
-from egarsa.survey import Placement, Segment, Station
+from egarsa.geo.crs import parse_crs, to_wgs84
+from egarsa.geo.geodesy import Floats, metres_a_degree
 
 MAX_STATIONS = 4_000_000
 # A road that runs this far between two vertices has probably had one dragged away.

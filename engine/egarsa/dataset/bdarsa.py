@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from egarsa.dataset.records import Record
 from egarsa.errors import InputError, explain
 from egarsa.feedback import Feedback
-from egarsa.jsonl import refuse_faults, write_rows
+from egarsa.io.jsonl import refuse_faults, write_rows
 from egarsa.model import hub
 
 BD_ARSA = "Thamed-Chowdhury/bd-arsa-road-safety-visual-audit"

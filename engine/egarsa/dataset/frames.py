@@ -7,17 +7,17 @@ from PIL import Image
 
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.dataset.records import REVIEWED, Record, Task, named_from, require_new
+from egarsa.domain import STREET_VIEW
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.opening import view_again
 from egarsa.imagery.source import NoFrame
-from egarsa.jsonl import require_json_lines, write_rows
-from egarsa.pictures import as_jpeg
+from egarsa.io.images import as_jpeg
+from egarsa.io.jsonl import require_json_lines, write_rows
 from egarsa.results.fields import HAZARD_FIELDS
 from egarsa.results.file import reading
 from egarsa.results.findings import HAZARDS, Row, credit
 from egarsa.results.held import view_in
-from egarsa.survey import STREET_VIEW
 
 IMAGE_SIZE = 1024
 # About a kilometre. Frames in one square share a location, whichever file or road they come from.

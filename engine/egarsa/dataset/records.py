@@ -12,9 +12,9 @@ from pydantic import AliasChoices, ConfigDict, Field, PrivateAttr, field_validat
 from egarsa.audit.schema import Form, Hazard
 from egarsa.audit.vocabulary import Risk
 from egarsa.errors import InputError
-from egarsa.jsonl import Row, read_rows, refuse_faults, write_rows
-from egarsa.paths import locate
-from egarsa.pictures import UNREADABLE, capped, open_upright
+from egarsa.io.images import UNREADABLE, capped, open_upright
+from egarsa.io.jsonl import Row, read_rows, refuse_faults, write_rows
+from egarsa.io.paths import locate
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from egarsa.audit.vocabulary import LEVELS, Category
 from egarsa.dataset.records import SPLITS
 from egarsa.dataset.statistics import Statistics
-from egarsa.tables import Table
+from egarsa.io.html_report import Table
 
 
 def tables(corpus: Statistics) -> list[Table]:

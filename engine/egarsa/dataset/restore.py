@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from egarsa.dataset.records import SPLITS, Record, read_records, write_records
-from egarsa.digest import digest
+from egarsa.domain import Status
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.imagery.gathering import Gatherer
-from egarsa.imagery.screening import is_blank
+from egarsa.imagery.fetching import Gatherer
+from egarsa.imagery.online.streetview_client import StreetViewClient
+from egarsa.imagery.quality import is_blank
 from egarsa.imagery.source import NoFrame
-from egarsa.imagery.streetview_client import StreetViewClient
-from egarsa.jsonl import require_json_lines
-from egarsa.pictures import open_upright
-from egarsa.survey import Status
+from egarsa.io.digest import digest
+from egarsa.io.images import open_upright
+from egarsa.io.jsonl import require_json_lines
 
 # A panorama id and a heading.
 View = tuple[str, float]

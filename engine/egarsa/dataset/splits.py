@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from scipy.cluster.hierarchy import DisjointSet
 
 from egarsa.dataset.records import SPLITS, Record, Split
-from egarsa.digest import file_digest
 from egarsa.errors import InputError
+from egarsa.io.digest import file_digest
 
 
 def _ties(records: list[Record]) -> dict[str, list[int]]:

@@ -6,11 +6,11 @@ from pathlib import Path
 from egarsa.audit.answer import Answer, Provenance
 from egarsa.audit.schema import Form, answer_fields
 from egarsa.dataset.records import Record, read_records, require_images
-from egarsa.digest import digest, file_digest
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
 from egarsa.feedback import Feedback
-from egarsa.jsonl import as_line, drop_torn_line, write_rows
+from egarsa.io.digest import digest, file_digest
+from egarsa.io.jsonl import as_line, drop_torn_line, write_rows
 from egarsa.model.auditor import ModelOptions, open_auditor
 from egarsa.model.jobs import Auditor
 

@@ -14,11 +14,11 @@ from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArgumen
 from egarsa.audit.schema import Form
 from egarsa.dataset.records import Record, Task, read_records, require_images
 from egarsa.dataset.splits import refuse_leaks
-from egarsa.digest import digest, file_digest
 from egarsa.distill.recipe import Recipe
 from egarsa.distill.trainer import Schedule, StudentTrainer
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
+from egarsa.io.digest import digest, file_digest
 from egarsa.model import hub
 from egarsa.model.loading import LoadedModel, attach_adapter, load_model
 from egarsa.model.local import LocalAuditor

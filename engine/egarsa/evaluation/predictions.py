@@ -14,7 +14,7 @@ from pydantic import (
 
 from egarsa.audit.answer import Provenance
 from egarsa.audit.vocabulary import Category, PerLevel, Risk
-from egarsa.jsonl import Row, read_rows
+from egarsa.io.jsonl import Row, read_rows
 
 
 def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:

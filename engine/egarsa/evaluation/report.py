@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from egarsa.audit.vocabulary import LEVELS, Category
 from egarsa.evaluation.scoring import Difference, Estimates, Evaluation, Scores
-from egarsa.tables import Table
+from egarsa.io.html_report import Table
 
 RISK = {
     "qwk": "Quadratic weighted κ (QWK)",

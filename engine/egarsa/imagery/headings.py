@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from egarsa.geodesy import GEOD
-from egarsa.survey import Photo
+from egarsa.domain import Photo
+from egarsa.geo.geodesy import GEOD
 
 # Over less than the first, GPS jitter decides the direction. Past the others, the series is broken.
 BASELINE_M, LONGEST_STEP_M, LONGEST_STEP_S = 8, 100, 60

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from PIL import Image
 
+from egarsa.domain import MAPILLARY, PANORAMAX, PHOTOS, STREET_VIEW, VIDEO, Status, View
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.imagery.local.photos import OwnPhotos
 from egarsa.imagery.options import ImageryOptions
-from egarsa.imagery.own_photos import OwnPhotos
 from egarsa.imagery.source import NoFrame, Source
-from egarsa.survey import MAPILLARY, PANORAMAX, PHOTOS, STREET_VIEW, VIDEO, Status, View
 
 SERVICES = (STREET_VIEW, MAPILLARY, PANORAMAX)
 VIDEOS = (".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts", ".webm")
@@ -35,20 +35,20 @@ def open_source(name: str, options: ImageryOptions, photo_folder: Path | None, f
             f"The imagery {name} is not {', '.join(SERVICES)}, a folder of photos, a table of photos or a video."
         )
     if path.is_dir():
-        from egarsa.imagery.photo_folder import read_folder
+        from egarsa.imagery.local.photo_folder import read_folder
 
         return OwnPhotos(read_folder(path, feedback))
     if path.suffix.lower() in VIDEOS:
-        from egarsa.imagery.video import Video
+        from egarsa.imagery.local.video import Video
 
         return Video(path, options, feedback)
-    from egarsa.imagery.photo_table import read_table
+    from egarsa.imagery.local.photo_table import read_table
 
     return OwnPhotos(read_table(path, photo_folder, feedback))
 
 
 def open_service(name: str, feedback: Feedback) -> Source:
-    from egarsa.imagery import mapillary, panoramax, streetview
+    from egarsa.imagery.online import mapillary, panoramax, streetview
 
     if name == MAPILLARY:
         mapillary.token()
@@ -64,11 +64,11 @@ def view_again(view: View, beside: Path, size: int, feedback: Feedback) -> Image
     if source == PHOTOS:
         return OwnPhotos([]).fetch(view, size)
     if source == VIDEO:
-        from egarsa.imagery.video import decode
+        from egarsa.imagery.local.video import decode
 
         return decode(view, size)
     if source == STREET_VIEW:
         raise NoFrame(Status.NO_IMAGERY, "Street View images are not kept. Open the frame's link.")
-    from egarsa.imagery import mapillary, panoramax
+    from egarsa.imagery.online import mapillary, panoramax
 
     return (mapillary.Mapillary if source == MAPILLARY else panoramax.Panoramax)(feedback).fetch(view, size)

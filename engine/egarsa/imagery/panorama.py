@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
-from egarsa.pictures import capped, open_upright
+from egarsa.io.images import capped, open_upright
 
 FIELD_OF_VIEW = 90
 ASPECT = 3 / 4

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from PIL import Image
 
-from egarsa.digest import digest
+from egarsa.domain import Network, Photo, Station, Status, View
 from egarsa.errors import Stopped
-from egarsa.geodesy import turn
-from egarsa.survey import Network, Photo, Station, Status, View
+from egarsa.geo.geodesy import turn
+from egarsa.io.digest import digest
 
 
 class NoFrame(Exception):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from egarsa.audit.schema import Form
-from egarsa.errors import InputError, needing
+from egarsa.errors import InputError, requires_extra
 from egarsa.feedback import Feedback
 from egarsa.model.jobs import Auditor
 from egarsa.model.profile import DEFAULT_MODEL, UNMEASURED, Precision, Profile, find_profile
@@ -40,7 +40,7 @@ def open_auditor(options: ModelOptions, feedback: Feedback) -> Auditor:
     if options.profile:
         raise InputError("--profile describes a served model. For a local one, give its folder as --model.")
     # Imported here, so that an engine without torch can still use a server.
-    with needing("model"):
+    with requires_extra("model"):
         from egarsa.model import hardware
 
         # Before the slow imports and the network.

@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 import requests
 from PIL import Image
 
-from egarsa import web
 from egarsa.errors import Cancelled, InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.pictures import as_jpeg
+from egarsa.io import http
+from egarsa.io.images import as_jpeg
 
 TIMEOUT_S = (10, 600)
 TRIES = 8
@@ -79,8 +79,8 @@ class ChatServer:
             raise InputError("Give the server's address without a key in it. Put the key in EGARSA_SERVER_KEY.")
         self.url, self.name, self.feedback, self.logprobs = url.rstrip("/"), name, feedback, logprobs
         self.window = Window(most_in_flight or MOST_IN_FLIGHT)
-        self.session = web.Session(self.window.most)
-        if key := web.secret("EGARSA_SERVER_KEY"):
+        self.session = http.Session(self.window.most)
+        if key := http.secret("EGARSA_SERVER_KEY"):
             self.session.headers["Authorization"] = f"Bearer {key}"
         self.answered = 0
         self.models = self._list_models()
@@ -128,7 +128,7 @@ class ChatServer:
                 reply = self.session.get(f"{self.url}/models", timeout=TIMEOUT_S[0])
                 if reply.status_code < 500 and reply.status_code != 429:
                     break
-                time.sleep(web.backoff(failures))
+                time.sleep(http.backoff(failures))
             _stop_if_refused(reply)
             return {entry["id"].removeprefix("models/"): entry for entry in reply.json()["data"]}
         except (requests.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
@@ -136,7 +136,7 @@ class ChatServer:
                 f"{self.url} lists no models (HTTP {reply.status_code}). Give the base URL, ending in /v1."
             ) from error
         except requests.RequestException as error:
-            raise InputError(f"The server {self.url} cannot be reached: {web.describe(error)}.") from None
+            raise InputError(f"The server {self.url} cannot be reached: {http.describe(error)}.") from None
 
     def _complete(self, request: Request) -> Completion:
         failures, answered_before = 0.0, self.answered
@@ -147,7 +147,7 @@ class ChatServer:
                 body = request | extra | {"model": self.name}
                 reply = self.session.post(f"{self.url}/chat/completions", json=body, timeout=TIMEOUT_S)
                 _stop_if_refused(reply)
-                status, fault = reply.status_code, web.excerpt(reply) if not reply.ok else ""
+                status, fault = reply.status_code, http.excerpt(reply) if not reply.ok else ""
                 if extra and status in (400, 422) and "logprobs" in reply.text.lower():
                     self.logprobs = False
                     continue
@@ -158,14 +158,14 @@ class ChatServer:
                     return _read(reply)
                 # Gemini gives its wait in the body.
                 delay = re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', reply.text)
-                asked_s, cost = float(delay[1]) if delay else web.retry_after(reply), 1.0
+                asked_s, cost = float(delay[1]) if delay else http.retry_after(reply), 1.0
             except requests.RequestException as error:
-                if web.is_lasting(error):
-                    return Completion(fault=f"The request failed: {web.describe(error)}.")
-                fault, cost = web.describe(error), TRIES / 2 if isinstance(error, requests.ReadTimeout) else 1
+                if http.is_lasting(error):
+                    return Completion(fault=f"The request failed: {http.describe(error)}.")
+                fault, cost = http.describe(error), TRIES / 2 if isinstance(error, requests.ReadTimeout) else 1
             if status in (None, 429, 503):
                 self.window.shrink(sent_at)
-            self.feedback.cancelled.wait(web.backoff(int(failures) + 2, asked_s) * (failures + cost < TRIES))
+            self.feedback.cancelled.wait(http.backoff(int(failures) + 2, asked_s) * (failures + cost < TRIES))
             self.feedback.stop_if_cancelled()
             # A server that turns this request away while it answers others is busy, not broken.
             failures += cost / 4 if status in (429, 503) and self.answered > answered else cost
@@ -187,7 +187,7 @@ def _take_all(replies: queue.Queue[K], wait_s: float) -> list[K]:
 
 def _stop_if_refused(reply: requests.Response) -> None:
     if reply.status_code in (401, 403):
-        raise Stopped(f"The server refused the key ({web.excerpt(reply)}). Check EGARSA_SERVER_KEY.")
+        raise Stopped(f"The server refused the key ({http.excerpt(reply)}). Check EGARSA_SERVER_KEY.")
     # Gemini sends a short retry delay with this too.
     if reply.status_code == 429 and "PerDay" in reply.text:
         raise Stopped("The server's quota for the day is spent. Run the same command tomorrow.")
@@ -195,15 +195,15 @@ def _stop_if_refused(reply: requests.Response) -> None:
 
 def _read(reply: requests.Response) -> Completion:
     if reply.status_code == 404:
-        raise Stopped(f"The server lists this model, but no longer serves it ({web.excerpt(reply)}).")
+        raise Stopped(f"The server lists this model, but no longer serves it ({http.excerpt(reply)}).")
     if not reply.ok:
-        return Completion(fault=f"The server answered {web.excerpt(reply)}")
+        return Completion(fault=f"The server answered {http.excerpt(reply)}")
     try:
         body = reply.json()
         choice = body["choices"][0]
         tokens = (choice.get("logprobs") or {}).get("content") or []
         # JSON can carry half of a character, which no file can hold.
         text = (choice["message"]["content"] or "").encode(errors="replace").decode()
-        return Completion(web.redact(text, SHORTEST_KEY), None, tokens, str(body.get("model") or "") or None)
+        return Completion(http.redact(text, SHORTEST_KEY), None, tokens, str(body.get("model") or "") or None)
     except (ValueError, LookupError, TypeError, AttributeError):
-        return Completion(fault=f"The server's reply is not a chat completion ({web.excerpt(reply)}).")
+        return Completion(fault=f"The server's reply is not a chat completion ({http.excerpt(reply)}).")

@@ -15,9 +15,9 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub.file_download import are_symlinks_supported, repo_folder_name
 from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 
-from egarsa.digest import LENGTH, digest, file_digest
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
+from egarsa.io.digest import LENGTH, digest, file_digest
 from egarsa.model.profile import ADAPTER_CONFIG, GB, PROFILE_FILE, Profile, find_profile
 
 # Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.

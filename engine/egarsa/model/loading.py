@@ -12,9 +12,9 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor,
 from transformers import logging as transformers_logging
 
 from egarsa.audit.answer import Provenance
-from egarsa.digest import digest
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.io.digest import digest
 from egarsa.model import hub
 from egarsa.model.hardware import CHOICES, Machine, cap_allocator, inspect_machine
 from egarsa.model.profile import Profile, Size, adapter_digest

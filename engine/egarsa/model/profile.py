@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from egarsa.audit.answer import Provenance
 from egarsa.audit.schema import Form
 from egarsa.audit.vocabulary import NO_OFFSETS, PerLevel
-from egarsa.digest import digest, file_digest
 from egarsa.errors import InputError, explain
+from egarsa.io.digest import digest, file_digest
 
 DEFAULT_MODEL = "eg-arsa"
 PROFILE_FILE = "profile.json"

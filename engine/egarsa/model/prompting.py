@@ -7,7 +7,7 @@ from PIL import Image
 
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.errors import InputError
-from egarsa.pictures import capped
+from egarsa.io.images import capped
 
 
 def _request(instruction: str) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from transformers.utils import ModelOutput
 
-from egarsa.digest import digest
+from egarsa.io.digest import digest
 from egarsa.model.loading import LoadedModel
 from egarsa.model.prompting import encode_prompts
 

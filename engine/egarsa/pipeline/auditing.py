@@ -11,14 +11,15 @@ from PIL import Image
 
 from egarsa.audit.answer import Answer, Provenance
 from egarsa.corridor.options import RoadOptions
+from egarsa.domain import Frame, Status, View
 from egarsa.errors import Cancelled, InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.imagery.gathering import MAX_FAILURES_IN_A_ROW, Gatherer
+from egarsa.imagery.fetching import MAX_FAILURES_IN_A_ROW, Gatherer
+from egarsa.imagery.online.streetview_client import FREE_IMAGES_A_MONTH, price
 from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
-from egarsa.imagery.screening import screened
+from egarsa.imagery.quality import screened
 from egarsa.imagery.source import NoFrame
-from egarsa.imagery.streetview_client import FREE_IMAGES_A_MONTH, price
 from egarsa.model.auditor import ModelOptions, open_auditor
 from egarsa.model.jobs import Auditor
 from egarsa.pipeline.reviewing import small_photo, supply_photos
@@ -26,7 +27,6 @@ from egarsa.pipeline.speeds import remember_speed
 from egarsa.pipeline.surveying import Survey, to_bill
 from egarsa.results.file import create_file, is_ours, writing
 from egarsa.results.writer import RunWriter, count_statuses
-from egarsa.survey import Frame, Status, View
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def photos(results: Path, frame_ids: list[str], feedback: Feedback) -> Iterator[
     """Each frame as a JPEG, or why it cannot be shown. Where the original is gone, the file's small copy serves."""
     from egarsa.imagery.opening import view_again
     from egarsa.imagery.source import NoFrame
-    from egarsa.pictures import as_jpeg
+    from egarsa.io.images import as_jpeg
 
     with reading(results) as file:
         frames = [find_frame(file, frame_id) for frame_id in frame_ids]
@@ -78,7 +78,7 @@ def photos(results: Path, frame_ids: list[str], feedback: Feedback) -> Iterator[
 
 
 def small_photo(image: "Image.Image") -> bytes:
-    from egarsa.pictures import as_jpeg
+    from egarsa.io.images import as_jpeg
 
     return as_jpeg(image, SMALL_PIXELS, SMALL_QUALITY)
 

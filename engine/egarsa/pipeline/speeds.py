@@ -3,9 +3,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-from egarsa.digest import digest
+from egarsa.io.digest import digest
+from egarsa.io.paths import cache_folder
 from egarsa.model.auditor import ModelOptions
-from egarsa.paths import cache_folder
 
 # Fewer say more about starting up than about speed.
 FEWEST_FRAMES = 8

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.sampling import sample_roads
+from egarsa.domain import STREET_VIEW, Frame, Status
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.imagery.choosing import Chooser
+from egarsa.imagery.frame_choice import Chooser
+from egarsa.imagery.online.streetview_client import TERMS
 from egarsa.imagery.opening import VIDEOS, Imagery, open_source, source_names
 from egarsa.imagery.options import ImageryOptions
-from egarsa.imagery.streetview_client import TERMS
 from egarsa.results.file import is_ours, locked
 from egarsa.results.geopackage import GeoPackage
 from egarsa.results.held import Held, read_held
 from egarsa.results.writer import lay_out, record_origin
-from egarsa.survey import STREET_VIEW, Frame, Status
 
 
 def to_bill(frames: list[Frame]) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 
 from egarsa.audit.schema import Audit, Form, parse_audit
 from egarsa.audit.vocabulary import LEVELS, Risk, likeliest, probabilities
+from egarsa.domain import MAPILLARY, PANORAMAX, STREET_VIEW, Status
 from egarsa.results.fields import HAZARD_FIELDS, NOT_SEEN
 from egarsa.results.geopackage import GeoPackage
-from egarsa.survey import MAPILLARY, PANORAMAX, STREET_VIEW, Status
 
 Row = dict[str, Any]
 HAZARDS = tuple(HAZARD_FIELDS.values())

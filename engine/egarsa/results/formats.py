@@ -2,14 +2,14 @@
 
 import json
 
-from egarsa.digest import digest
+from egarsa.domain import PHOTOS, chainage_text
+from egarsa.io.digest import digest
 from egarsa.results.fields import GEOMETRY_TYPES, TABLES, attribute_names
 from egarsa.results.findings import caveat, last_run, refresh_frames, refresh_segments
 from egarsa.results.geopackage import GeoPackage, quoted
 from egarsa.results.rows import link, span_text
 from egarsa.results.stretches import WINDOW_M, rank_stretches
 from egarsa.results.styles import STYLE_COLUMNS, write_styles
-from egarsa.survey import PHOTOS, chainage_text
 
 FORMAT_VERSION = 2
 # The one row of the table `egarsa`.

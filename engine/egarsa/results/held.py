@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from egarsa.domain import Photo, Status, View
 from egarsa.results.file import reading
 from egarsa.results.findings import Row, last_run
 from egarsa.results.geopackage import geometry
-from egarsa.survey import Photo, Status, View
 
 
 @dataclass

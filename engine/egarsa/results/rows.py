@@ -9,9 +9,9 @@ from urllib.parse import quote
 import numpy as np
 import shapely
 
+from egarsa.domain import MAPILLARY, PANORAMAX, STREET_VIEW, Frame, Placement, Segment, View, chainage_text
 from egarsa.results.fields import attribute_names, own_columns
 from egarsa.results.geopackage import GeoPackage, quoted
-from egarsa.survey import MAPILLARY, PANORAMAX, STREET_VIEW, Frame, Placement, Segment, View, chainage_text
 
 LINKS = {
     STREET_VIEW: "https://www.google.com/maps/@?api=1&map_action=pano&pano={image}&heading={heading:.0f}",

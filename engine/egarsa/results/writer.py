@@ -10,6 +10,7 @@ from typing import Any
 
 from egarsa import __version__
 from egarsa.audit.answer import Answer, Provenance
+from egarsa.domain import Frame, Segment, Status
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.results.fields import TABLES
@@ -18,7 +19,6 @@ from egarsa.results.geopackage import GeoPackage
 from egarsa.results.rows import lay_out_frames, lay_out_roads, lay_out_segments
 from egarsa.results.stretches import rank_stretches, set_ranking
 from egarsa.results.styles import write_styles
-from egarsa.survey import Frame, Segment, Status
 
 # Ranking reads every High segment, so a run waits so many times as long as it took before it ranks again.
 RANKING_PAUSE = 30

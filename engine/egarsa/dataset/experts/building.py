@@ -11,9 +11,9 @@ from egarsa.dataset.experts.mapping import read_mapping
 from egarsa.dataset.experts.reports import Finding, Location, plain, read_reports
 from egarsa.dataset.records import GOLD, SILVER, Record, Task, named_from, require_new
 from egarsa.errors import InputError, explain
-from egarsa.jsonl import write_rows
-from egarsa.paths import locate
-from egarsa.sheets import YES_OR_NO, read_sheet, write_sheet
+from egarsa.io.jsonl import write_rows
+from egarsa.io.paths import locate
+from egarsa.io.spreadsheets import YES_OR_NO, read_sheet, write_sheet
 
 HEADER = ("location", "photo", "finding", "visible")
 NAME_LENGTH = json_schema(Form.FULL)["properties"]["hazards"]["items"]["properties"]["hazard_name"]["maxLength"]

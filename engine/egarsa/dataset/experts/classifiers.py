@@ -4,7 +4,7 @@ import json
 
 from egarsa.audit.schema import answer_fields
 from egarsa.audit.vocabulary import Category
-from egarsa.errors import Stopped, needing
+from egarsa.errors import Stopped, requires_extra
 from egarsa.feedback import Feedback
 from egarsa.model.chat import ChatServer, chat_request
 
@@ -64,7 +64,7 @@ def by_language_model(findings: list[str], server: ChatServer, feedback: Feedbac
 
 def by_entailment(findings: list[str], feedback: Feedback) -> list[tuple[Ranking, float]]:
     """Each with the first category's share of the probability."""
-    with needing("model"):
+    with requires_extra("model"):
         import transformers
 
         from egarsa.model import hub

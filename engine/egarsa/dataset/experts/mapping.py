@@ -16,9 +16,9 @@ from egarsa.dataset.experts.reports import plain, word
 from egarsa.dataset.records import require_new
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.io.html_report import Table
+from egarsa.io.spreadsheets import read_sheet, write_sheet
 from egarsa.model.chat import ChatServer
-from egarsa.sheets import read_sheet, write_sheet
-from egarsa.tables import Table
 
 HEADER = ("finding", "to_do", "decision", "llm", "llm_second", "nli", "nli_second", "nli_share", "confidence")
 DECIDE, CHECK, AMBIGUOUS = "decide", "check", "ambiguous"

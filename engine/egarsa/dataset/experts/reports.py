@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from egarsa.audit.vocabulary import Category, Risk
 from egarsa.errors import InputError
-from egarsa.paths import locate
-from egarsa.sheets import Cells, read_sheet
+from egarsa.io.paths import locate
+from egarsa.io.spreadsheets import Cells, read_sheet
 
 COLUMNS = {
     "location": ("location", "site"),

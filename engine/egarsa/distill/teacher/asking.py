@@ -12,12 +12,12 @@ from egarsa.audit.answer import Answer
 from egarsa.audit.schema import Audit, Form, json_schema
 from egarsa.audit.vocabulary import Risk
 from egarsa.dataset.frames import IMAGE_SIZE
-from egarsa.digest import digest
 from egarsa.distill.teacher.subjects import Subject
 from egarsa.feedback import Feedback
-from egarsa.imagery.gathering import Gatherer
-from egarsa.imagery.overhead import Overhead
+from egarsa.imagery.fetching import Gatherer
+from egarsa.imagery.online.overhead import Overhead
 from egarsa.imagery.source import NoFrame
+from egarsa.io.digest import digest
 from egarsa.model.auditor import read_prompt
 from egarsa.model.chat import ChatServer, Request, chat_request
 

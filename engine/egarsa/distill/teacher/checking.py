@@ -11,9 +11,9 @@ from egarsa.audit.vocabulary import LEVELS, Risk
 from egarsa.dataset.experts.reports import word
 from egarsa.dataset.records import TEACHER, Record, Task, named_from, read_records, require_new, write_records
 from egarsa.errors import InputError
+from egarsa.io.html_report import Table
+from egarsa.io.spreadsheets import YES_OR_NO, read_sheet, write_sheet
 from egarsa.results.reviews import Agreement
-from egarsa.sheets import YES_OR_NO, read_sheet, write_sheet
-from egarsa.tables import Table
 
 # As in the paper.
 SIZE = 384

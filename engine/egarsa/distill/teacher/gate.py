@@ -11,15 +11,15 @@ from egarsa.audit.schema import Audit, Form
 from egarsa.audit.vocabulary import LEVELS, Category, Risk
 from egarsa.dataset.records import Record, Task, read_records, require_images
 from egarsa.dataset.splits import refuse_leaks
-from egarsa.digest import digest
 from egarsa.distill.teacher.asking import Setup, Teacher, TeacherOptions
 from egarsa.distill.teacher.subjects import Subject, Unlabelled, from_records
 from egarsa.errors import InputError, explain
 from egarsa.evaluation.bootstrap import Estimate, estimate
 from egarsa.evaluation.metrics import Floats, kappa, risk_cells
 from egarsa.feedback import Feedback
-from egarsa.jsonl import Row, as_line, drop_torn_line, read_rows
-from egarsa.tables import Table
+from egarsa.io.digest import digest
+from egarsa.io.html_report import Table
+from egarsa.io.jsonl import Row, as_line, drop_torn_line, read_rows
 
 # "Substantial" on Landis and Koch's scale. The paper's teacher reached 0.74.
 THRESHOLD = 0.61

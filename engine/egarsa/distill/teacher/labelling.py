@@ -10,8 +10,8 @@ from egarsa.distill.teacher.gate import Gate, read_gate
 from egarsa.distill.teacher.subjects import Subject, read_subjects
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.imagery.gathering import MAX_FAILURES_IN_A_ROW
-from egarsa.jsonl import as_line, drop_torn_line, read_rows, require_json_lines, write_rows
+from egarsa.imagery.fetching import MAX_FAILURES_IN_A_ROW
+from egarsa.io.jsonl import as_line, drop_torn_line, read_rows, require_json_lines, write_rows
 
 MODEL_LABELLED = "model-labelled"
 DIFFERENCES = {

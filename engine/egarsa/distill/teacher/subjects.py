@@ -11,14 +11,14 @@ from PIL import Image
 from pydantic import Field
 
 from egarsa.dataset.frames import IMAGE_SIZE, frame_image, keep_image, usable_frames, whereabouts
-from egarsa.digest import digest, file_digest
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.geodesy import GEOD
+from egarsa.geo.geodesy import GEOD
 from egarsa.imagery.panorama import is_panorama, open_view
-from egarsa.imagery.screening import reading_an_image, screened
-from egarsa.jsonl import Row, read_rows, refuse_faults
-from egarsa.paths import locate
+from egarsa.imagery.quality import reading_an_image, screened
+from egarsa.io.digest import digest, file_digest
+from egarsa.io.jsonl import Row, read_rows, refuse_faults
+from egarsa.io.paths import locate
 
 MOST_VIEWS = 4
 TURNS = (90, 180, 270)

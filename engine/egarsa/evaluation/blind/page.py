@@ -14,7 +14,7 @@ from egarsa.audit.schema import answer_fields
 from egarsa.dataset.records import read_records, require_new
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
-from egarsa.pictures import as_jpeg
+from egarsa.io.images import as_jpeg
 
 # As in the paper.
 ITEMS = 80

@@ -11,7 +11,7 @@ from egarsa.errors import InputError, explain
 from egarsa.evaluation.blind.page import CRITERIA, Key
 from egarsa.evaluation.bootstrap import estimate
 from egarsa.evaluation.metrics import Floats
-from egarsa.tables import Table
+from egarsa.io.html_report import Table
 
 QUESTIONS = {name: title for name, (title, _) in CRITERIA.items()} | {"risk": "Risk is right"}
 

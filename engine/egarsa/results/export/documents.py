@@ -13,10 +13,10 @@ from pyproj import CRS
 
 from egarsa.audit.vocabulary import Risk
 from egarsa.errors import InputError
+from egarsa.io.spreadsheets import write_sheet
 from egarsa.results.export.layers import CUT, about_text, placed
 from egarsa.results.export.selection import Extract, free_name
 from egarsa.results.styles import COLOURS, GREY
-from egarsa.sheets import write_sheet
 
 # XML cannot hold these.
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

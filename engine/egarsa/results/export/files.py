@@ -7,8 +7,8 @@ from pathlib import Path
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
-from egarsa.coordinates import WGS84, parse_crs, require_datum_shift
 from egarsa.errors import InputError, Stopped
+from egarsa.geo.crs import WGS84, parse_crs, require_datum_shift
 from egarsa.results.export import documents, layers
 from egarsa.results.export.selection import Extract, Selection, select
 from egarsa.results.file import LOGS, is_ours, reading

@@ -9,12 +9,12 @@ import geopandas
 import pandas as pd
 from pyproj import CRS
 
-from egarsa.coordinates import WGS84
 from egarsa.errors import InputError
+from egarsa.geo.crs import WGS84
+from egarsa.io.spreadsheets import write_sheet
 from egarsa.results.export.selection import Extract
 from egarsa.results.geopackage import GeoPackage
 from egarsa.results.styles import STYLE_COLUMNS, style_row
-from egarsa.sheets import write_sheet
 
 DTYPES = {"TEXT": object, "REAL": "float64", "INTEGER": "Int64", "BOOLEAN": "boolean"}
 # A shapefile's limits.

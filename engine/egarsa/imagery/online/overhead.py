@@ -7,14 +7,14 @@ from itertools import product
 import requests
 from PIL import Image
 
+from egarsa.domain import Status
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.geodesy import on_tiles
-from egarsa.imagery.screening import is_blank
-from egarsa.imagery.service import Service
+from egarsa.geo.geodesy import on_tiles
+from egarsa.imagery.online.service import Service
+from egarsa.imagery.quality import is_blank
 from egarsa.imagery.source import NoFrame
-from egarsa.pictures import open_upright
-from egarsa.survey import Status
+from egarsa.io.images import open_upright
 
 # A tile is then about 70 m across.
 ZOOM = 19

@@ -5,14 +5,14 @@ import math
 
 from PIL import Image
 
-from egarsa.digest import digest
+from egarsa.domain import STREET_VIEW, Network, Photo, Station, View
 from egarsa.feedback import Feedback
-from egarsa.imagery.gathering import Gatherer
-from egarsa.imagery.service import CONNECTIONS
+from egarsa.imagery.fetching import Gatherer
+from egarsa.imagery.online.service import CONNECTIONS
+from egarsa.imagery.online.streetview_client import StreetViewClient
 from egarsa.imagery.source import NoFrame, Search, Source
-from egarsa.imagery.streetview_client import StreetViewClient
-from egarsa.pictures import open_upright
-from egarsa.survey import STREET_VIEW, Network, Photo, Station, View
+from egarsa.io.digest import digest
+from egarsa.io.images import open_upright
 
 
 class StreetView(Source):

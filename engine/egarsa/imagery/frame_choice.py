@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from egarsa.digest import text_digest
+from egarsa.domain import Frame, Network, Photo, Placement, Station, Status, View
 from egarsa.errors import Stopped
-from egarsa.geodesy import turn
-from egarsa.imagery.gathering import NOT_REACHED
+from egarsa.geo.geodesy import turn
+from egarsa.imagery.fetching import NOT_REACHED
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.source import NoFrame, Source
-from egarsa.survey import Frame, Network, Photo, Placement, Station, Status, View
+from egarsa.io.digest import text_digest
 
 # Farther than this from the road's direction, either way along it, a photo shows the roadside.
 MAX_TURN = 60

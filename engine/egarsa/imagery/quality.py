@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from egarsa.domain import Status
 from egarsa.imagery.source import NoFrame
-from egarsa.pictures import MAX_PIXELS, UNREADABLE
-from egarsa.survey import Status
+from egarsa.io.images import MAX_PIXELS, UNREADABLE
 
 # Grey levels, of 255.
 BLACK, WHITE = 30, 245

@@ -6,12 +6,12 @@ from urllib.parse import urljoin
 
 import requests
 
-from egarsa import web
+from egarsa.domain import PANORAMAX, Photo, Status
 from egarsa.feedback import Feedback
-from egarsa.imagery.catalogue import Box, Catalogue, Crowded, aimed, readable
-from egarsa.imagery.service import Passing, Service, raise_if_passing
+from egarsa.imagery.online.catalogue import Box, Catalogue, Crowded, aimed, readable
+from egarsa.imagery.online.service import Passing, Service, raise_if_passing
 from egarsa.imagery.source import NoFrame
-from egarsa.survey import PANORAMAX, Photo, Status
+from egarsa.io import http
 
 PAGE = 1000
 # After so many, the box is split instead, which also ends links that run in a circle.
@@ -25,7 +25,7 @@ class Panoramax(Catalogue):
 
     def __init__(self, feedback: Feedback) -> None:
         super().__init__(feedback)
-        self.url = web.address("EGARSA_PANORAMAX_URL", "https://api.panoramax.xyz/api")
+        self.url = http.address("EGARSA_PANORAMAX_URL", "https://api.panoramax.xyz/api")
         self.service = Service(self.title, REQUESTS_A_SECOND, feedback, waits_out_limits=True)
 
     def photos_in(self, box: Box) -> list[Photo]:
@@ -54,7 +54,7 @@ class Panoramax(Catalogue):
 def _read_page(reply: requests.Response) -> dict[str, Any]:
     raise_if_passing(reply)
     if reply.status_code != 200:
-        raise NoFrame(Status.FAILED, f"Panoramax rejected the search ({web.excerpt(reply)}).")
+        raise NoFrame(Status.FAILED, f"Panoramax rejected the search ({http.excerpt(reply)}).")
     try:
         page = reply.json()
         if isinstance(page["features"], list):

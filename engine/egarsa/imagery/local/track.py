@@ -8,7 +8,7 @@ import numpy as np
 from gpxpy.gpx import GPXException
 
 from egarsa.errors import InputError
-from egarsa.geodesy import GEOD, Floats
+from egarsa.geo.geodesy import GEOD, Floats
 
 # Between two fixes that are both so long and so far apart, the vehicle could have been anywhere.
 GAP_S, GAP_M = 30, 50

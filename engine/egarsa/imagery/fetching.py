@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
+from egarsa.domain import Status
 from egarsa.errors import Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.source import NoFrame
-from egarsa.survey import Status
 
 WORKERS = 16
 # So many failures in a row are a dead service, not bad luck.

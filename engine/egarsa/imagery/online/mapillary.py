@@ -7,14 +7,14 @@ from typing import Any
 
 import requests
 
-from egarsa import web
+from egarsa.domain import MAPILLARY, Photo, Status
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.geodesy import on_tiles
-from egarsa.imagery.catalogue import Box, Catalogue, Crowded, aimed, readable
-from egarsa.imagery.service import Passing, Service, Throttled, raise_if_passing
+from egarsa.geo.geodesy import on_tiles
+from egarsa.imagery.online.catalogue import Box, Catalogue, Crowded, aimed, readable
+from egarsa.imagery.online.service import Passing, Service, Throttled, raise_if_passing
 from egarsa.imagery.source import NoFrame
-from egarsa.survey import MAPILLARY, Photo, Status
+from egarsa.io import http
 
 PAGE = 2000
 FIELDS = (
@@ -40,8 +40,8 @@ class Mapillary(Catalogue):
 
     def __init__(self, feedback: Feedback) -> None:
         super().__init__(feedback)
-        self.url = web.address("EGARSA_MAPILLARY_URL", "https://graph.mapillary.com")
-        self.tiles_url = web.address("EGARSA_MAPILLARY_URL", "https://tiles.mapillary.com")
+        self.url = http.address("EGARSA_MAPILLARY_URL", "https://graph.mapillary.com")
+        self.tiles_url = http.address("EGARSA_MAPILLARY_URL", "https://tiles.mapillary.com")
         self.api = Service(self.title, REQUESTS_A_SECOND, feedback, waits_out_limits=True)
         self.images = Service(self.title, REQUESTS_A_SECOND, feedback, waits_out_limits=True)
         self.tile = lru_cache(8)(self._tile)
@@ -121,7 +121,7 @@ class Mapillary(Catalogue):
 
 
 def token() -> str:
-    if value := web.secret("EGARSA_MAPILLARY_TOKEN"):
+    if value := http.secret("EGARSA_MAPILLARY_TOKEN"):
         return value
     raise InputError(
         "Mapillary needs a client token, which is free at mapillary.com/developer. Set EGARSA_MAPILLARY_TOKEN, "
@@ -138,7 +138,7 @@ def _read_graph(reply: requests.Response) -> dict[str, Any]:
     error = body.get("error") if isinstance(body, dict) else None
     code, message = (error.get("code"), str(error.get("message"))) if isinstance(error, dict) else (None, "")
     if code == 190 or reply.status_code == 401:
-        raise Stopped(f"Mapillary refused the token ({web.excerpt(reply)}). Check EGARSA_MAPILLARY_TOKEN.")
+        raise Stopped(f"Mapillary refused the token ({http.excerpt(reply)}). Check EGARSA_MAPILLARY_TOKEN.")
     if message.startswith("Bounding box area is too large") or "reduce the amount of data" in message:
         raise Crowded
     if code == 4:
@@ -147,9 +147,9 @@ def _read_graph(reply: requests.Response) -> dict[str, Any]:
         raise NoFrame(Status.NO_IMAGERY, "Mapillary no longer has this image.")
     raise_if_passing(reply)
     if reply.status_code != 200:
-        raise NoFrame(Status.FAILED, f"Mapillary rejected the request ({web.excerpt(reply)}).")
+        raise NoFrame(Status.FAILED, f"Mapillary rejected the request ({http.excerpt(reply)}).")
     if error or not isinstance(body, dict):
-        raise Passing(f"its reply is not what was asked for ({web.excerpt(reply)})")
+        raise Passing(f"its reply is not what was asked for ({http.excerpt(reply)})")
     return body
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 import diskcache
 
 from egarsa.errors import InputError
-from egarsa.paths import cache_folder
+from egarsa.io.paths import cache_folder
 
 DEFAULT_GB = 5
 

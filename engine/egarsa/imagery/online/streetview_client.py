@@ -7,11 +7,11 @@ from urllib.parse import urlencode
 
 import requests
 
-from egarsa import web
+from egarsa.domain import STREET_VIEW, Photo
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.imagery.service import Passing, Service, Throttled, raise_if_passing
-from egarsa.survey import STREET_VIEW, Photo
+from egarsa.imagery.online.service import Passing, Service, Throttled, raise_if_passing
+from egarsa.io import http
 
 FREE_IMAGES_A_MONTH = 10_000
 USD_PER_IMAGE = 0.007
@@ -38,9 +38,9 @@ def sign(path_and_query: str, secret: str) -> str:
 
 class StreetViewClient:
     def __init__(self, feedback: Feedback) -> None:
-        self.url = web.address("EGARSA_STREETVIEW_URL", "https://maps.googleapis.com")
-        self.key = web.secret("EGARSA_STREETVIEW_KEY")
-        self.secret = web.secret("EGARSA_STREETVIEW_SECRET")
+        self.url = http.address("EGARSA_STREETVIEW_URL", "https://maps.googleapis.com")
+        self.key = http.secret("EGARSA_STREETVIEW_KEY")
+        self.secret = http.secret("EGARSA_STREETVIEW_SECRET")
         if not self.key:
             raise InputError(
                 "Street View needs an API key. Set EGARSA_STREETVIEW_KEY, or in QGIS choose stored credentials."
@@ -73,7 +73,7 @@ class StreetViewClient:
 
 def _stop_if_refused(reply: requests.Response) -> None:
     if reply.status_code in (401, 403):
-        raise _refusal(web.excerpt(reply))
+        raise _refusal(http.excerpt(reply))
 
 
 def _refusal(detail: str) -> Stopped:
@@ -105,7 +105,7 @@ def _read_metadata(reply: requests.Response) -> Photo | None:
     if status in ("ZERO_RESULTS", "NOT_FOUND"):
         return None
     if status == "REQUEST_DENIED":
-        raise _refusal(web.redact(str(found.get("error_message", status))))
+        raise _refusal(http.redact(str(found.get("error_message", status))))
     if status == "OVER_QUERY_LIMIT":
         raise Throttled
-    raise Passing(f"it reports {web.redact(str(status)):.40}")
+    raise Passing(f"it reports {http.redact(str(status)):.40}")

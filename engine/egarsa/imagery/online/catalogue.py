@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from egarsa.domain import Network, Photo, Station, Status, View
 from egarsa.feedback import Feedback
-from egarsa.geodesy import metres_a_degree
-from egarsa.imagery.cache import ImageCache
-from egarsa.imagery.gathering import Gatherer
+from egarsa.geo.geodesy import metres_a_degree
+from egarsa.imagery.fetching import Gatherer
 from egarsa.imagery.headings import with_headings
+from egarsa.imagery.online.cache import ImageCache
 from egarsa.imagery.panorama import is_panorama, open_view
-from egarsa.imagery.screening import reading_an_image
+from egarsa.imagery.quality import reading_an_image
 from egarsa.imagery.source import NoFrame, Search, Source
-from egarsa.survey import Network, Photo, Station, Status, View
 
 # Mapillary's limit of 0.01 is said both of a box's side and of its area. A cell and its margins are under either.
 CELL_DEGREES, LARGEST_BOX_DEGREES = 0.008, 0.0099

@@ -5,14 +5,14 @@ from pathlib import Path, PureWindowsPath
 
 from PIL import Image
 
-from egarsa.digest import file_digest
-from egarsa.geodesy import turn
+from egarsa.domain import PHOTOS, Network, Photo, Station, Status, View
+from egarsa.geo.geodesy import turn
 from egarsa.imagery.headings import with_headings
 from egarsa.imagery.panorama import is_panorama, open_view
-from egarsa.imagery.screening import reading_an_image
+from egarsa.imagery.quality import reading_an_image
 from egarsa.imagery.source import NoFrame, Search, Source, view_of
-from egarsa.pictures import UNREADABLE
-from egarsa.survey import PHOTOS, Network, Photo, Station, Status, View
+from egarsa.io.digest import file_digest
+from egarsa.io.images import UNREADABLE
 
 
 class OwnPhotos(Source):

@@ -7,17 +7,17 @@ import av
 import numpy as np
 from PIL import Image
 
-from egarsa.digest import file_digest
+from egarsa.domain import VIDEO, Network, Photo, Station, Status, View
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.geodesy import Floats
+from egarsa.geo.geodesy import Floats
+from egarsa.imagery.local.track import Track
+from egarsa.imagery.local.video_clock import SLACK_S, Recording, start_time, time_zone
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.panorama import cut_view, is_panorama
 from egarsa.imagery.source import NoFrame, Search, Source, view_of
-from egarsa.imagery.track import Track
-from egarsa.imagery.video_clock import SLACK_S, Recording, start_time, time_zone
-from egarsa.pictures import capped
-from egarsa.survey import VIDEO, Network, Photo, Station, Status, View
+from egarsa.io.digest import file_digest
+from egarsa.io.images import capped
 
 # Frames are named by the tenth of a second, and offered this far apart.
 TICK_S, STEP_M = 0.1, 5

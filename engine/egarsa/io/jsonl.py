@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from egarsa.errors import InputError, explain
-from egarsa.sheets import SHEETS, read_sheet
+from egarsa.io.spreadsheets import SHEETS, read_sheet
 
 FAULTS_SHOWN = 50
 OTHER_NAMES = {"lat": "latitude", "lon": "longitude", "lng": "longitude", "long": "longitude"}

@@ -12,12 +12,12 @@ import pandas as pd
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from egarsa.coordinates import to_wgs84
+from egarsa.domain import PHOTOS, Photo
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.paths import locate
-from egarsa.sheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, read_sheet
-from egarsa.survey import PHOTOS, Photo
+from egarsa.geo.crs import to_wgs84
+from egarsa.io.paths import locate
+from egarsa.io.spreadsheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, read_sheet
 
 # Each column's names in lower case, the preferred first. They include those of QGIS's "Import geotagged photos".
 COLUMNS = {

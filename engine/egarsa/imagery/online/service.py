@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import requests
 from PIL import Image
 
-from egarsa import web
+from egarsa.domain import Status
 from egarsa.errors import Stopped
 from egarsa.feedback import Feedback
-from egarsa.imagery.screening import reading_an_image
+from egarsa.imagery.quality import reading_an_image
 from egarsa.imagery.source import NoFrame
-from egarsa.survey import Status
+from egarsa.io import http
 
 TIMEOUT_S = 30
 CONNECTIONS = 32
@@ -41,7 +41,7 @@ class Service:
         """With `waits_out_limits`, throttling is taken for a limit by the minute, and gets a minute to pass."""
         self.name, self.per_second, self.feedback = name, per_second, feedback
         self.waits_out_limits = waits_out_limits
-        self.session = web.Session(CONNECTIONS)
+        self.session = http.Session(CONNECTIONS)
         self.lock = threading.Lock()
         self.next_turn = 0.0
         self.throttled = 0
@@ -54,24 +54,24 @@ class Service:
             asked_s = 0.0
             try:
                 reply = self.session.request(method, url, timeout=TIMEOUT_S, **request)
-                asked_s = web.retry_after(reply)
+                asked_s = http.retry_after(reply)
                 result = read(reply)
                 self.throttled = 0
                 return result
             except Throttled:
                 failures, self.throttled = failures + 1, self.throttled + 1
                 spent = failures >= 4 and self.throttled >= THROTTLED_IN_A_ROW and not self.waits_out_limits
-                if spent or failures >= TRIES or asked_s > web.LONGEST_WAIT_S:
+                if spent or failures >= TRIES or asked_s > http.LONGEST_WAIT_S:
                     raise Stopped(f"The {self.name} quota is spent. Raise it, or run the same command later.") from None
-                asked_s = asked_s or 3 * self.waits_out_limits * web.backoff(failures)
+                asked_s = asked_s or 3 * self.waits_out_limits * http.backoff(failures)
             except Passing as passing:
                 failures, fault = failures + 1, str(passing)
             except requests.RequestException as error:
-                failures += TRIES if web.is_lasting(error) else TIMEOUT_TRIES if web.timed_out(error) else 1
-                fault = web.describe(error)
+                failures += TRIES if http.is_lasting(error) else TIMEOUT_TRIES if http.timed_out(error) else 1
+                fault = http.describe(error)
             if failures >= TRIES:
                 raise NoFrame(Status.FAILED, f"{self.name} did not answer: {fault}.")
-            self._wait(web.backoff(failures, asked_s))
+            self._wait(http.backoff(failures, asked_s))
 
     def image(self, url: str, check: Callable[[requests.Response], None]) -> bytes:
         """An image that decodes. `check` sees each reply first."""
@@ -84,7 +84,7 @@ class Service:
             if reply.status_code in (404, 410):
                 raise NoFrame(Status.NO_IMAGERY, f"{self.name} no longer has this image.")
             if reply.status_code != 200:
-                raise NoFrame(Status.FAILED, f"{self.name} rejected the request ({web.excerpt(reply)}).")
+                raise NoFrame(Status.FAILED, f"{self.name} rejected the request ({http.excerpt(reply)}).")
             try:
                 with reading_an_image(), Image.open(io.BytesIO(reply.content)) as image:
                     image.draft("RGB", (64, 64))
@@ -115,4 +115,4 @@ def raise_if_passing(reply: requests.Response) -> None:
     if reply.status_code == 429:
         raise Throttled
     if reply.status_code >= 500 or reply.status_code == 408:
-        raise Passing(web.excerpt(reply))
+        raise Passing(http.excerpt(reply))

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from egarsa.errors import InputError
+from egarsa.imagery.local.track import Track
 from egarsa.imagery.options import ImageryOptions
-from egarsa.imagery.track import Track
 
 # A track may fall short of a video by this much and still hold all of it.
 SLACK_S = 2

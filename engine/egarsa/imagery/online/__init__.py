@@ -1,0 +1,1 @@
+"""Imagery services on the web, with one module for each."""

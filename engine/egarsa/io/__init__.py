@@ -1,0 +1,1 @@
+"""Reading and writing: HTTP, images, spreadsheets, JSON Lines and hashes."""
