@@ -3,8 +3,9 @@ BIN := .venv/bin
 RUN := PYTHONPATH=training:engine $(BIN)/python
 ENGINE := .venv/installed
 QGIS := .qgis/bin/qgis_process
+LLAMA := build/llama.cpp/build/bin/llama-server
 
-.PHONY: setup demo test lint bench bench-gpu bench-scale package sample translation sample-student sample-evaluation
+.PHONY: setup demo test lint test-llama bench bench-student bench-scale package sample translation sample-student sample-evaluation
 .DELETE_ON_ERROR:
 
 setup: $(ENGINE) $(QGIS)
@@ -18,11 +19,17 @@ $(ENGINE): pyproject.toml constraints.txt
 $(QGIS): tools/install_qgis.py tools/qgis-pins.txt | $(ENGINE)
 	$(RUN) -m tools.install_qgis
 
+$(LLAMA): | $(ENGINE)
+	$(RUN) -m tools.build_llama
+
 demo: setup
 	$(RUN) -m tools.demo
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-llama: $(LLAMA)
+	$(BIN)/pytest -m llama
 
 lint: $(ENGINE)
 	$(BIN)/ruff check .
@@ -33,8 +40,8 @@ lint: $(ENGINE)
 bench: $(ENGINE)
 	$(RUN) -m benchmarks.audit_speed
 
-bench-gpu: $(ENGINE)
-	$(RUN) -m benchmarks.gpu_speed
+bench-student: $(LLAMA)
+	$(RUN) -m benchmarks.student_speed
 
 bench-scale: setup
 	$(RUN) -m benchmarks.scale

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from egarsa.io import http
+from egarsa.io import http, retry
 from tests.support.catalogues import Mapillary, Panoramax
 from tests.support.samples import Recorder
 from tests.support.servers import Hub, ModelServer, StreetView
@@ -16,7 +16,7 @@ def no_live_services(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("EGARSA_CACHE", str(tmp_path_factory.mktemp("cache")))
     for name in http.SECRETS:
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(http, "BACKOFF_S", 0)
+    monkeypatch.setattr(retry, "BACKOFF_S", 0)
 
 
 @pytest.fixture

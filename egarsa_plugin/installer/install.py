@@ -11,6 +11,7 @@ import subprocess  # nosec B404 - only for a constant
 import time
 import zipfile
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 
 from qgis.core import QgsBlockingNetworkRequest, QgsProcessingException, QgsProcessingFeedback
@@ -21,7 +22,7 @@ from ..engine import Engine, lines, start
 from ..environment import engine_environment
 from ..words import tr
 from .home import PLUGIN, RECEIPT, home, plugin_version
-from .recipe import Recipe
+from .recipe import CARD_QUERY, CUDA_13_DRIVER, Recipe
 
 # Gigabytes on disk, by whether the model's libraries are included.
 NEEDED_GB = {False: 1.0, True: 8.0}
@@ -70,6 +71,11 @@ class Install:
         if free < needed:
             message = tr("The engine needs about {0:g} GB in {1}, and {2:.1f} GB is free.")
             raise QgsProcessingException(message.format(needed, self.home, free))
+        if self.recipe.with_model:
+            self.recipe = replace(self.recipe, cards=self._cards(feedback))
+            if not self.recipe.torch_backend:
+                message = tr("This graphics card needs NVIDIA's driver {0} or newer. Update it, and set up again.")
+                raise QgsProcessingException(message.format(CUDA_13_DRIVER))
         _step(feedback, 2, tr("Downloading the installer, uv"))
         self._get_uv(feedback)
         _step(feedback, 8, tr("Downloading Python"))
@@ -85,6 +91,12 @@ class Install:
             )
         _step(feedback, 95, tr("Checking the engine"))
         self.engine.require(["cache"], feedback)
+
+    def _cards(self, feedback: QgsProcessingFeedback) -> str:
+        if not shutil.which(CARD_QUERY[0], path=self.environment.get("PATH")):
+            return ""
+        with start(CARD_QUERY, self.environment, subprocess.DEVNULL) as process:
+            return b"".join(lines(process, feedback, grace_s=0)).decode(errors="replace")
 
     def _get_uv(self, feedback: QgsProcessingFeedback) -> None:
         uv = Path(self.recipe.uv)

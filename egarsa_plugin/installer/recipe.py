@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -40,6 +41,10 @@ WHEELS = {
 FOREIGN = ("UV_", "PIP_", "CONDA", "VIRTUAL_ENV", "PYENV", "PYTHON", "_CONDA")
 # An organisation's own mirrors.
 MIRRORS = ("UV_DEFAULT_INDEX", "UV_PYTHON_INSTALL_MIRROR", "UV_PYTHON_DOWNLOADS_JSON_URL")
+CARD_QUERY = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+# Compute capabilities: GTX 10-series cards are older than the first, and RTX 50-series cards newer than the second.
+OLDEST_IN_CUDA_13, ONLY_IN_CUDA_13 = 7.5, 10.0
+CUDA_13_DRIVER = 580
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,22 @@ class Recipe:
     # The new environment's name. The one in use stays whole until this one works.
     name: str
     with_model: bool
+    # What `nvidia-smi` prints for CARD_QUERY. It is empty where there is no NVIDIA driver.
+    cards: str = ""
+
+    @property
+    def torch_backend(self) -> str | None:
+        """uv's name for the build of torch. None means that the driver is too old for the only builds that suit.
+
+        uv's own choice goes by the driver alone, and can take a build that has no kernels for the card.
+        """
+        found = re.search(r"(\d+\.\d+), (\d+)", self.cards)
+        if not found:
+            return "auto"
+        capability, driver = float(found[1]), int(found[2])
+        if capability < OLDEST_IN_CUDA_13:
+            return "cu126"
+        return None if capability >= ONLY_IN_CUDA_13 and driver < CUDA_13_DRIVER else "auto"
 
     @property
     def wheel(self) -> tuple[str, str] | None:
@@ -89,8 +110,8 @@ class Recipe:
         )
 
     def install(self) -> list[str]:
-        # uv reads the GPU's driver, and takes the build of torch that suits it. macOS has only one.
-        torch = ["--torch-backend=auto"] if self.with_model and self.system != "Darwin" else []
+        # macOS has only one build of torch.
+        torch = [f"--torch-backend={self.torch_backend}"] if self.with_model and self.system != "Darwin" else []
         # From within the source, since uv would split a path with spaces or brackets in it.
         return self._uv(
             *("pip", "install", "--directory", str(self.source), "--python", str(self.python), "--compile-bytecode"),

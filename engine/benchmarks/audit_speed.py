@@ -15,8 +15,9 @@ from egarsa.audit.vocabulary import LEVELS
 from egarsa.feedback import Feedback
 from egarsa.imagery.panorama import cut_view
 from egarsa.io.images import open_upright
-from egarsa.model.auditor import ModelOptions, open_auditor
-from egarsa.model.local import LocalAuditor
+from egarsa.model.factory import open_auditor
+from egarsa.model.local.auditor import LocalAuditor
+from egarsa.model.options import ModelOptions
 from scenes.drawing import draw
 from scenes.scene import random_scene
 
@@ -28,7 +29,7 @@ def findings(answer: Answer) -> object:
 
 
 def measure(auditor: LocalAuditor, images: list[Image.Image], batch_sizes: list[int]) -> dict[str, object]:
-    rules, seconds = auditor.rules(Form.FULL), {}
+    seconds = {}
 
     def timed(name: str, work: Callable[[], list[Answer]]) -> list[Answer]:
         started = time.perf_counter()
@@ -38,9 +39,7 @@ def measure(auditor: LocalAuditor, images: list[Image.Image], batch_sizes: list[
         return answers
 
     def generate(size: int) -> list[Answer]:
-        return [
-            a for start in range(0, len(images), size) for a in auditor.generate(images[start : start + size], rules)
-        ]
+        return [a for start in range(0, len(images), size) for a in auditor.generate(images[start : start + size])]
 
     @torch.no_grad()
     def prefill() -> list[Answer]:

@@ -29,6 +29,7 @@ VISION_KEYS = "depth hidden_size intermediate_size num_heads out_hidden_size dee
 # The language model, its three kinds of position, and the vision tower.
 SIZES: dict[str, tuple[Any, ...]] = {
     "8b": ((4096, 12288, 36, 32, 8, 128, 151936), [24, 20, 20], (27, 1152, 4304, 16, 4096, [8, 16, 24])),
+    "narrow": ((1024, 3072, 3, 8, 2, 128, 2048), [24, 20, 20], (3, 288, 1076, 4, 1024, [0, 1, 2])),
     "tiny": ((64, 128, 2, 4, 2, 16, 2048), [4, 2, 2], (2, 32, 64, 2, 64, [0, 1])),
 }
 MARKS = {
@@ -61,16 +62,22 @@ def invented_audit(seed: int) -> str:
     return json.dumps(scene | {"hazards": hazards, "critical_safety_issues": [text(6), text(6)]} | ending)
 
 
-def save_model(folder: Path, size: str) -> None:
-    """A shard at a time, so that it needs little memory."""
-    tokenizer = _save_processor(folder)
+def configuration(size: str, **token_ids: int) -> Any:
     text, sections, vision = SIZES[size]
     rope = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": sections, "mrope_interleaved": True}
-    config = Qwen3VLConfig(
+    return Qwen3VLConfig(
         text_config=dict(zip(TEXT_KEYS.split(), text, strict=True), rope_parameters=rope),
         vision_config=dict(zip(VISION_KEYS.split(), vision, strict=True)),
         tie_word_embeddings=False,
-        **{f"{name}_token_id": tokenizer.convert_tokens_to_ids(mark) for name, mark in MARKS.items()},
+        **token_ids,
+    )
+
+
+def save_model(folder: Path, size: str) -> None:
+    """A shard at a time, so that it needs little memory."""
+    tokenizer = _save_processor(folder)
+    config = configuration(
+        size, **{f"{name}_token_id": tokenizer.convert_tokens_to_ids(m) for name, m in MARKS.items()}
     )
     config.save_pretrained(folder)
     with torch.device("meta"):

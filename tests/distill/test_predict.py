@@ -4,7 +4,7 @@ from egarsa.audit.schema import Form
 from egarsa.distill.predict import predict_file
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import read_predictions
-from egarsa.model.auditor import ModelOptions
+from egarsa.model.options import ModelOptions
 from tests.support.samples import audit_json, noise, write_corpus
 from tests.support.servers import Reply
 

@@ -13,8 +13,9 @@ from egarsa.distill.batches import make_batch
 from egarsa.distill.recipe import read_recipe
 from egarsa.distill.train import train
 from egarsa.errors import Cancelled, InputError, Stopped
-from egarsa.model.auditor import ModelOptions, open_auditor
-from egarsa.model.vision_cache import VisionCache
+from egarsa.model.factory import open_auditor
+from egarsa.model.local.vision_cache import VisionCache
+from egarsa.model.options import ModelOptions
 from tests.support.samples import ROOT, Recorder, noise, record, write_corpus, write_jsonl
 
 
@@ -74,7 +75,7 @@ def test_only_language_lora_weights_change_and_the_folder_is_a_model(recipe, fee
     assert len(changed) == 2 * 4 * 2 and all("language_model" in name for name in changed)
     assert in_graph and not any(in_graph)
     assert ("Training", 4, 4) in feedback.steps and (run.output / "curves.png").exists()
-    auditor = open_auditor(ModelOptions(str(run.output), "cpu"), feedback)
+    auditor = open_auditor(ModelOptions(str(run.output), "cpu", dtype="float32", allow_chance_level=True), feedback)
     assert auditor.provenance.precision == ("nf4+float32" if "qlora" in file else "float32")
     assert auditor.provenance.quality == profile.quality
     assert auditor.audit([noise(0)])[0].audit
@@ -153,7 +154,7 @@ def test_accumulation_and_the_vision_cache_do_not_change_the_gradient(recipe, fe
 
 
 def test_training_reads_the_same_prompt_and_logits_as_inference(qwen, feedback, tmp_path):
-    auditor = open_auditor(ModelOptions(str(qwen), "cpu"), feedback)
+    auditor = open_auditor(ModelOptions(str(qwen), "cpu", dtype="float32"), feedback)
     records = read_records(write_corpus(tmp_path))[:3]
     loaded = auditor.loaded
     together = make_batch(records, loaded, VisionCache(tmp_path / "cache", loaded)).target_logits(loaded.model)
@@ -190,7 +191,8 @@ def test_two_processes_share_a_run(qwen, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, done.stderr
+    # Three validation records and random weights are no better than chance.
+    assert done.returncode == 1 and done.stderr.count("no better than chance") == 1, done.stderr
     # Eight records in batches of four: one process alone, at two records a step, would take four.
     assert history(tmp_path / "two")["best_step"] == 2
 
@@ -203,7 +205,8 @@ def test_a_recipe_continues_an_adapter(qwen_adapter, tmp_path, feedback):
     profile = train(recipe, feedback)
     before, after = adapter(qwen_adapter), adapter(recipe.output)
     assert 0 < max((after[name] - weight).abs().max() for name, weight in before.items()) < 1e-3
-    assert "no test figure" in profile.quality and open_auditor(ModelOptions(str(recipe.output), "cpu"), feedback)
+    assert "no test figure" in profile.quality and profile.at_chance
+    assert open_auditor(ModelOptions(str(recipe.output), "cpu", allow_chance_level=True), feedback)
     recipe.model.continue_from = str(recipe.output)
     with pytest.raises(InputError, match="Choose another folder"):
         train(recipe, feedback, overwrite=True)

@@ -3,8 +3,11 @@ import shutil
 import pytest
 
 from egarsa.errors import InputError
-from egarsa.model.auditor import ModelOptions, open_auditor
+from egarsa.io.paths import cache_folder
+from egarsa.model import hub as model_hub
+from egarsa.model.factory import open_auditor
 from egarsa.model.hub import check_disk, content_digest
+from egarsa.model.options import ModelOptions
 from tests.support.samples import noise
 from tests.support.servers import Reply
 from tests.support.site import egarsa
@@ -27,32 +30,31 @@ def is_weights(request):
 
 def test_a_broken_download_resumes_and_its_copy_works_offline(published, qwen, tmp_path, feedback):
     weights = (qwen / "model.safetensors").read_bytes()
-    published.fault = lambda request: Reply(weights, cut_at=500_000) if is_weights(request) else None
-    broken = egarsa("download", "-o", tmp_path / "model")
-    assert broken.returncode == 1 and "again to resume" in broken.stderr
-    assert "Downloading Qwen/Qwen3-VL-8B-Instruct (MB)" in broken.stderr
-
-    published.fault = lambda request: None
-    assert egarsa("download", "-o", tmp_path / "model").returncode == 0
-    assert [request.headers["Range"] for request in published.requests if is_weights(request)] == [
-        None,
-        "bytes=499999-",
-    ]
+    faults = [Reply(weights, cut_at=500_000), Reply(b"", 503)]
+    published.fault = lambda request: faults.pop(0) if is_weights(request) and faults else None
+    done = egarsa("download", "-o", tmp_path / "model")
+    assert done.returncode == 0 and "Downloading Qwen/Qwen3-VL-8B-Instruct (MB)" in done.stderr, done.stderr
+    ranges = [request.headers["Range"] for request in published.requests if is_weights(request)]
+    assert ranges == [None, "bytes=499999-", "bytes=499999-"]
 
     # The cache serves when the hub does not.
     published.fault = lambda request: Reply(b"", 403)
     assert egarsa("download", "-o", tmp_path / "again").returncode == 0
 
     shutil.rmtree(tmp_path / "hf")
+    shutil.rmtree(cache_folder())
     copy = shutil.move(tmp_path / "model", tmp_path / "offline site")
     auditor = open_auditor(ModelOptions(str(copy), "cpu"), feedback)
     assert auditor.provenance.model == "eg-arsa" and auditor.audit([noise(0)])[0].audit
+    assert auditor.provenance.weights == content_digest(qwen)
+    with pytest.raises(InputError, match="only NF4"):
+        open_auditor(ModelOptions(str(copy), "cpu", precision="full"), feedback)
 
 
 @pytest.mark.parametrize("no_links", ["", "1"])
 def test_weights_are_stored_once_and_known_by_their_content(published, qwen, tmp_path, monkeypatch, no_links):
     monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", no_links)
-    assert egarsa("download", "-o", tmp_path / "model").returncode == 0
+    assert egarsa("download", "-o", tmp_path / "model", "--precision", "full").returncode == 0
     weights = (qwen / "model.safetensors").read_bytes()
     files = [path for path in (tmp_path / "hf").rglob("*") if path.is_file() and not path.is_symlink()]
     assert sum(path.read_bytes() == weights for path in files) == 1
@@ -81,3 +83,34 @@ def test_an_unknown_model_names_the_remedies(hub, tmp_path):
 def test_a_full_disk_is_refused(tmp_path):
     with pytest.raises(InputError, match="HF_HOME"):
         check_disk(tmp_path, 10**16, "eg-arsa")
+
+
+def test_a_later_commit_and_a_freed_original_cost_no_second_download(published, tmp_path):
+    assert egarsa("download", "-o", tmp_path / "first").returncode == 0
+    published.COMMIT = "b" * 40
+    assert egarsa("download", "-o", tmp_path / "second", "--precision", "full").returncode == 0
+    assert [path.name for path in (tmp_path / "hf").glob("hub/models--Qwen*/snapshots/*")] == ["a" * 40]
+    assert egarsa("cache", "--drop-originals").returncode == 0 and not list((tmp_path / "hf").glob("hub/models--Qwen*"))
+    assert egarsa("download", "-o", tmp_path / "third").returncode == 0
+    assert sum(map(is_weights, published.requests)) == 1
+
+
+@pytest.mark.parametrize(
+    ("folders", "cause"), [(["final/"], None), (["one/", "two/"], "several adapters: one, two"), ([], "not a PEFT")]
+)
+def test_the_adapter_is_found_or_refused_before_the_base_is_downloaded(published, tmp_path, folders, cause):
+    name = "Thamed-Chowdhury/eg-arsa-qwen3vl-8b-lora"
+    files = published.repositories[name]
+    published.repositories[name] = {"README.md": b""} | {f + n: c for f in folders for n, c in files.items()}
+    done = egarsa("doctor", "--device", "cpu")
+    assert (cause or "eg-arsa fits") in done.stdout and not any(map(is_weights, published.requests)), done.stderr
+
+
+def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
+    (tmp_path / "model.safetensors").write_bytes(b"a" * 10**6)
+    first = content_digest(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(model_hub, "file_digest", None)
+        assert content_digest(tmp_path) == first
+    (tmp_path / "model.safetensors").write_bytes(b"b" * 10**6)
+    assert content_digest(tmp_path) != first

@@ -1,15 +1,26 @@
 import shutil
+from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
+from transformers import BitsAndBytesConfig, Qwen3VLForConditionalGeneration
 
-from egarsa.errors import InputError
-from egarsa.model import hardware, loading
-from egarsa.model.auditor import ModelOptions, open_auditor
-from egarsa.model.hardware import Machine
+from benchmarks import random_qwen
+from egarsa.audit.schema import Form
+from egarsa.errors import Cancelled, InputError
+from egarsa.model.factory import open_auditor
+from egarsa.model.local import hardware, loader, quantised
+from egarsa.model.local.adapter import fit_adapter
+from egarsa.model.local.hardware import Machine
+from egarsa.model.local.memory import check_fits, memory_needs
+from egarsa.model.local.model_runner import ModelRunner
+from egarsa.model.local.prompting import encode_prompts
+from egarsa.model.options import ModelOptions
 from egarsa.model.profile import GB, Profile, find_profile
-from tests.support.samples import noise
+from tests.support.samples import Recorder, noise
 from tests.support.site import egarsa
 from tests.support.tiny_qwen import save_adapter
 
@@ -18,7 +29,7 @@ DEFAULT = find_profile("eg-arsa")
 
 def default_on_tiny(folder, base, adapter):
     """The default model's own profile, with the tiny weights in place of the published ones."""
-    DEFAULT.model_copy(update={"base": str(base), "adapter": adapter and str(adapter), "size": None}).save(folder)
+    DEFAULT.model_copy(update={"base": str(base), "adapter": adapter and str(adapter)}).save(folder)
     return ModelOptions(str(folder), "cpu")
 
 
@@ -77,31 +88,112 @@ def test_a_student_retrained_into_the_same_folder_is_another_model(site, qwen):
     assert first["logits"] != second["logits"]
 
 
-def test_the_default_models_sizes_are_those_of_its_architecture():
-    from transformers import Qwen3VLConfig, Qwen3VLForConditionalGeneration
-
-    text = {"hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 36, "num_key_value_heads": 8}
+@pytest.fixture(scope="module")
+def real_skeleton():
     with torch.device("meta"):
-        model = Qwen3VLForConditionalGeneration(
-            Qwen3VLConfig(text_config=text, vision_config={"out_hidden_size": 4096})
-        )
-    size = loading.measure(model)
-    assert (size.weights, size.quantisable) == (pytest.approx(DEFAULT.size.weights, rel=1e-3), DEFAULT.size.quantisable)
+        base = Qwen3VLForConditionalGeneration(random_qwen.configuration("8b"))
+        return get_peft_model(base, LoraConfig(r=16, target_modules=["q_proj", "k_proj", "v_proj", "o_proj"]))
+
+
+def card(free_mib, ram=16 * GB, dtype=torch.bfloat16):
+    return Machine("cuda:0", dtype, ram, free_mib * 2**20, 12 * GB)
+
+
+def test_the_default_model_fits_an_8_gb_card_under_windows_with_three_phone_photos(real_skeleton):
+    assert real_skeleton.num_parameters() == pytest.approx(8.77e9 + 15.3e6, rel=1e-3)
+    needs = memory_needs(real_skeleton, DEFAULT, card(7099))
+    check_fits(needs, DEFAULT, card(7099))
+    assert needs.kv_per_token == 144 * 1024
+    # A photo of 1024 × 768 pixels, the instruction, and the longest answer.
+    assert needs.kv_tokens(card(7099)) >= 3 * (768 + 330 + 1024)
 
 
 @pytest.mark.parametrize(
     ("machine", "cause"),
     [
-        (Machine("cuda:0", 16 * GB, 5.5 * GB, 6 * GB, True), r"7\.7 GB of GPU memory.*--server.*--device cpu"),
-        (Machine("cuda:0", 2 * GB, 11 * GB, 12 * GB, True), "of RAM"),
-        (Machine("cpu", 8 * GB), r"11\.4 GB of RAM.*--server"),
+        (card(5500), r"6\.8 GB of GPU memory.*--server.*--device cpu"),
+        (card(11_000, ram=2 * GB), "of RAM"),
+        (Machine("cpu", torch.bfloat16, 8 * GB), r"11\.5 GB of RAM.*--server"),
     ],
 )
-def test_a_small_machine_is_refused_before_any_download(monkeypatch, feedback, machine, cause):
-    monkeypatch.setattr(loading, "inspect_machine", lambda device: machine)
-    monkeypatch.setattr(loading.hub, "hf", None)
+def test_a_small_machine_is_refused(real_skeleton, machine, cause):
     with pytest.raises(InputError, match=cause):
-        loading.load_model(DEFAULT, machine.device, feedback)
+        check_fits(memory_needs(real_skeleton, DEFAULT, machine), DEFAULT, machine)
+
+
+def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedback):
+    """At a quarter of the real widths, through the layers that a GPU runs, with the largest photo."""
+    random_qwen.save_model(tmp_path, "narrow")
+    machine = Machine("cpu", torch.float32, 16 * GB)
+    loaded = loader.load_model(find_profile(str(tmp_path)), machine, feedback, training=True)
+    loaded.model.train()
+    skeleton = fit_adapter(loader.skeleton(loaded.profile), tmp_path / "adapter")
+    needs = memory_needs(skeleton, loaded.profile, replace(machine, device="cuda:0"))
+    stored = sum(tensor.nbytes for name, tensor in loaded.model.state_dict().items() if "embed_tokens" not in name)
+    assert stored == pytest.approx(needs.weights, rel=0.01)
+
+    inputs = dict(encode_prompts(loaded.processor, [noise(0, (1024, 1024))], [Form.FULL.instruction], 1024))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+        ModelRunner(loaded.model, machine).prefill(inputs, needs.longest_sequence)
+    changes = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
+    peak = max(accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns())))
+    working = peak + inputs["pixel_values"].nbytes - needs.kv_per_token * needs.longest_sequence
+    assert 0.5 * needs.working < working <= needs.working
+
+
+def test_an_embedding_left_in_ram_gives_the_same_answer(qwen, feedback):
+    auditor = open_auditor(ModelOptions(str(qwen), "cpu", dtype="float32"), feedback)
+    before, weights = auditor.audit([noise(0)]), auditor.loaded.model.num_parameters()
+    loader._move_to_gpu(auditor.loaded.model, auditor.loaded.machine, keep_embedding=True)
+    assert auditor.audit([noise(0)])[0].text == before[0].text and auditor.loaded.model.num_parameters() < weights
+
+
+@pytest.mark.parametrize(
+    ("function", "fault", "cause"),
+    [
+        ("matmul_4bit", "CUDA error: no kernel image is available", "no kernel image.*may not suit the card"),
+        ("functional.QuantState.as_dict", "CUDA out of memory. Tried to allocate", "weights do not fit"),
+    ],
+)
+def test_a_cards_faults_get_a_remedy(qwen, feedback, monkeypatch, function, fault, cause):
+    def fail(*_, **__):
+        raise RuntimeError(fault)
+
+    monkeypatch.setattr(f"bitsandbytes.{function}", fail)
+    with pytest.raises(InputError, match=cause):
+        open_auditor(ModelOptions(str(qwen), "cpu", precision="nf4"), feedback)
+
+
+def test_kept_weights_are_those_that_transformers_quantises_and_are_made_once(qwen, feedback):
+    options = ModelOptions(str(qwen), "cpu", precision="nf4", dtype="float32")
+    ours = open_auditor(options, feedback).loaded.model.get_decoder().state_dict()
+    config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True)
+    theirs = (
+        Qwen3VLForConditionalGeneration.from_pretrained(qwen, quantization_config=config).get_decoder().state_dict()
+    )
+    assert all(torch.equal(ours[name], theirs[name]) for name in theirs) and any("absmax" in name for name in theirs)
+    feedback.steps.clear()
+    open_auditor(options, feedback)
+    assert {stage for stage, _, _ in feedback.steps} == {"Loading the model"}
+
+
+@pytest.mark.parametrize("stage", ["Quantising", "Loading"])
+def test_loading_can_be_cancelled_and_leaves_nothing_half_made(qwen, feedback, stage):
+    feedback.progress = lambda name, done, total: name.startswith(stage) and feedback.cancelled.set()
+    with pytest.raises(Cancelled):
+        open_auditor(ModelOptions(str(qwen), "cpu", precision="nf4"), feedback)
+    assert bool(quantised.kept_folders()) == (stage == "Loading")
+    assert open_auditor(ModelOptions(str(qwen), "cpu", precision="nf4"), Recorder()).audit([noise(0)])[0].audit
+
+
+def test_a_file_continues_in_another_number_type_and_not_in_another_precision(site, qwen):
+    site.photo(25)
+    site.audit(model=ModelOptions(str(qwen), "cpu", dtype="float32"))
+    site.photo(125)
+    site.audit(model=ModelOptions(str(qwen), "cpu", dtype="bfloat16"))
+    assert site.column("answers", "run_id") == [1, 2]
+    with pytest.raises(InputError, match="would drop 2"):
+        site.audit(model=ModelOptions(str(qwen), "cpu", precision="nf4"))
 
 
 def test_no_gpu_is_a_refusal_and_never_the_cpu(site, hub, monkeypatch):
@@ -112,18 +204,15 @@ def test_no_gpu_is_a_refusal_and_never_the_cpu(site, hub, monkeypatch):
     assert not hub.requests and not site.output.exists()
 
 
-def test_a_gpu_without_bf16_gets_a_dtype_that_works(qwen, qwen_adapter, tmp_path, feedback, monkeypatch):
-    old_card = Machine("cuda:0", 16 * GB, 11 * GB, 12 * GB, bf16=False)
-    assert old_card.dtype == torch.float16
-    monkeypatch.setattr(Machine, "dtype", torch.float16)
-    auditor = open_auditor(default_on_tiny(tmp_path, qwen, qwen_adapter), feedback)
+def test_fp16_works_as_on_a_gpu_without_bf16(qwen, qwen_adapter, tmp_path, feedback):
+    auditor = open_auditor(replace(default_on_tiny(tmp_path, qwen, qwen_adapter), dtype="float16"), feedback)
     assert auditor.provenance.precision == "nf4+float16" and auditor.audit([noise(0)])[0].audit
 
 
 def test_the_allocator_is_capped_below_the_cards_free_memory(monkeypatch):
     caps = []
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", lambda *cap: caps.append(cap))
-    hardware.cap_allocator(Machine("cuda:1", 16 * GB, 9 * GB, 12 * GB, True))
+    hardware.cap_allocator(Machine("cuda:1", torch.bfloat16, 16 * GB, 9 * GB, 12 * GB))
     assert caps == [(pytest.approx(8.85 / 12), "cuda:1")]
 
 

@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 
@@ -5,9 +6,11 @@ import pytest
 
 from egarsa.audit.schema import Form, json_schema
 from egarsa.errors import InputError, Stopped
-from egarsa.model.auditor import ModelOptions, open_auditor
+from egarsa.model.factory import open_auditor
+from egarsa.model.options import ModelOptions
 from egarsa.model.profile import Profile
-from egarsa.model.served import UNLISTED, risk_logprobs
+from egarsa.model.served import client
+from egarsa.model.served.auditor import UNLISTED, risk_logprobs
 from tests.support.samples import audit_json, noise
 from tests.support.servers import Reply
 
@@ -24,7 +27,10 @@ def test_the_request_is_greedy_and_held_to_the_schema(connect, server, monkeypat
     (answer,) = connect().audit([noise(0)])
     request = server.requests[-1]
     assert (request.body["temperature"], request.headers["Authorization"]) == (0, "Bearer sk-1")
-    assert request.body["response_format"]["json_schema"]["schema"] == json_schema(Form.FULL)
+    assert request.body["response_format"]["json_schema"]["schema"] == json_schema(Form.FULL, bounded_text=False)
+    assert request.body["reasoning_effort"] == "none" and request.body["chat_template_kwargs"] == {
+        "enable_thinking": False
+    }
     assert request.body["messages"][0]["content"][1]["text"] == Form.FULL.instruction
     assert answer.risk_logits == (-3.0, -2.0, -0.2)
 
@@ -122,3 +128,71 @@ def test_gemini_says_how_long_to_wait_and_when_not_to(connect, server, feedback,
     with pytest.raises(Stopped, match="for the day"):
         connect().audit([noise(0)])
     assert waits == [21]
+
+
+def test_a_setting_that_the_server_does_not_know_is_dropped_and_the_others_stay(connect, server):
+    refusal = Reply({"error": "Unrecognized request argument supplied: chat_template_kwargs"}, 400)
+    server.fault = lambda request: refusal if request.body and "chat_template_kwargs" in request.body else None
+    assert connect().audit([noise(0)])[0].risk_logits and "reasoning_effort" in server.requests[-1].body
+
+
+def test_thinking_that_uses_up_the_tokens_is_named(connect, server):
+    server.fail("/completions", Reply({"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}))
+    assert "while the model was thinking" in connect().audit([noise(0)])[0].fault
+
+
+@pytest.mark.parametrize("trickles", [True, False])
+def test_a_reply_has_a_deadline_and_the_wait_is_reported(connect, server, feedback, monkeypatch, trickles):
+    monkeypatch.setattr(client, "TIMEOUT_S", (10, 1))
+    monkeypatch.setattr(client, "SILENCE_S", 0.3)
+    auditor = connect()
+    server.fault = lambda request: Reply(b" " * 500, seconds_a_byte=0.05) if trickles else time.sleep(5)
+    with pytest.raises(Stopped, match="timed out"):
+        auditor.audit([noise(0)])
+    assert "Still waiting" in feedback.messages[0]
+
+
+@pytest.mark.parametrize(
+    ("probe", "is_same"),
+    [
+        ((audit_json("High"), {"High": -0.22, "Med": -1.9, "Low": -3.1}), True),
+        ((audit_json("High"), {"High": -0.01, "Med": -5.0, "Low": -7.0}), False),
+        ((audit_json("Low"), {"Low": -0.1, "Med": -3.0, "High": -4.0}), False),
+        ((audit_json("High"), None), True),
+        ((audit_json("Medium"), None), False),
+    ],
+)
+def test_other_weights_behind_one_name_are_noticed_when_a_run_continues(site, probe, is_same):
+    site.photo(25)
+    site.audit()
+    site.photo(125)
+    site.server.probe = probe
+    if not is_same:
+        with pytest.raises(InputError, match="weights have changed"):
+            site.audit()
+    assert site.audit(overwrite=not is_same).counts["audited"] == 2
+    assert len(site.server.images) == (2 if is_same else 3)
+
+
+def test_xgrammar_takes_the_servers_schema_and_allows_escapes_in_text():
+    import xgrammar
+    from xgrammar.testing import _is_grammar_accept_string as accepts
+
+    grammar = xgrammar.Grammar.from_json_schema(json.dumps(json_schema(Form.FULL, bounded_text=False)))
+    assert accepts(grammar, audit_json(advice='Widen by 1 m – "now".'))
+    assert not accepts(grammar, audit_json("Severe"))
+
+
+@pytest.mark.parametrize(
+    "measured",
+    [
+        {"at_chance": True},
+        {"quality": "Its QWK was 0.00 on the 80 validation records that chose its checkpoint."},
+        {"quality": "It reached QWK 0.050 [-0.163, 0.131] on 160 test records."},
+    ],
+)
+def test_a_model_at_chance_is_refused_unless_asked_for(connect, tmp_path, measured):
+    Profile(name="flat", base="any", **measured).save(tmp_path)
+    with pytest.raises(InputError, match="no better than chance"):
+        connect(profile=str(tmp_path))
+    assert connect(profile=str(tmp_path), allow_chance_level=True).audit([noise(0)])[0].audit

@@ -112,3 +112,12 @@ def test_the_commands_on_macos(recipe, machine, tag):
     assert mac.wheel[0].endswith(f"{tag}.whl") and f"{home}/engine-1/bin/python" in mac.install()
     assert mac.install()[0] == f"{home}/uv-0.14.0/uv" and mac.install()[-2:] == ["constraints.txt", ".[model]"]
     assert recipe("Darwin", "ppc", home, home, "engine-1", False).wheel is None
+
+
+@pytest.mark.parametrize(
+    ("cards", "backend"),
+    [("6.1, 580.88", "cu126"), ("8.6, 560.94", "auto"), ("12.0, 576.02", None), ("12.0, 581.29", "auto"), ("", "auto")],
+)
+def test_the_build_of_torch_suits_the_card_and_not_only_its_driver(recipe, cards, backend):
+    home = PurePosixPath("/home")
+    assert recipe("Linux", "x86_64", home, home, "engine-1", True, cards).torch_backend == backend

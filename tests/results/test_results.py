@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from egarsa import pipeline
 from egarsa.errors import Cancelled, InputError
-from egarsa.model.auditor import ModelOptions
+from egarsa.model.options import ModelOptions
 from egarsa.model.profile import Profile
 from egarsa.results import spatial_index
 from egarsa.results.fields import GEOMETRY_TYPES, TABLES, attribute_names

@@ -7,6 +7,7 @@ import io
 import json
 import re
 import threading
+import time
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +17,11 @@ from urllib.parse import parse_qsl, urlsplit
 import numpy as np
 from PIL import Image
 
+from egarsa.io.images import as_jpeg
+from egarsa.model.served.auditor import probe_image
 from tests.support.samples import GEOD, audit_json, noise
+
+PROBE_URL = base64.b64encode(as_jpeg(probe_image(), 1024, 95)).decode()
 
 
 @dataclass
@@ -26,6 +31,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     # Send only so many bytes of the body, then hang up.
     cut_at: int | None = None
+    seconds_a_byte: float = 0
 
 
 @dataclass
@@ -57,15 +63,19 @@ class StandIn:
                 url = urlsplit(self.path)
                 body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
                 request = Request(self.command, self.path, url.path, dict(parse_qsl(url.query)), self.headers, body)
-                stand_in.requests.append(request)
-                reply = stand_in.fault(request) or stand_in.reply(request)
+                reply = stand_in.handle(request)
                 content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
                 with suppress(ConnectionError):
                     self.send_response(reply.status)
                     for name, value in (reply.headers | {"Content-Length": len(content)}).items():
                         self.send_header(name, str(value))
                     self.end_headers()
-                    self.wfile.write(b"" if self.command == "HEAD" else content[: reply.cut_at])
+                    if reply.seconds_a_byte:
+                        for byte in content:
+                            time.sleep(reply.seconds_a_byte)
+                            self.wfile.write(bytes([byte]))
+                    elif self.command != "HEAD":
+                        self.wfile.write(content[: reply.cut_at])
 
             do_GET = do_POST = do_HEAD = answer
 
@@ -77,6 +87,10 @@ class StandIn:
 
         self.server = Server(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server.server_port}"
+
+    def handle(self, request):
+        self.requests.append(request)
+        return self.fault(request) or self.reply(request)
 
     def __enter__(self):
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
@@ -165,6 +179,13 @@ class ModelServer(StandIn):
         self.models = [{"id": "student"}]
         self.images = []
         self.auditor = lambda image: (audit_json("High"), {"High": -0.2, "Med": -2.0, "Low": -3.0})
+        # The answer to the fingerprint's image. It is kept apart from the frames, and from their faults.
+        self.probe = self.auditor(None)
+
+    def handle(self, request):
+        if request.body and PROBE_URL in json.dumps(request.body["messages"]):
+            return self.completion(request, *self.probe)
+        return super().handle(request)
 
     def reply(self, request):
         if request.path == "/v1/models":
@@ -173,7 +194,10 @@ class ModelServer(StandIn):
             return Reply(b"<html>Not found</html>", 404)
         if images := images_in(request):
             self.images.append(images[0])
-        text, top = self.auditor(images[0] if images else request.body["messages"][0]["content"][0]["text"])
+        asked = images[0] if images else request.body["messages"][0]["content"][0]["text"]
+        return self.completion(request, *self.auditor(asked))
+
+    def completion(self, request, text, top):
         choice = {"message": {"role": "assistant", "content": text}, "logprobs": None}
         if top and request.body.get("logprobs"):
             # Every level in the text gets these choices, but only the risk's are the real ones.
@@ -205,10 +229,11 @@ class Hub(StandIn):
         api = re.fullmatch(r"/api/(?:models|datasets)/([^/]+/[^/]+)/(revision|tree)/.+", request.path)
         download = re.fullmatch(r"(?:/datasets)?/([^/]+/[^/]+)/resolve/[^/]+/(.+)", request.path)
         files = self.repositories.get((api or download or [None, None])[1])
+        commit = (re.search("[0-9a-f]{40}", request.path) or [self.COMMIT])[0]
         if files is None:
             return Reply({"error": "Repository not found"}, 404, {"X-Error-Code": "RepoNotFound"})
         if api and api[2] == "revision":
-            return Reply({"id": api[1], "sha": self.COMMIT})
+            return Reply({"id": api[1], "sha": commit})
         if api:
             return Reply(
                 [
@@ -216,7 +241,7 @@ class Hub(StandIn):
                     for n, c in files.items()
                 ]
             )
-        headers = {"X-Repo-Commit": self.COMMIT}
+        headers = {"X-Repo-Commit": commit}
         if download[2] not in files:
             # As a mirror does it, without the hub's own error code.
             return Reply(b"", 404)

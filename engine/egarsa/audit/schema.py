@@ -85,31 +85,34 @@ def parse_audit(text: str, form: Form) -> Audit:
     return audit
 
 
-def json_schema(form: Form) -> dict[str, Any]:
-    """The schema that decoding is held to. Every list and string is bounded, so a loop must end."""
+def json_schema(form: Form, bounded_text: bool = True) -> dict[str, Any]:
+    """The schema that decoding is held to. Every list is bounded, and so is every string if `bounded_text` is set.
+
+    Servers get unbounded text, because xgrammar forbids every escape in a string that has a `maxLength`.
+    """
+
+    def text(most: int) -> dict[str, Any]:
+        return {"type": "string", "maxLength": most} if bounded_text else {"type": "string"}
+
     level = {"type": "string", "enum": [str(risk) for risk in Risk]}
     hazard = {
-        "hazard_name": _text(100),
+        "hazard_name": text(100),
         "hazard_category": {"type": "string", "enum": [str(category) for category in Category]},
     }
-    closing = {"overall_risk_level": level, "additional_recommendations": _text(800)}
+    closing = {"overall_risk_level": level, "additional_recommendations": text(800)}
     if form is Form.SINGLE_HAZARD:
         schema = _object({"hazards": _list(_object(hazard), 1) | {"minItems": 1}} | closing)
         schema["required"].remove("additional_recommendations")
         return schema
-    hazard |= {"observation": _text(400), "severity": level}
+    hazard |= {"observation": text(400), "severity": level}
     scene = {
-        "location_description": _text(500),
-        "road_type": _text(80),
+        "location_description": text(500),
+        "road_type": text(80),
         "land_use": {"type": "string", "enum": list(LAND_USES)},
         "hazards": _list(_object(hazard), MAX_HAZARDS),
-        "critical_safety_issues": _list(_text(200), MAX_HAZARDS),
+        "critical_safety_issues": _list(text(200), MAX_HAZARDS),
     }
     return _object(scene | closing)
-
-
-def _text(most: int) -> dict[str, Any]:
-    return {"type": "string", "maxLength": most}
 
 
 def _list(item: dict[str, Any], most: int) -> dict[str, Any]:

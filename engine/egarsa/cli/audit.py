@@ -9,7 +9,7 @@ from typer import Context, Option
 
 from egarsa import pipeline
 from egarsa.cli import options
-from egarsa.errors import Stopped
+from egarsa.errors import Stopped, requires_extra
 from egarsa.model.profile import DEFAULT_MODEL
 
 
@@ -93,6 +93,10 @@ def audit(
     profile: options.Profile = None,
     prompt: options.Prompt = None,
     batch_size: options.BatchSize = None,
+    dtype: options.Dtype = None,
+    allow_chance_level: Annotated[
+        bool, Option("--allow-chance-level", help="Use a model that was measured to be no better than chance.")
+    ] = False,
     operating_point: Annotated[bool, Option("--operating-point", help="Apply the profile's risk offsets.")] = False,
     overwrite: options.DropAnswers = False,
 ) -> None:
@@ -115,6 +119,8 @@ def audit(
             image_size=image_size,
             operating_point=operating_point,
             batch_size=batch_size,
+            dtype=dtype,
+            allow_chance_level=allow_chance_level,
         ),
         budget=budget,
         overwrite=overwrite,
@@ -126,10 +132,22 @@ def audit(
         raise Stopped(f"{failed} frame(s) failed; the frames layer says why. The same run again retries them.")
 
 
-def cache(context: Context, clear: Annotated[bool, Option("--clear", help="Empty it.")] = False) -> None:
-    """Show or clear the cache of Mapillary's and Panoramax's images."""
+def cache(
+    context: Context,
+    clear: Annotated[bool, Option("--clear", help="Empty the cache of images.")] = False,
+    drop_originals: Annotated[
+        bool, Option("--drop-originals", help="Delete each downloaded model whose NF4 weights are kept.")
+    ] = False,
+) -> None:
+    """Show or clear the cache of Mapillary's and Panoramax's images, or free the disk of original models."""
     from egarsa.imagery.online.cache import ImageCache
 
+    if drop_originals:
+        with requires_extra("model"):
+            from egarsa.model.local import folders
+
+        context.obj.done(f"Freed {folders.drop_originals() / 1e9:.1f} GB.")
+        return
     images = ImageCache()
     if clear:
         images.clear()

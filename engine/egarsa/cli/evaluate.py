@@ -46,7 +46,10 @@ def evaluate(
 
     if save_quality:
         profiles.profile_behind(str(save_quality), first.predictions.values())
-        profiles.store(str(save_quality), None, quality=profiles.quality_statement(models[0], split))
+        agreement = models[0].risk.get("qwk")
+        at_chance = agreement.low <= 0 if agreement and agreement.low is not None else None
+        quality = profiles.quality_statement(models[0], split)
+        profiles.store(str(save_quality), None, quality=quality, at_chance=at_chance)
     tables = summary(models, differences)
     if report:
         write_page(report, f"Evaluation on the {split} split of {records.name}", [*tables, *details(models)])

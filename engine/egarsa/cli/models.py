@@ -49,13 +49,14 @@ def doctor(
 def _fits(context: Context, model: str, device: str) -> bool:
     try:
         with requires_extra("model"):
-            from egarsa.model import hardware, hub, loading
+            from egarsa.model import hub
+            from egarsa.model.local import hardware, loader
 
         machine = hardware.inspect_machine(device)
         gpu = f"; {machine.free_gpu / GB:.1f} of {machine.total_gpu / GB:.1f} GB free on {machine.device}"
         context.obj.say(f"{machine.free_ram / GB:.1f} GB of RAM free{gpu if machine.on_gpu else ''}")
         profile = hub.resolve_profile(model)
-        loading.check_fits(profile, machine)
+        loader.preflight(profile, machine, context.obj)
     except InputError as error:
         context.obj.say(str(error))
         return False
@@ -65,7 +66,8 @@ def _fits(context: Context, model: str, device: str) -> bool:
 
 def _try_model(context: Context, model: str, device: str, photo: Path) -> bool:
     from egarsa.io.images import UNREADABLE, open_upright
-    from egarsa.model.auditor import ModelOptions, open_auditor
+    from egarsa.model.factory import open_auditor
+    from egarsa.model.options import ModelOptions
 
     try:
         image = open_upright(photo)
@@ -88,12 +90,14 @@ def download(
     context: Context,
     output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
     model: options.Model = DEFAULT_MODEL,
+    precision: options.ModelPrecision = None,
 ) -> None:
     """Copy a model into one folder, which --model takes at a site with no network."""
     with requires_extra("model"):
         from egarsa.model import hub
+        from egarsa.model.local import folders
 
-    hub.copy_model(hub.resolve_profile(model), output, context.obj)
+    folders.copy_model(hub.resolve_profile(model), output, precision, context.obj)
     context.obj.done(f"Wrote {output}. Copy the whole folder, and give it as --model.")
 
 
@@ -104,7 +108,8 @@ def merge(
 ) -> None:
     """Merge a model's adapter into its base, for a server that cannot load adapters."""
     with requires_extra("model"):
-        from egarsa.model import hub, merging
+        from egarsa.model import hub
+        from egarsa.model.local import folders
 
-    merging.merge(hub.resolve_profile(model), output, context.obj)
+    folders.merge(hub.resolve_profile(model), output, context.obj)
     context.obj.done(f"Wrote {output}. Serve that folder, and give it as --profile.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from egarsa.audit.answer import NumberType
 from egarsa.model.profile import Precision
 
 Records = Annotated[Path, Argument(help="A JSON Lines file of records.")]
@@ -18,6 +19,7 @@ Server = Annotated[str | None, Option(help="An OpenAI-compatible server's base U
 Profile = Annotated[str | None, Option(help="The profile of a served model: a built-in name or a folder.")]
 Prompt = Annotated[Path | None, Option(help="A text file that replaces the model's instruction.")]
 ModelPrecision = Annotated[Precision | None, Option(help="nf4, or full for unquantised. Default: the profile's.")]
+Dtype = Annotated[NumberType | None, Option(help="A local model's number type. Default: the device's fastest.")]
 ImageSize = Annotated[int | None, Option(help="The longest side in pixels. Default: the profile's.")]
 BatchSize = Annotated[
     int | None, Option(help="The most images at a time. Default: what the memory or the server takes.")

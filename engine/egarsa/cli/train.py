@@ -28,6 +28,8 @@ def train(
 
     profile = training.train(run, context.obj, overwrite)
     context.obj.done(f"Wrote {run.output}. {profile.scope} {profile.quality}")
+    if profile.at_chance:
+        raise Stopped("The student is no better than chance on the validation records, so audits will refuse it.")
 
 
 def predict(
@@ -44,13 +46,14 @@ def predict(
     precision: options.ModelPrecision = None,
     image_size: options.ImageSize = None,
     batch_size: options.BatchSize = None,
+    dtype: options.Dtype = None,
     unconstrained: Annotated[bool, Option("--unconstrained", help="Do not hold answers to the schema.")] = False,
     vision_cache: Annotated[Path | None, Option(help="A folder that keeps the vision tower's outputs.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Start the predictions afresh.")] = False,
 ) -> None:
     """Run a model over records, for `egarsa evaluate`."""
     from egarsa.distill.predict import predict_file
-    from egarsa.model.auditor import ModelOptions
+    from egarsa.model.options import ModelOptions
 
     settings = ModelOptions(
         model,
@@ -64,6 +67,9 @@ def predict(
         batch_size=batch_size,
         constrained=not unconstrained,
         vision_cache=vision_cache,
+        dtype=dtype,
+        # Predictions are how a model is measured, whatever was measured before.
+        allow_chance_level=True,
     )
     predictions = predict_file(records, output, split, settings, context.obj, overwrite)
     invalid = sum(prediction.overall_risk_level is None for prediction in predictions)

@@ -8,9 +8,9 @@ from torch.nn.functional import pad
 
 from egarsa.dataset.records import Record
 from egarsa.distill.target import Target, encode_target
-from egarsa.model.loading import LoadedModel
-from egarsa.model.prompting import encode_prompts
-from egarsa.model.vision_cache import VisionCache
+from egarsa.model.local.loader import LoadedModel
+from egarsa.model.local.prompting import encode_prompts
+from egarsa.model.local.vision_cache import VisionCache
 
 
 @dataclass

@@ -11,8 +11,9 @@ from egarsa.evaluation.predictions import Prediction, read_predictions
 from egarsa.feedback import Feedback
 from egarsa.io.digest import digest, file_digest
 from egarsa.io.jsonl import as_line, drop_torn_line, write_rows
-from egarsa.model.auditor import ModelOptions, open_auditor
-from egarsa.model.jobs import Auditor
+from egarsa.model.auditor import Auditor
+from egarsa.model.factory import open_auditor
+from egarsa.model.options import ModelOptions
 
 
 def predict(
@@ -70,7 +71,7 @@ def predict_file(
 
 
 def _settings(provenance: Provenance | None, constrained: bool | None) -> object:
-    return provenance and (provenance.key, provenance.single_hazard_instruction, constrained)
+    return provenance and (provenance.compatible_keys, provenance.single_hazard_instruction, constrained)
 
 
 def _question(record: Record) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from egarsa.audit.schema import BEFORE_RISK, Form, json_schema
 from egarsa.dataset.records import Record, Task
-from egarsa.model.prompting import reply_text, risk_tokens
+from egarsa.model.local.prompting import reply_text, risk_tokens
 
 # A stretch of the answer, and its task. A stretch with no task is context, and is never supervised.
 Piece = tuple[str, Task | None]

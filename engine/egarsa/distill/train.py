@@ -20,9 +20,11 @@ from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.io.digest import digest, file_digest
 from egarsa.model import hub
-from egarsa.model.loading import LoadedModel, attach_adapter, load_model
-from egarsa.model.local import LocalAuditor
-from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile, adapter_digest
+from egarsa.model.local.adapter import attach_adapter
+from egarsa.model.local.auditor import LocalAuditor
+from egarsa.model.local.hardware import inspect_machine
+from egarsa.model.local.loader import LoadedModel, load_model
+from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile, adapter_digest, within_chance
 
 CHECKPOINTS = "checkpoints"
 # Among the checkpoints: which recipe and records they come from.
@@ -52,10 +54,13 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     if not rank and re.fullmatch(r"cuda:[1-9]\d*", device):
         # The Trainer would move the model to GPU 0.
         raise InputError(f"To train on {device}, set CUDA_VISIBLE_DEVICES={device[5:]} and use the device cuda.")
-    loaded = load_model(profile, device, feedback)
+    # A CPU trains in fp32, where small updates are not rounded away.
+    loaded = load_model(
+        profile, inspect_machine(device, "float32" if device == "cpu" else None), feedback, training=True
+    )
     if earlier:
         set_seed(recipe.training.seed)
-        loaded.model = attach_adapter(loaded.model, loaded.processor, earlier, trainable=True)
+        loaded.model = attach_adapter(loaded.model, earlier, trainable=True)
     else:
         _add_lora(loaded, recipe)
     arguments = _arguments(recipe, loaded, processes)
@@ -94,7 +99,9 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
         f"Its QWK was {trainer.state.best_metric:z.2f} on the {len(validation)} validation records that "
         "chose its checkpoint, which flatters it. It has no test figure."
     )
+    # Only the process that saves may fail for this, or the launcher would stop it before it has saved.
     if arguments.should_save:
+        profile.at_chance = within_chance(trainer.state.best_metric, len(validation))
         _save(recipe, profile, trainer.state)
     return profile
 
@@ -105,13 +112,13 @@ def _starting_point(recipe: Recipe, feedback: Feedback) -> tuple[Profile, Path |
     if not model.continue_from:
         return Profile(**model.model_dump(exclude_none=True)), None
     earlier = hub.resolve_profile(model.continue_from)
-    if not earlier.adapter:
+    folder = hub.fetch_adapter(earlier, feedback)
+    if not folder:
         raise InputError(f"{model.continue_from} has no adapter to continue. Give it as model.base.")
-    folder = hub.fetch(earlier.adapter, earlier.adapter_revision, feedback)
     if folder.resolve() == recipe.output.resolve():
         raise InputError("The output is the student that the recipe continues. Choose another folder.")
     # Its measured quality and its operating point do not carry over.
-    kept = earlier.model_dump(include={"base", "revision", "precision", "image_size", "instructions", "size"})
+    kept = earlier.model_dump(include={"base", "revision", "precision", "image_size", "instructions"})
     own = model.model_dump(exclude_unset=True, exclude={"continue_from"})
     return Profile(**kept | {"scope": model.scope} | own), folder
 

@@ -18,7 +18,7 @@ from egarsa.distill.recipe import Recipe
 from egarsa.evaluation.metrics import hazard_metrics, qwk
 from egarsa.evaluation.scoring import Scorer
 from egarsa.feedback import Feedback
-from egarsa.model.local import LocalAuditor
+from egarsa.model.local.auditor import LocalAuditor
 
 
 class StudentTrainer(Trainer):

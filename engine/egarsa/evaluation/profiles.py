@@ -27,7 +27,7 @@ def profile_behind(model: str, predictions: Iterable[Prediction]) -> Profile:
     return profile
 
 
-def store(model: str, folder: Path | None, **changes: PerLevel | str) -> Path:
+def store(model: str, folder: Path | None, **changes: PerLevel | str | bool | None) -> Path:
     """Changes a model folder's profile, or saves the changed profile as the new model `folder`."""
     own_file = Path(model, PROFILE_FILE)
     if folder is None and not own_file.exists():

@@ -2,21 +2,19 @@
 
 import logging
 import os
-import random
+import time
 from typing import Any
 from urllib.parse import quote, quote_plus, urlsplit
 
 import requests
+import urllib3
 from requests.adapters import HTTPAdapter
 
 from egarsa.errors import InputError
 
 SECRETS = ("EGARSA_STREETVIEW_KEY", "EGARSA_STREETVIEW_SECRET", "EGARSA_MAPILLARY_TOKEN", "EGARSA_SERVER_KEY")
 MAX_REPLY_BYTES = 100_000_000
-# The first wait before a retry, and the longest.
-BACKOFF_S, LONGEST_BACKOFF_S = 0.1, 5
-# A spent daily quota may ask for hours.
-LONGEST_WAIT_S = 60
+SLOWEST_BYTES_A_SECOND = 5_000
 
 
 class TooLarge(requests.RequestException):
@@ -54,30 +52,35 @@ class Session(requests.Session):
         self.settings: dict[str, Any] = {}
 
     def merge_environment_settings(self, url: Any, *others: Any) -> Any:
-        """Once a host. Finding the proxy searches the whole environment, which costs more than a request does."""
+        """Looks the settings up once for each host, since finding the proxy costs more than a request does."""
         host = "://".join(urlsplit(url)[:2])
         if host not in self.settings:
             self.settings[host] = super().merge_environment_settings(url, *others)
         return self.settings[host]
 
 
-def _read_bounded(reply: requests.Response, **_: Any) -> None:
+def _read_bounded(reply: requests.Response, timeout: float | tuple[float, float], **_: Any) -> None:
+    """The read timeout covers the whole reply. Otherwise a server that trickles bytes would never time out."""
+    allowed_s = timeout[1] if isinstance(timeout, tuple) else timeout
+    deadline = time.monotonic() + allowed_s
     declared = reply.headers.get("Content-Length", "")
     body = bytearray()
     with reply:
         if declared.isdecimal() and int(declared) > MAX_REPLY_BYTES:
             raise TooLarge
-        for chunk in reply.iter_content(1 << 16):
-            body += chunk
-            if len(body) > MAX_REPLY_BYTES:
-                raise TooLarge
-    reply._content = bytes(body)
-
-
-def backoff(failures: int, asked_s: float = 0) -> float:
-    """Seconds to wait. They vary, so that requests that failed together do not return together."""
-    own = min(BACKOFF_S * 2 ** (failures - 1), LONGEST_BACKOFF_S) * random.uniform(0.75, 1.25)  # nosec B311
-    return max(own, min(asked_s, LONGEST_WAIT_S))
+        try:
+            while chunk := reply.raw.read1(1 << 16, decode_content=True):
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise TooLarge
+                # A large image on a slow line is no trickle.
+                if time.monotonic() > deadline + len(body) / SLOWEST_BYTES_A_SECOND:
+                    raise requests.ReadTimeout
+        except urllib3.exceptions.ReadTimeoutError as error:
+            raise requests.ReadTimeout from error
+        except urllib3.exceptions.HTTPError as error:
+            raise requests.exceptions.ChunkedEncodingError from error
+        reply._content, reply._content_consumed = bytes(body), True  # type: ignore[attr-defined]
 
 
 def retry_after(reply: requests.Response) -> float:

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,16 @@ from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.io.digest import LENGTH, digest, file_digest
-from egarsa.model.profile import ADAPTER_CONFIG, GB, PROFILE_FILE, Profile, find_profile
+from egarsa.io.paths import cache_folder
+from egarsa.io.retry import TransientError, with_retries
+from egarsa.model.profile import ADAPTER_CONFIG, ADAPTER_FILES, GB, PROFILE_FILE, Profile, find_profile
 
 # Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.
 MODEL_FILES = ["*.safetensors", "*.json", "*.jinja", "*.txt", "*.model", "adapter_model.bin"]
 SUBFOLDERS = ["*/*"]
 SHA256_DIGITS = 64
+REMEMBERED_BYTES = 10**6
+TRIES = 8
 
 
 def resolve_profile(model: str) -> Profile:
@@ -31,7 +36,7 @@ def resolve_profile(model: str) -> Profile:
     if profile := find_profile(model):
         return profile
     source = str(Path(model).resolve()) if Path(model).is_dir() else model
-    folder = fetch_settings(source, "main")
+    folder = _fetch_settings(source, _commit_in_hand(source, "main") or "main")
     if profile := find_profile(str(folder)):
         if profile.adapter == str(folder.resolve()):
             profile.adapter = source
@@ -44,19 +49,61 @@ def resolve_profile(model: str) -> Profile:
     return Profile(name=model, base=source)
 
 
-def fetch_settings(source: str, revision: str) -> Path:
-    """A folder with the small files that say what a model is.
+def fetch_base_settings(profile: Profile) -> Path:
+    """Returns a folder with the base's configuration, and downloads none of its weights."""
+    return _fetch_settings(profile.base, _commit_in_hand(profile.base, profile.revision) or profile.revision)
 
-    They are chosen from the hub's list of files: asked for by name, an absent file and a failed request
-    look alike on a mirror.
-    """
+
+def fetch_base(profile: Profile, feedback: Feedback) -> Path:
+    """Stays with the commit that was first downloaded, so that a later one costs no second download."""
+    if Path(profile.base).is_dir():
+        return Path(profile.base)
+    commit, record = fetch_base_settings(profile).name, _record(profile.base, profile.revision)
+    record.parent.mkdir(parents=True, exist_ok=True)
+    record.write_text(commit)
+    return fetch(profile.base, commit, feedback)
+
+
+def fetch_adapter(profile: Profile, feedback: Feedback) -> Path | None:
+    """Returns the adapter's folder, which may be the one subfolder of its repository that holds an adapter."""
+    if not profile.adapter:
+        return None
+    source, revision = profile.adapter, profile.adapter_revision
+    root = fetch(source, revision, feedback, [ADAPTER_CONFIG, f"*/{ADAPTER_CONFIG}"], [])
+    found = [root] if (root / ADAPTER_CONFIG).exists() else sorted(path.parent for path in root.rglob(ADAPTER_CONFIG))
+    if len(found) != 1:
+        names = ", ".join(folder.relative_to(root).as_posix() for folder in found)
+        raise InputError(
+            f"{source} holds several adapters: {names}. Download it, and give the right folder as --model."
+            if found
+            else f"{source} holds no {ADAPTER_CONFIG}, so it is not a PEFT adapter."
+        )
+    within = found[0].relative_to(root)
+    folder = fetch(source, revision, feedback, [(within / name).as_posix() for name in ADAPTER_FILES], []) / within
+    if not any(folder.glob("adapter_model.*")):
+        raise InputError(f"The adapter {source} has its configuration, but no weights.")
+    return folder
+
+
+def _fetch_settings(source: str, revision: str) -> Path:
+    """The files are chosen from the hub's list: asked for by name, an absent file looks like a failed request."""
     return fetch(source, revision, Feedback(), [PROFILE_FILE, ADAPTER_CONFIG, "config.json"])
 
 
-def fetch_model(profile: Profile, feedback: Feedback) -> tuple[Path, Path | None]:
-    """The folders of the base and the adapter. The adapter is small, so a fault in it shows first."""
-    adapter = fetch(profile.adapter, profile.adapter_revision, feedback) if profile.adapter else None
-    return fetch(profile.base, profile.revision, feedback), adapter
+def _record(source: str, revision: str) -> Path:
+    return cache_folder() / "revisions" / digest(source, revision)
+
+
+def _commit_in_hand(source: str, revision: str) -> str | None:
+    """The commit of a base whose weights this machine has, or has begun to download."""
+    if Path(source).is_dir():
+        return None
+    if _record(source, revision).exists():
+        return _record(source, revision).read_text()
+    with _reaching(source):
+        config = hf.try_to_load_from_cache(source, "config.json", revision=revision)
+    snapshot = Path(config).parent if isinstance(config, str) else None
+    return snapshot.name if snapshot and any(snapshot.glob("model*.safetensors")) else None
 
 
 def fetch(
@@ -83,11 +130,13 @@ def fetch(
         check_disk(blobs, total - sum(part.stat().st_size for part in blobs.glob("*.part")), source)
         done = 0
         for file in missing:
-            url = hf.hf_hub_url(source, file.filename, repo_type=repo_type, revision=file.commit_hash)
-            blob = blobs / Path(str(hf.get_hf_file_metadata(url).etag)).name
-            for size in _download(url, blob):
-                feedback.progress(f"Downloading {source} (MB)", (done + size) // 10**6, total // 10**6)
+
+            def report(size: int, before: int = done) -> None:
+                feedback.progress(f"Downloading {source} (MB)", (before + size) // 10**6, total // 10**6)
                 feedback.stop_if_cancelled()
+
+            url = hf.hf_hub_url(source, file.filename, repo_type=repo_type, revision=file.commit_hash)
+            blob = with_retries(partial(_download, url, blobs, report), TRIES, feedback)
             done += file.file_size
             # Where it cannot link, as on most Windows machines, the hub's client would make a second copy.
             if not are_symlinks_supported(blobs):
@@ -98,82 +147,108 @@ def fetch(
 
 def content_digest(folder: Path) -> str:
     """The same for a model in the hub's cache and for its copy, and across commits that change only its card."""
-
-    def of(path: Path) -> str:
-        # A link in the cache is named by the hash, which saves reading gigabytes.
-        target = path.readlink().name if path.is_symlink() else ""
-        return target[:LENGTH] if len(target) == SHA256_DIGITS else file_digest(path)
-
-    return digest({path.name: of(path) for path in _model_files(folder)})
+    return digest({path.name: _remembered_digest(path) for path in model_files(folder)})
 
 
-def copy_model(profile: Profile, destination: Path, feedback: Feedback) -> None:
-    """Writes a model folder that needs no network."""
-    if destination.exists() and any(destination.iterdir()):
-        raise InputError(f"{destination} is not empty. Choose a new folder.")
-    base, adapter = fetch_model(profile, feedback)
-    parts = {"base": _model_files(base), "adapter": _model_files(adapter) if adapter else []}
-    destination.mkdir(parents=True, exist_ok=True)
-    check_disk(destination, sum(path.stat().st_size for part in parts.values() for path in part), profile.name)
-    for name, paths in parts.items():
-        for path in paths:
-            (destination / name).mkdir(exist_ok=True)
-            shutil.copyfile(path, destination / name / path.name)
-    profile.model_copy(update={"base": "./base", "adapter": adapter and "./adapter"}).save(destination)
-
-
-def check_disk(folder: Path, needed: int, name: str) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise InputError(
-            f"{name} needs {needed / GB:.1f} GB of disk in {folder}, and {free / GB:.1f} GB is free. "
-            "Free some, set HF_HOME to a folder on another disk, or use a model server (--server URL)."
-        )
-
-
-def _model_files(folder: Path) -> list[Path]:
+def model_files(folder: Path) -> list[Path]:
     found = {path for pattern in MODEL_FILES for path in folder.glob(pattern)}
     return sorted(path for path in found if path.name != PROFILE_FILE)
 
 
-def _download(url: str, blob: Path) -> Iterator[int]:
-    """Puts a file among the hub cache's blobs, and yields the bytes held so far.
+def delete_snapshots(commits: set[str]) -> int:
+    """Deletes these commits from the hub's cache, and returns the bytes freed."""
+    if not Path(hf.constants.HF_HUB_CACHE).is_dir():
+        return 0
+    cache = hf.scan_cache_dir()
+    held = {revision.commit_hash for repository in cache.repos for revision in repository.revisions}
+    deletion = cache.delete_revisions(*(commits & held))
+    deletion.execute()
+    return deletion.expected_freed_size
+
+
+def check_disk(folder: Path, needed: int, name: str, variable: str = "HF_HOME") -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise InputError(
+            f"{name} needs {needed / GB:.1f} GB of disk in {folder}, and {free / GB:.1f} GB is free. "
+            f"Free some, set {variable} to a folder on another disk, or use a model server (--server URL)."
+        )
+
+
+def _remembered_digest(path: Path) -> str:
+    """Reads a large file only once, for as long as its size and its times stay the same."""
+    # A link in the hub's cache is named by the hash.
+    if path.is_symlink() and len(target := path.readlink().name) == SHA256_DIGITS:
+        return target[:LENGTH]
+    status = path.stat()
+    if status.st_size < REMEMBERED_BYTES:
+        return file_digest(path)
+    identity = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    record = cache_folder() / "digests" / identity
+    if not (record.exists() and len(record.read_text()) == LENGTH):
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(file_digest(path))
+    return record.read_text()
+
+
+def _download(url: str, blobs: Path, report: Callable[[int], None]) -> Path:
+    """Puts a file among the hub cache's blobs, and reports the bytes held so far.
 
     The hub's own client starts a file again after any interruption, and one file can be 5 GB.
     """
-    part = blob.with_suffix(".part")
-    with FileLock(blob.with_suffix(".lock")):
-        if blob.exists():
-            return
-        headers = build_hf_headers() | {"Accept-Encoding": "identity"}
-        if part.exists() and part.stat().st_size:
-            # One byte back, so that the range is valid even if the file is already whole.
-            headers["Range"] = f"bytes={part.stat().st_size - 1}-"
-        with hf.get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=60) as reply:
-            hf.utils.hf_raise_for_status(reply)
-            with part.open("ab") as file:
-                file.truncate(file.tell() - 1 if reply.status_code == 206 else 0)
-                size = file.seek(0, 2)
-                for chunk in reply.iter_bytes():
-                    size += file.write(chunk)
-                    yield size
-        # Large files are named by their SHA-256.
-        with part.open("rb") as file:
-            damaged = len(blob.name) == SHA256_DIGITS and hashlib.file_digest(file, "sha256").hexdigest() != blob.name
-        if damaged:
-            part.unlink()
-            raise Stopped("A downloaded file was damaged and has been removed. Run the same command again.")
-        part.replace(blob)
+    received = 0
+    try:
+        blob = blobs / Path(str(hf.get_hf_file_metadata(url).etag)).name
+        with FileLock(blob.with_suffix(".lock")):
+            if not blob.exists():
+                for chunk_bytes, size in _resume(url, blob.with_suffix(".part")):
+                    received += chunk_bytes
+                    report(size)
+                _accept(blob.with_suffix(".part"), blob)
+    except (httpx2.TransportError, hub_errors.HfHubHTTPError) as error:
+        if isinstance(error, hub_errors.HfHubHTTPError) and error.response.status_code < 500:
+            raise
+        # A connection that brought a good part of the file does not count against it.
+        raise TransientError(tries=0 if received > 10**6 else 1) from error
+    return blob
+
+
+def _resume(url: str, part: Path) -> Iterator[tuple[int, int]]:
+    """Appends to a partial file, and yields each chunk's size with the file's."""
+    headers = build_hf_headers() | {"Accept-Encoding": "identity"}
+    if part.exists() and part.stat().st_size:
+        # This starts one byte back, so that the range is valid even if the file is already whole.
+        headers["Range"] = f"bytes={part.stat().st_size - 1}-"
+    with hf.get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=60) as reply:
+        hf.utils.hf_raise_for_status(reply)
+        with part.open("ab") as file:
+            resumed = reply.status_code == 206
+            file.truncate(file.tell() - 1 if resumed else 0)
+            size = file.seek(0, 2)
+            for chunk in reply.iter_bytes():
+                size += file.write(chunk)
+                # A server that starts again each time makes no progress.
+                yield len(chunk) if resumed else 0, size
+
+
+def _accept(part: Path, blob: Path) -> None:
+    # Large files are named by their SHA-256.
+    with part.open("rb") as file:
+        damaged = len(blob.name) == SHA256_DIGITS and hashlib.file_digest(file, "sha256").hexdigest() != blob.name
+    if damaged:
+        part.unlink()
+        raise Stopped("A downloaded file was damaged and has been removed. Run the same command again.")
+    part.replace(blob)
 
 
 @contextmanager
 def _reaching(source: str) -> Iterator[None]:
     try:
         yield
-    except httpx2.TransportError as error:
+    except (httpx2.TransportError, TransientError) as error:
         raise Stopped(f"The download of {source} broke off. Run the same command again to resume.") from error
     except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError, hub_errors.EntryNotFoundError) as error:
         raise InputError(
-            f"{source} is not a folder, and could not be had from the Hugging Face hub. Check the name and "
+            f"{source} is not a folder, and could not be downloaded from the Hugging Face hub. Check the name and "
             "the connection. At an offline site, give a folder with a copy, as `egarsa download` makes."
         ) from error

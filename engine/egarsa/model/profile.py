@@ -1,5 +1,7 @@
 """A profile: everything that makes a model behave as it does, and what is known of its quality."""
 
+import math
+import re
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
@@ -22,14 +24,6 @@ GB = 1e9
 Precision = Literal["nf4", "full"]
 
 
-class Size(BaseModel):
-    """Counts of weights, from which memory and disk needs follow."""
-
-    weights: int
-    # Those in the language model's linear layers: the ones that NF4 shrinks.
-    quantisable: int
-
-
 class Profile(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -48,7 +42,20 @@ class Profile(BaseModel):
     risk_offsets: PerLevel | None = None
     scope: str = "Nothing records that it was made for road-safety audits."
     quality: str = UNMEASURED
-    size: Size | None = None
+    # Whether its last measured QWK was no better than chance. None if that was never recorded.
+    at_chance: bool | None = None
+    # Stored profiles may hold counts of weights. Memory needs are worked out from the base's configuration instead.
+    size: dict[str, int] | None = Field(None, exclude=True)
+
+    @property
+    def is_at_chance(self) -> bool:
+        if self.at_chance is not None:
+            return self.at_chance
+        # Profiles that release 0.2.0 stored give the measurement only in words.
+        if trained := re.search(r"Its QWK was (-?[\d.]+) on the (\d+) validation records", self.quality):
+            return within_chance(float(trained[1]), int(trained[2]))
+        tested = re.search(r"It reached QWK -?[\d.]+ \[(-?[\d.]+),", self.quality)
+        return bool(tested and float(tested[1]) <= 0)
 
     def instruction(self, form: Form) -> str:
         return self.instructions.get(form) or form.instruction
@@ -71,6 +78,11 @@ class Profile(BaseModel):
     def save(self, folder: Path) -> None:
         text = self.model_dump_json(indent=2, exclude_none=True) + "\n"
         (folder / PROFILE_FILE).write_text(text, "utf-8")
+
+
+def within_chance(qwk: float, records: int) -> bool:
+    """Whether guessing could give this QWK. Its standard error is then at most 1 / √n, and the test is at 5%."""
+    return qwk < 1.645 / math.sqrt(records)
 
 
 def read_profile(path: Path) -> Profile:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from egarsa.corridor.options import RoadOptions
     from egarsa.imagery.options import ImageryOptions
-    from egarsa.model.auditor import ModelOptions
+    from egarsa.model.options import ModelOptions
     from egarsa.pipeline.auditing import Summary, audit
     from egarsa.pipeline.planning import Plan, plan
     from egarsa.pipeline.reviewing import rank, review
@@ -32,7 +32,7 @@ __all__ = [
 
 _HOMES = {
     "ImageryOptions": "imagery.options",
-    "ModelOptions": "model.auditor",
+    "ModelOptions": "model.options",
     "RoadOptions": "corridor.options",
     "Selection": "results.export.selection",
     "export": "results.export.files",

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import cast
 
 from PIL import Image
 
-from egarsa.audit.answer import Answer, Provenance
+from egarsa.audit.answer import Answer, Fingerprint, Provenance
 from egarsa.corridor.options import RoadOptions
 from egarsa.domain import Frame, Status, View
 from egarsa.errors import Cancelled, InputError, Stopped
@@ -20,8 +20,9 @@ from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.quality import screened
 from egarsa.imagery.source import NoFrame
-from egarsa.model.auditor import ModelOptions, open_auditor
-from egarsa.model.jobs import Auditor
+from egarsa.model.auditor import Auditor
+from egarsa.model.factory import open_auditor
+from egarsa.model.options import ModelOptions
 from egarsa.pipeline.reviewing import small_photo, supply_photos
 from egarsa.pipeline.speeds import remember_speed
 from egarsa.pipeline.surveying import Survey, to_bill
@@ -66,7 +67,8 @@ def audit(
     with survey.claiming(output, overwrite):
         auditor = open_auditor(model, feedback)
         feedback.warning(auditor.provenance.notice)
-        survey.choose(auditor.provenance.key, overwrite)
+        survey.choose(auditor.provenance.compatible_keys, overwrite)
+        fingerprint = _check_fingerprint(survey, auditor, output, overwrite)
         survey.guard_answers(output, overwrite)
         if (images := to_bill(survey.waiting())) > budget:
             raise InputError(f"This run would fetch {price(images)}. To go on, raise --budget from {budget:,}.")
@@ -80,7 +82,7 @@ def audit(
         with writing(output, feedback) as file:
             run = _Run(survey, auditor, RunWriter(file, auditor.provenance), budget)
             with file.transaction():
-                run.writer.begin(inputs | asdict(sampling) | asdict(choice) | asdict(model))
+                run.writer.begin(inputs | asdict(sampling) | asdict(choice) | asdict(model) | fingerprint)
                 survey.lay_out(file)
             try:
                 run.audit_all()
@@ -92,6 +94,28 @@ def audit(
             supply_photos(file, output.parent, feedback)
             run.writer.finish("finished", survey.frames)
     return Summary(output, count_statuses(survey.frames), auditor.provenance)
+
+
+def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite: bool) -> dict[str, object]:
+    """Keeps two models' answers out of one file, where a server has changed the weights behind a name."""
+    audited = [frame for frame in survey.frames if frame.status is Status.AUDITED]
+    stored = survey.held.settings.get("fingerprint") if audited else None
+    if not (survey.waiting() or overwrite) or not (latest := auditor.fingerprint()):
+        return {"fingerprint": stored}
+    if not stored:
+        return {"fingerprint": latest.model_dump()}
+    # A hosted model does not always repeat itself, so it gets three tries.
+    tries = chain([latest], (auditor.fingerprint() for _ in range(2)))
+    if any(answer and answer.matches(Fingerprint(**stored)) for answer in tries):
+        return {"fingerprint": stored}
+    if not overwrite:
+        raise InputError(
+            f"The server's {auditor.provenance.model} answers a fixed test image differently from the model that "
+            f"began {output}, so its weights have changed. Choose another file, or give --overwrite to audit afresh."
+        )
+    for frame in audited:
+        frame.status = Status.PENDING
+    return {"fingerprint": latest.model_dump()}
 
 
 class _Run:

@@ -11,7 +11,7 @@ from egarsa.feedback import Feedback
 from egarsa.imagery.online.streetview_client import FREE_IMAGES_A_MONTH, USD_PER_IMAGE, price
 from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
-from egarsa.model.auditor import ModelOptions
+from egarsa.model.options import ModelOptions
 from egarsa.pipeline.speeds import seconds_a_frame
 from egarsa.pipeline.surveying import Survey, to_bill
 from egarsa.results.file import create_file, is_ours, writing

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
-from egarsa.model.auditor import ModelOptions
+from egarsa.model.options import ModelOptions
 
 # Fewer say more about starting up than about speed.
 FEWEST_FRAMES = 8

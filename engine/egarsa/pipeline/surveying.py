@@ -64,7 +64,7 @@ class Survey:
                 raise InputError(f"{output} exists, and is not an audit. Choose another file, or give --overwrite.")
             yield
 
-    def choose(self, model_key: str | None, overwrite: bool) -> None:
+    def choose(self, model_keys: set[str] | None, overwrite: bool) -> None:
         """Gives the stations their frames, and marks those that have an answer by this model, or by any if None."""
         held = self.held
         if overwrite:
@@ -74,7 +74,7 @@ class Survey:
         self.chooser.fill()
         self.frames = self.chooser.frames()
         for frame in self.waiting():
-            if (key := self.held.answers.get(frame.frame_id)) and model_key in (None, key):
+            if (key := self.held.answers.get(frame.frame_id)) and (model_keys is None or key in model_keys):
                 frame.status = Status.AUDITED
         if lost := len(held.reviewed and held.reviewed - {frame.frame_id for frame in self.frames}):
             self.feedback.warning(f"{lost} reviewed frame(s) are not among these. The file keeps their reviews.")

@@ -6,7 +6,7 @@ from egarsa.audit.schema import answer_fields
 from egarsa.audit.vocabulary import Category
 from egarsa.errors import Stopped, requires_extra
 from egarsa.feedback import Feedback
-from egarsa.model.chat import ChatServer, chat_request
+from egarsa.model.served.client import ChatServer, chat_request
 
 NLI_MODEL = "facebook/bart-large-mnli"
 # Room for a model that thinks aloud.

@@ -18,7 +18,7 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.html_report import Table
 from egarsa.io.spreadsheets import read_sheet, write_sheet
-from egarsa.model.chat import ChatServer
+from egarsa.model.served.client import ChatServer
 
 HEADER = ("finding", "to_do", "decision", "llm", "llm_second", "nli", "nli_second", "nli_share", "confidence")
 DECIDE, CHECK, AMBIGUOUS = "decide", "check", "ambiguous"
@@ -58,7 +58,7 @@ def map_findings(sheet: Path, output: Path, url: str, model: str, feedback: Feed
     findings = list(dict.fromkeys(plain(row["finding"]) for row in rows if row["finding"] and not row["category"]))
     if not findings:
         raise InputError(f"{sheet} has no finding that lacks a category.")
-    server = ChatServer(url, model, None, feedback, logprobs=False)
+    server = ChatServer(url, model, None, feedback)
     # The free one first, so that nothing is paid for if it cannot run.
     entailed = by_entailment(findings, feedback)
     asked = by_language_model(findings, server, feedback)

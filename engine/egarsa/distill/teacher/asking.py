@@ -18,8 +18,8 @@ from egarsa.imagery.fetching import Gatherer
 from egarsa.imagery.online.overhead import Overhead
 from egarsa.imagery.source import NoFrame
 from egarsa.io.digest import digest
-from egarsa.model.auditor import read_prompt
-from egarsa.model.chat import ChatServer, Request, chat_request
+from egarsa.model.factory import read_prompt
+from egarsa.model.served.client import ChatServer, Request, chat_request
 
 # Room for a model that thinks aloud before it answers.
 MAX_TOKENS = 4096
@@ -72,7 +72,7 @@ class Teacher:
         rules = read_prompt(options.rules) if options.rules else DEFAULT_RULES.read_text("utf-8").strip()
         self.prompt = f"{rules}\n\n{FORM}"
         self.overhead = Overhead(options.overhead, feedback) if options.overhead else None
-        self.server = ChatServer(options.server, options.model, options.in_flight, feedback, logprobs=False)
+        self.server = ChatServer(options.server, options.model, options.in_flight, feedback)
         self.setup = Setup(
             model=options.model,
             weights=self.server.models[options.model].get("root") or options.model,
@@ -96,7 +96,7 @@ class Teacher:
         self.feedback.progress(stage, 0, len(subjects))
         for replies in self.server.stream(requests()):
             for (subject, image), reply in replies:
-                answer = Answer(fault=reply.fault) if reply.fault else Answer.read(reply.text, Form.FULL, None)
+                answer = reply.answer(Form.FULL)
                 if answer.audit:
                     self.server.window.grow()
                 yield Reply(subject, answer, image, reply.model)
@@ -125,4 +125,5 @@ class Teacher:
         ):
             views, guide = [*views, above], guide + OVERHEAD
         parts: list[str | Image.Image] = [*views, f"{self.prompt}\n\n{guide}"]
-        return subject.keep(views[0]), chat_request(parts, json_schema(Form.FULL), IMAGE_SIZE, self.options.max_tokens)
+        schema = json_schema(Form.FULL, bounded_text=False)
+        return subject.keep(views[0]), chat_request(parts, schema, IMAGE_SIZE, self.options.max_tokens)

@@ -12,9 +12,10 @@ from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import on_tiles
 from egarsa.imagery.online.catalogue import Box, Catalogue, Crowded, aimed, readable
-from egarsa.imagery.online.service import Passing, Service, Throttled, raise_if_passing
+from egarsa.imagery.online.service import Service, Throttled, raise_if_transient
 from egarsa.imagery.source import NoFrame
 from egarsa.io import http
+from egarsa.io.retry import TransientError
 
 PAGE = 2000
 FIELDS = (
@@ -109,7 +110,7 @@ class Mapillary(Catalogue):
             try:
                 layer = mapbox_vector_tile.decode(reply.content, default_options={"y_coord_down": True}).get("image")
             except DecodeError:
-                raise Passing("its reply is not a coverage tile") from None
+                raise TransientError("its reply is not a coverage tile") from None
             return [
                 (str(image["properties"]["id"]), x + across / layer["extent"], y + down / layer["extent"])
                 for image in (layer["features"] if layer else [])
@@ -145,11 +146,11 @@ def _read_graph(reply: requests.Response) -> dict[str, Any]:
         raise Throttled
     if code == 100 and "does not exist" in message:
         raise NoFrame(Status.NO_IMAGERY, "Mapillary no longer has this image.")
-    raise_if_passing(reply)
+    raise_if_transient(reply)
     if reply.status_code != 200:
         raise NoFrame(Status.FAILED, f"Mapillary rejected the request ({http.excerpt(reply)}).")
     if error or not isinstance(body, dict):
-        raise Passing(f"its reply is not what was asked for ({http.excerpt(reply)})")
+        raise TransientError(f"its reply is not what was asked for ({http.excerpt(reply)})")
     return body
 
 

@@ -9,9 +9,10 @@ import requests
 from egarsa.domain import PANORAMAX, Photo, Status
 from egarsa.feedback import Feedback
 from egarsa.imagery.online.catalogue import Box, Catalogue, Crowded, aimed, readable
-from egarsa.imagery.online.service import Passing, Service, raise_if_passing
+from egarsa.imagery.online.service import Service, raise_if_transient
 from egarsa.imagery.source import NoFrame
 from egarsa.io import http
+from egarsa.io.retry import TransientError
 
 PAGE = 1000
 # After so many, the box is split instead, which also ends links that run in a circle.
@@ -52,7 +53,7 @@ class Panoramax(Catalogue):
 
 
 def _read_page(reply: requests.Response) -> dict[str, Any]:
-    raise_if_passing(reply)
+    raise_if_transient(reply)
     if reply.status_code != 200:
         raise NoFrame(Status.FAILED, f"Panoramax rejected the search ({http.excerpt(reply)}).")
     try:
@@ -61,7 +62,7 @@ def _read_page(reply: requests.Response) -> dict[str, Any]:
             return page
     except (ValueError, KeyError, TypeError):
         pass
-    raise Passing("its reply is not a list of pictures")
+    raise TransientError("its reply is not a list of pictures")
 
 
 def _photo(item: dict[str, Any]) -> Photo:

@@ -15,6 +15,7 @@ from egarsa.feedback import Feedback
 from egarsa.imagery.quality import reading_an_image
 from egarsa.imagery.source import NoFrame
 from egarsa.io import http
+from egarsa.io.retry import LONGEST_WAIT_S, TransientError, backoff, with_retries
 
 TIMEOUT_S = 30
 CONNECTIONS = 32
@@ -28,12 +29,8 @@ THROTTLED_IN_A_ROW = 12
 T = TypeVar("T")
 
 
-class Passing(Exception):
-    """A fault after which the same request may succeed."""
-
-
-class Throttled(Passing):
-    pass
+class Throttled(TransientError):
+    """The service asks for fewer requests."""
 
 
 class Service:
@@ -47,31 +44,39 @@ class Service:
         self.throttled = 0
 
     def ask(self, url: str, read: Callable[[requests.Response], T], method: str = "GET", **request: Any) -> T:
-        """`read` gives the reply's meaning, or raises Passing, NoFrame or Stopped."""
-        failures = 0
-        while True:
-            self._wait(self._take_turn())
-            asked_s = 0.0
+        """`read` returns the reply's meaning, or raises TransientError, NoFrame or Stopped."""
+        throttlings = 0
+        quota_spent = Stopped(f"The {self.name} quota is spent. Raise it, or run the same command later.")
+
+        def attempt() -> T:
+            nonlocal throttlings
+            self.feedback.cancelled.wait(self._take_turn())
+            self.feedback.stop_if_cancelled()
             try:
                 reply = self.session.request(method, url, timeout=TIMEOUT_S, **request)
-                asked_s = http.retry_after(reply)
                 result = read(reply)
-                self.throttled = 0
-                return result
-            except Throttled:
-                failures, self.throttled = failures + 1, self.throttled + 1
-                spent = failures >= 4 and self.throttled >= THROTTLED_IN_A_ROW and not self.waits_out_limits
-                if spent or failures >= TRIES or asked_s > http.LONGEST_WAIT_S:
-                    raise Stopped(f"The {self.name} quota is spent. Raise it, or run the same command later.") from None
-                asked_s = asked_s or 3 * self.waits_out_limits * http.backoff(failures)
-            except Passing as passing:
-                failures, fault = failures + 1, str(passing)
             except requests.RequestException as error:
-                failures += TRIES if http.is_lasting(error) else TIMEOUT_TRIES if http.timed_out(error) else 1
-                fault = http.describe(error)
-            if failures >= TRIES:
-                raise NoFrame(Status.FAILED, f"{self.name} did not answer: {fault}.")
-            self._wait(http.backoff(failures, asked_s))
+                tries = TRIES if http.is_lasting(error) else TIMEOUT_TRIES if http.timed_out(error) else 1
+                raise TransientError(http.describe(error), tries=tries) from None
+            except TransientError as fault:
+                fault.wait_s = http.retry_after(reply)
+                if isinstance(fault, Throttled):
+                    throttlings, self.throttled = throttlings + 1, self.throttled + 1
+                    persistent = throttlings >= 4 and self.throttled >= THROTTLED_IN_A_ROW
+                    if fault.wait_s > LONGEST_WAIT_S or (persistent and not self.waits_out_limits):
+                        raise quota_spent from None
+                    if self.waits_out_limits and not fault.wait_s:
+                        fault.wait_s = 3 * backoff(throttlings)
+                raise
+            self.throttled = 0
+            return result
+
+        try:
+            return with_retries(attempt, TRIES, self.feedback)
+        except Throttled:
+            raise quota_spent from None
+        except TransientError as fault:
+            raise NoFrame(Status.FAILED, f"{self.name} did not answer: {fault}.") from None
 
     def image(self, url: str, check: Callable[[requests.Response], None]) -> bytes:
         """An image that decodes. `check` sees each reply first."""
@@ -80,7 +85,7 @@ class Service:
         def read(reply: requests.Response) -> bytes:
             nonlocal previous
             check(reply)
-            raise_if_passing(reply)
+            raise_if_transient(reply)
             if reply.status_code in (404, 410):
                 raise NoFrame(Status.NO_IMAGERY, f"{self.name} no longer has this image.")
             if reply.status_code != 200:
@@ -94,7 +99,7 @@ class Service:
                 if reply.content == previous and reply.content.startswith((b"\xff\xd8", b"\x89PNG")):
                     raise
                 previous = reply.content
-                raise Passing("its reply is not an image") from None
+                raise TransientError("its reply is not an image") from None
             return reply.content
 
         return self.ask(url, read)
@@ -106,13 +111,9 @@ class Service:
             self.next_turn = turn + 1 / self.per_second
         return turn - now
 
-    def _wait(self, seconds: float) -> None:
-        self.feedback.cancelled.wait(seconds)
-        self.feedback.stop_if_cancelled()
 
-
-def raise_if_passing(reply: requests.Response) -> None:
+def raise_if_transient(reply: requests.Response) -> None:
     if reply.status_code == 429:
         raise Throttled
     if reply.status_code >= 500 or reply.status_code == 408:
-        raise Passing(http.excerpt(reply))
+        raise TransientError(http.excerpt(reply))

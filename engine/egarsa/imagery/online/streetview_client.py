@@ -10,8 +10,9 @@ import requests
 from egarsa.domain import STREET_VIEW, Photo
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.imagery.online.service import Passing, Service, Throttled, raise_if_passing
+from egarsa.imagery.online.service import Service, Throttled, raise_if_transient
 from egarsa.io import http
+from egarsa.io.retry import TransientError
 
 FREE_IMAGES_A_MONTH = 10_000
 USD_PER_IMAGE = 0.007
@@ -85,7 +86,7 @@ def _refusal(detail: str) -> Stopped:
 
 def _read_metadata(reply: requests.Response) -> Photo | None:
     _stop_if_refused(reply)
-    raise_if_passing(reply)
+    raise_if_transient(reply)
     try:
         found = reply.json()
         status = found["status"]
@@ -101,11 +102,11 @@ def _read_metadata(reply: requests.Response) -> Photo | None:
                 panorama=True,
             )
     except (ValueError, KeyError, TypeError):
-        raise Passing(f"its reply is not a panorama's metadata (HTTP {reply.status_code})") from None
+        raise TransientError(f"its reply is not a panorama's metadata (HTTP {reply.status_code})") from None
     if status in ("ZERO_RESULTS", "NOT_FOUND"):
         return None
     if status == "REQUEST_DENIED":
         raise _refusal(http.redact(str(found.get("error_message", status))))
     if status == "OVER_QUERY_LIMIT":
         raise Throttled
-    raise Passing(f"it reports {http.redact(str(status)):.40}")
+    raise TransientError(f"it reports {http.redact(str(status)):.40}")

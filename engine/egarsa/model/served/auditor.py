@@ -6,26 +6,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
+from PIL import Image, ImageDraw
 
-from egarsa.audit.answer import Answer
+from egarsa.audit.answer import Answer, Fingerprint
 from egarsa.audit.schema import BEFORE_RISK, MAX_NEW_TOKENS, Form, json_schema
 from egarsa.audit.vocabulary import LEVELS, PerLevel
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.model.chat import ChatServer, Completion, Request, chat_request
-from egarsa.model.jobs import Auditor, Jobs, K
+from egarsa.model.auditor import Auditor, Jobs, K
 from egarsa.model.profile import Profile, adapter_digest
+from egarsa.model.served.client import LOGPROBS, NO_THINKING, ChatServer, Completion, Request, chat_request
 
 # The log-probability of a level that is not among the server's top choices.
 UNLISTED = -30.0
+PROBE_SIZE = (317, 238)
 
 
 class ServedAuditor(Auditor):
     def __init__(
         self, url: str, name: str, profile: Profile, batch_size: int | None, constrained: bool, feedback: Feedback
     ) -> None:
-        self.server = ChatServer(url, name, batch_size, feedback, logprobs=True)
+        self.server = ChatServer(url, name, batch_size, feedback, LOGPROBS | NO_THINKING)
         self.batch_size = self.server.window.most
         self.profile, self.constrained = profile, constrained
 
@@ -51,20 +52,25 @@ class ServedAuditor(Auditor):
         for replies in self.server.stream(job and (job[0], self._request(job[1], form)) for job in jobs):
             yield [(key, self._answer(reply, form)) for key, reply in replies]
 
+    def fingerprint(self) -> Fingerprint | None:
+        for replies in self.server.stream([(0, self._request(probe_image(), Form.FULL))]):
+            reply = replies[0][1]
+            if audit := reply.answer(Form.FULL).audit:
+                return Fingerprint(text=reply.text, risk=audit.overall_risk_level, choices=_choices(reply.logprobs))
+        return None
+
     def _request(self, image: Image.Image, form: Form) -> Request:
-        schema = json_schema(form) if self.constrained else None
+        schema = json_schema(form, bounded_text=False) if self.constrained else None
         return chat_request([image, self.profile.instruction(form)], schema, self.profile.image_size, MAX_NEW_TOKENS)
 
     def _answer(self, reply: Completion, form: Form) -> Answer:
-        if reply.fault:
-            return Answer(fault=reply.fault)
         try:
             logits = risk_logprobs(reply.logprobs)
             if logits and not all(map(math.isfinite, logits)):
                 raise ValueError
         except (ValueError, LookupError, TypeError):
             return Answer(reply.text, fault="The server's log-probabilities were not numbers.")
-        answer = Answer.read(reply.text, form, logits)
+        answer = reply.answer(form, logits)
         if answer.audit and self.profile.risk_offsets and not logits:
             raise Stopped("The server gives no log-probabilities, so the operating point cannot be applied.")
         if answer.audit:
@@ -80,6 +86,25 @@ class ServedAuditor(Auditor):
             self.warned_of.add(name)
             self.server.feedback.warning(f"The server answers with {name}, not {self.server.name}. The results say so.")
         return name
+
+
+def probe_image() -> Image.Image:
+    """A drawing of a road. It must never change, since stored fingerprints are answers to it."""
+    image = Image.new("RGB", PROBE_SIZE, "#9cc3e6")
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((0, 100, 317, 238), "#4f7942")
+    draw.polygon([(150, 100), (168, 100), (290, 238), (28, 238)], "#555555")
+    draw.rectangle((250, 60, 256, 190), "#3b2a1a")
+    return image
+
+
+def _choices(tokens: list[dict[str, Any]]) -> list[dict[str, float]]:
+    """The five likeliest choices at each token. There are none if the server gives no sound log-probabilities."""
+    try:
+        choices = [{top["token"]: float(top["logprob"]) for top in token["top_logprobs"][:5]} for token in tokens]
+    except (ValueError, LookupError, TypeError):
+        return []
+    return [own for own in ({t: p for t, p in own.items() if math.isfinite(p)} for own in choices) if own]
 
 
 def _stem(name: str) -> str:

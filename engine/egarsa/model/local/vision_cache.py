@@ -10,8 +10,8 @@ from PIL import Image
 from transformers.utils import ModelOutput
 
 from egarsa.io.digest import digest
-from egarsa.model.loading import LoadedModel
-from egarsa.model.prompting import encode_prompts
+from egarsa.model.local.loader import LoadedModel
+from egarsa.model.local.prompting import encode_prompts
 
 # What the language model reads from the tower. The second is Qwen3-VL's: one list for each depth.
 FEATURES = ("pooler_output", "deepstack_features")

@@ -1,0 +1,29 @@
+"""An auditor for random weights, which write nonsense. Its passes are real, and its tokens are an invented audit's."""
+
+import itertools
+from functools import cached_property
+
+import torch
+
+from benchmarks.random_qwen import invented_audit
+from egarsa.model.local.auditor import LocalAuditor
+from egarsa.model.local.grammar import Grammar
+from egarsa.model.local.sequence import Sequence
+
+
+class ReplayedSequence(Sequence):
+    def __init__(self, grammar: Grammar, text: str) -> None:
+        super().__init__(grammar)
+        self.script = grammar.tokenizer.encode(text, add_special_tokens=False)
+
+    def append_token(self, logits: torch.Tensor, best: float, token: int) -> int:
+        return super().append_token(logits, best, token if self.finished else self.script[len(self.tokens)])
+
+
+class ReplayAuditor(LocalAuditor):
+    @cached_property
+    def seeds(self) -> "itertools.count[int]":
+        return itertools.count(1000)
+
+    def new_sequence(self, grammar: Grammar) -> Sequence:
+        return ReplayedSequence(grammar, invented_audit(next(self.seeds)))

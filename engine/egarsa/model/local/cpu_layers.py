@@ -1,0 +1,68 @@
+"""Faster linear layers for inference on a CPU. They hold the same weights, and no gradient passes through them."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from egarsa.model.local.attention import VISION
+from egarsa.model.local.hardware import cpu_has_bf16
+from egarsa.model.local.model_runner import is_supported
+
+# So many rows of a weight are expanded at a time. They then stay in the processor's cache while they are used.
+BLOCK_ROWS = 1024
+# From so many tokens on, expanding a block once is faster than the fused kernel, which expands it for every few tokens.
+LEAST_TOKENS = 64
+
+
+class BlockedNF4:
+    """bitsandbytes' own layer suits a few tokens at a time, and is slow on a whole prompt."""
+
+    def __init__(self, layer: Any) -> None:
+        from bitsandbytes.functional import dequantize_blockwise
+
+        state = layer.weight.quant_state
+        self.fused = layer.forward if layer.support_avx512bf16_for_cpu else None
+        self.blocksize, self.bias = state.blocksize, layer.bias
+        # These keep the stored layout. The fused kernel rearranges the layer's own weight when it first runs.
+        self.packed = layer.weight.data.view(layer.out_features, -1)
+        self.scales = (dequantize_blockwise(state.absmax, state.state2) + state.offset).view(layer.out_features, -1)
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        tokens = x.flatten(0, -2)
+        if self.fused and len(tokens) < LEAST_TOKENS:
+            return self.fused(x)
+        outputs = []
+        for packed, scales in zip(self.packed.split(BLOCK_ROWS), self.scales.split(BLOCK_ROWS), strict=True):
+            shape = (len(packed), x.shape[-1])
+            block = torch.ops.bitsandbytes.dequantize_4bit(packed, scales, self.blocksize, "nf4", shape, x.dtype)
+            outputs.append(torch.nn.functional.linear(tokens, block))
+        output = torch.cat(outputs, dim=1).view(*x.shape[:-1], -1)
+        return output if self.bias is None else output + self.bias
+
+
+class PrepackedBF16:
+    """oneDNN rearranges a plain weight in every product. This does it once."""
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        self.layer = layer
+
+    @cached_property
+    def weight(self) -> torch.Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(self.layer.weight, LEAST_TOKENS)
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.layer.bias, "none", [], "")
+
+
+def speed_up(model: Any, dtype: torch.dtype) -> None:
+    prepacks = dtype == torch.bfloat16 and cpu_has_bf16() and torch.backends.mkldnn.is_available()
+    for layer in model.modules():
+        if state := getattr(getattr(layer, "weight", None), "quant_state", None):
+            if isinstance(layer, torch.nn.Linear) and layer.in_features % state.blocksize == 0:
+                layer.forward = BlockedNF4(layer)  # type: ignore[method-assign, assignment]
+        elif prepacks and type(layer) is torch.nn.Linear and layer.weight.dtype == dtype:
+            layer.forward = PrepackedBF16(layer)  # type: ignore[method-assign, assignment]
+    vision = getattr(model.config, "vision_config", None)
+    if prepacks and is_supported(model) and vision:
+        vision._attn_implementation = VISION

@@ -1,0 +1,98 @@
+"""How much memory a model needs, worked out from the shapes of its tensors before any weight is downloaded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from egarsa.audit.schema import MAX_NEW_TOKENS, Form
+from egarsa.errors import InputError
+from egarsa.model.local.hardware import ALTERNATIVES, Machine
+from egarsa.model.profile import GB, Profile
+
+# A weight in NF4 takes four bits, and its share of the doubly quantised scales.
+NF4_BYTES = 0.5 + 1 / 64 + 4 / (64 * 256)
+# Python, torch and the tensors in transit need this much RAM when the weights go to a GPU.
+HOST_BYTES = 4 * GB
+# A token of an image covers at least 32 × 32 pixels, and a token of English at least 4 characters on average.
+PIXELS_A_TOKEN, CHARACTERS_A_TOKEN = 1024, 4
+# At its peak, a prompt's pass holds at most so many tensors as wide as the feed-forward layer, and as the hidden state.
+WIDE_TENSORS, HIDDEN_TENSORS = 3, 10
+# The image comes as two frames of three colours in fp32.
+BYTES_A_PIXEL = 2 * 3 * 4
+
+
+@dataclass(frozen=True)
+class MemoryNeeds:
+    """All sizes are bytes on the device."""
+
+    weights: float
+    # The peak of a pass over the longest prompt, besides the weights and the KV cache.
+    working: float
+    kv_per_token: int
+    # The longest prompt and the longest answer together.
+    longest_sequence: int
+
+    @property
+    def least(self) -> float:
+        """What one frame at a time needs."""
+        return self.weights + self.working + self.kv_per_token * self.longest_sequence
+
+    def kv_tokens(self, machine: Machine) -> int:
+        """How many tokens the KV caches of all running sequences may hold together."""
+        return int((machine.usable_bytes - self.weights - self.working) / self.kv_per_token)
+
+
+def language_linears(model: Any) -> dict[str, torch.nn.Linear]:
+    """The language model's linear layers by name. They are the ones that NF4 shrinks."""
+    own = set(model.get_decoder().modules())
+    return {name: layer for name, layer in model.named_modules() if layer in own and isinstance(layer, torch.nn.Linear)}
+
+
+def has_own_embedding(model: Any) -> bool:
+    """Whether the input embedding is apart from the output layer. It is then only looked up, and can stay in RAM."""
+    return model.get_input_embeddings().weight is not model.get_output_embeddings().weight
+
+
+def memory_needs(skeleton: Any, profile: Profile, machine: Machine) -> MemoryNeeds:
+    """The `skeleton` has the model's layers, its adapter's included, and no weights."""
+    size, text = machine.dtype.itemsize, skeleton.config.get_text_config()
+    linear = [layer.weight.numel() for name, layer in language_linears(skeleton).items() if "lora_" not in name]
+    others = sum(weight.numel() for weight in skeleton.parameters()) - sum(linear)
+    if machine.on_gpu and has_own_embedding(skeleton):
+        others -= skeleton.get_input_embeddings().weight.numel()
+    linear_bytes = size
+    if profile.precision == "nf4":
+        # A CPU keeps a second copy, laid out for short passes.
+        linear_bytes = NF4_BYTES if machine.on_gpu else 2 * NF4_BYTES
+    weights = sum(linear) * linear_bytes + others * size
+
+    instruction = max(len(profile.instruction(form)) for form in Form)
+    prompt = profile.image_size**2 // PIXELS_A_TOKEN + instruction // CHARACTERS_A_TOKEN
+    wide = getattr(text, "intermediate_size", 4 * text.hidden_size)
+    working = prompt * (WIDE_TENSORS * wide + HIDDEN_TENSORS * text.hidden_size) * size
+    working += profile.image_size**2 * BYTES_A_PIXEL
+    if profile.precision == "nf4":
+        # One layer at a time is expanded.
+        working += max(linear) * size
+
+    kv_heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
+    head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+    kv_per_token = 2 * text.num_hidden_layers * kv_heads * head_size * size
+    return MemoryNeeds(weights, working, kv_per_token, prompt + MAX_NEW_TOKENS)
+
+
+def check_fits(needs: MemoryNeeds, profile: Profile, machine: Machine) -> None:
+    if machine.on_gpu and needs.least > machine.usable_bytes:
+        needed = needs.least + machine.free_gpu - machine.usable_bytes
+        smaller = " --precision nf4 needs less." if profile.precision == "full" else ""
+        raise InputError(
+            f"{profile.name} needs about {needed / GB:.1f} GB of GPU memory, and {machine.device} has "
+            f"{machine.free_gpu / GB:.1f} GB free.{smaller} {ALTERNATIVES}"
+        )
+    ram = min(needs.least, HOST_BYTES) if machine.on_gpu else needs.least
+    if ram > machine.free_ram:
+        raise InputError(
+            f"{profile.name} needs about {ram / GB:.1f} GB of RAM, and {machine.free_ram / GB:.1f} GB is free. "
+            "Close other programs, or use a model server (--server URL)."
+        )
