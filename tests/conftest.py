@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def no_live_services(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("EGARSA_CACHE", str(tmp_path_factory.mktemp("cache")))
-    for name in http.SECRETS:
+    for name in http.secret_names():
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(retry, "BACKOFF_S", 0)
 

@@ -64,7 +64,7 @@ def time_peer(path: Path, frames: int, prompt_tokens: int, answer_tokens: int, t
     def run(rows: int, tokens: int, *options: str) -> dict[str, float]:
         sizes = {"-npp": prompt_tokens, "-ntg": tokens, "-npl": rows, "-t": threads, "-tb": threads}
         sizes["-c"] = rows * (prompt_tokens + tokens + 256)
-        command = [BIN / "llama-batched-bench", "-m", path, "--output-format", "jsonl", *options]
+        command = [str(BIN / "llama-batched-bench"), "-m", str(path), "--output-format", "jsonl", *options]
         command += [str(part) for option in sizes.items() for part in option]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         (times,) = (json.loads(line) for line in output.splitlines() if line.startswith("{"))

@@ -17,7 +17,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from egarsa.results.file import reading
+from egarsa.results.opening import reading
+from egarsa.results.store.schema import FrameRow
 from tests.support.desktop import in_desktop
 from tests.support.samples import audit_json, noise, place, write_roads
 from tests.support.servers import ModelServer, Reply, StreetView, jpeg
@@ -50,7 +51,7 @@ def street_view_run(site: Any, frames: int, google: Any) -> Figures:
     site.server.reply = lambda request: said if request.body else listed(request)
     figures = run(*site.command("streetview"), EGARSA_STREETVIEW_URL=google.url, EGARSA_STREETVIEW_KEY=google.KEY)
     with reading(site.output) as file:
-        (audited,) = file.db.execute("SELECT count(*) FROM frames WHERE status = 'audited'").fetchone()
+        audited = len(file.column(FrameRow, "fid", status="audited"))
     return figures | {"audited": audited, "frames_a_second": round(audited / figures["seconds"], 1)}
 
 
@@ -102,7 +103,7 @@ def plan(site: Any, roads: Path | None) -> Figures:
             runs.append(run("plan", site.folder / f"{name}.shp", "-o", site.folder / f"{name}.gpkg"))
         figures[name] = {"seconds": sorted(r["seconds"] for r in runs), "peak_mb": max(r["peak_mb"] for r in runs)}
         with reading(site.folder / f"{name}.gpkg") as file:
-            figures[name] |= file.rows("SELECT count(*) AS stations FROM frames")[0]
+            figures[name] |= {"stations": len(file.column(FrameRow, "fid"))}
     return figures
 
 

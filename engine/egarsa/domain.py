@@ -8,8 +8,6 @@ from typing import Any, Protocol
 
 from shapely import LineString
 
-STREET_VIEW, MAPILLARY, PANORAMAX, PHOTOS, VIDEO = "streetview", "mapillary", "panoramax", "photos", "video"
-
 
 @dataclass(slots=True)
 class Station:
@@ -119,3 +117,7 @@ class Frame:
 def chainage_text(metres: float) -> str:
     """Kilometres and metres, as in 1+323."""
     return "{}+{:03d}".format(*divmod(round(metres), 1000))
+
+
+def span_text(from_m: float, to_m: float) -> str:
+    return f"{chainage_text(from_m)} to {chainage_text(to_m)}"

@@ -8,19 +8,30 @@ from pydantic import ValidationError
 
 class EgarsaError(Exception):
     exit_status = 1
+    # By this, a program can know the kind of error without reading English.
+    code = "error"
 
 
 class InputError(EgarsaError):
     """Bad input or a refusal. Nothing was changed."""
 
     exit_status = 2
+    code = "bad_input"
+
+
+class MissingExtra(InputError):
+    code = "missing_extra"
 
 
 class Stopped(EgarsaError):
     """The work cannot go on, as when a key is refused. Results so far are kept."""
 
+    code = "stopped"
+
 
 class Cancelled(Stopped):
+    code = "cancelled"
+
     def __init__(self) -> None:
         super().__init__("Cancelled. Run the same command again to continue.")
 
@@ -39,11 +50,11 @@ def explain(error: ValidationError) -> str:
 
 @contextmanager
 def requires_extra(extra: str) -> Iterator[None]:
-    """Around imports that only the larger installs can satisfy."""
+    """Wraps imports that only the larger installs can satisfy."""
     try:
         yield
     except ModuleNotFoundError as error:
         server = ", or use a model server (--server URL)" if extra == "model" else ""
-        raise InputError(
+        raise MissingExtra(
             f"This engine was installed without {error.name}. Install it again with its [{extra}] extra{server}."
         ) from error

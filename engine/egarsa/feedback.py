@@ -8,14 +8,25 @@ from egarsa.errors import Cancelled
 log = logging.getLogger("egarsa")
 
 
+class Message(str):
+    """A text with a code, by which a program can know it without reading English."""
+
+    code: str
+
+    def __new__(cls, code: str, text: str) -> "Message":
+        message = super().__new__(cls, text)
+        message.code = code
+        return message
+
+
 class Feedback:
-    """Logs messages and drops progress. The command line has subclasses that show both."""
+    """Logs messages and drops progress. Pass a subclass to show either, and set `cancelled` to stop the work."""
 
     def __init__(self) -> None:
         self.cancelled = threading.Event()
 
     def progress(self, stage: str, done: int, total: int) -> None:
-        pass
+        """Reports that `done` of the `total` steps of a stage are complete."""
 
     def info(self, message: str) -> None:
         log.info(message)

@@ -5,9 +5,11 @@ With EGARSA_SHOTS set to a folder they leave screenshots, in the theme that EGAR
 
 import json
 import os
+import shutil
 import sys
 import time
 import traceback
+from inspect import signature
 from pathlib import Path
 
 import qgis.utils
@@ -79,53 +81,71 @@ def engines():
     return [pid for pid in children if b"egarsa" in Path(f"/proc/{pid}/cmdline").read_bytes()]
 
 
-def whole_job(roads, folder, **fields):
+def an_input_as_the_output(roads, **fields):
     dock = open_dock()
-    audit, inspect, session = dock.audit, dock.inspect, dock.session
-    fill_form(dock, roads, **fields)
-    audit.form.fill({"OUTPUT": roads})
-    click(audit.plan)
-    wait(lambda: "holds an input" in audit.outcome.text())
-    audit.form.fill(fields)
-    shot("form")
-    click(audit.plan)
-    idle(dock)
-    assert "Imagery covers 1.90 km (95%)" in audit.outcome.text(), audit.outcome.text()
-    assert "Imagery at every station" in layer("Segments").renderer().dump()
-    shot("plan")
+    fill_form(dock, roads, **fields | {"OUTPUT": roads})
+    click(dock.audit.plan)
+    wait(dock.audit.outcome.text)
+    return dock.audit.outcome.text()
 
+
+def plan(roads, **fields):
+    dock = open_dock()
+    fill_form(dock, roads, **fields)
+    shot("form")
+    click(dock.audit.plan)
+    idle(dock)
+    shot("plan")
+    return {"outcome": dock.audit.outcome.text(), "style": layer("Segments").renderer().dump()}
+
+
+def run_cancel_and_continue(roads, **fields):
+    dock = open_dock()
+    audit, seen = dock.audit, {}
+    fill_form(dock, roads, **fields)
     click(audit.run)
-    wait(lambda: any(column("Segments", "risk")))
-    assert audit.progress.isVisible() and not all(column("Segments", "risk")[:19])
-    session.go_to(session.results.row("frames", fid=37))
+    wait(lambda: QgsProject.instance().mapLayersByName("Segments") and any(column("Segments", "risk")))
+    seen["running"] = [audit.progress.isVisible(), all(column("Segments", "risk")[:19])]
+    dock.session.go_to(dock.session.results.row("frames", fid=38))
     dock.tabs.setCurrentWidget(audit)
     shot("running")
     click(audit.progress.cancel)
     idle(dock)
-    assert audit.run.text() == "Continue" and "pending" in column("Frames", "status") and not engines()
-    shot("cancelled")
+    seen["cancelled"] = [audit.run.text(), "pending" in column("Frames", "status"), engines()]
     click(audit.run)
     idle(dock)
-    assert audit.outcome.text().startswith("Finished: 38 frames") and audit.run.text() == "Run", audit.outcome.text()
+    seen["finished"] = [audit.run.text(), audit.outcome.text()[:19], dock.inspect.review.risk.currentText()]
+    return seen
 
-    assert inspect.review.risk.currentText() == "High"
-    dock.tabs.setCurrentWidget(inspect)
+
+def open_results(results):
+    dock = open_dock()
+    dock.session.open(Path(results))
+    dock.tabs.setCurrentWidget(dock.inspect)
     pause(300)
-    session.zoom_to_all()
-    canvas = iface.mapCanvas()
-    spot = session.results.geometry("frames", {"fid": 3}).asPoint()
-    click(
-        canvas.viewport(),
-        canvas.getCoordinateTransform().transform(session.to_map().transform(spot)).toQPointF().toPoint(),
-    )
-    assert inspect.place.text().endswith("0+125") and "High risk, score 90" in inspect.risk.text()
+    dock.session.zoom_to_all()
+    return dock
+
+
+def click_and_step(results):
+    dock = open_results(results)
+    inspect, canvas = dock.inspect, iface.mapCanvas()
+    spot = dock.session.to_map().transform(dock.session.results.geometry("frames", {"fid": 3}).asPoint())
+    click(canvas.viewport(), canvas.getCoordinateTransform().transform(spot).toQPointF().toPoint())
+    clicked = [inspect.place.text(), inspect.risk.text()]
     QTest.keyClick(inspect, Qt.Key.Key_Right)
     idle(dock)
-    assert inspect.place.text().endswith("0+175") and inspect.photo.picture().width() == 67
-    assert "Road markings: High. In view." in inspect.findings.text() and "Advice 3." in inspect.findings.text()
     shot("inspect")
+    return {
+        "clicked": clicked,
+        "stepped": [inspect.place.text(), inspect.photo.picture().width(), inspect.findings.text()],
+    }
 
-    review = inspect.review
+
+def review_two_frames(results):
+    dock = open_results(results)
+    review, reasons = dock.inspect.review, []
+    dock.session.go_to(dock.session.results.row("frames", fid=4))
     for _ in range(2):
         review.risk.setCurrentText("Medium")
         review.with_hazards.setChecked(True)
@@ -134,53 +154,83 @@ def whole_job(roads, folder, **fields):
         click(review.save)
         idle(dock)
         shot("review")
-        QTest.keyClick(inspect, Qt.Key.Key_Left)
-    assert (column("Segments", "risk")[1], column("Segments", "h_drainage")[1], column("Frames", "model_risk")[2]) == (
-        "Medium",
-        "Low",
-        "High",
-    )
-    for why in ("random sample", "does not fit"):
+        QTest.keyClick(dock.inspect, Qt.Key.Key_Left)
+    for _ in range(2):
         click(review.next)
         idle(dock)
-        assert why in review.why.text()
+        reasons.append(review.why.text())
+    shown = [column("Segments", "risk")[1], column("Segments", "h_drainage")[1], column("Frames", "model_risk")[2]]
+    return {"shown": shown, "reasons": reasons}
 
-    chart = dock.corridor.chart
+
+def chart_and_hazard_map(results):
+    dock = open_results(results)
+    chart, seen = dock.corridor.chart, {}
     click(chart, QPoint(int(chart.strip.x(1520)), 10))
-    assert inspect.place.text().endswith("1+525")
-    click(chart, QPoint(10, int(chart.strip.plot.bottom() - 1.5 * chart.strip.plot.height() / 15)))
-    assert "h_drainage = 'Low'" in layer("Segments").renderer().dump()
+    seen["place"] = dock.inspect.place.text()
+    click(chart, QPoint(10, int(chart.strip.bands()["h_drainage"].center().y())))
+    seen["hazard_style"] = layer("Segments").renderer().dump()
     shot("hazard")
-    audit.try_sample(with_model=False)
-    assert dock.corridor.shown_by.currentText() == "Risk"
-    QgsProject.instance().removeMapLayers(
-        [x.id() for x in QgsProject.instance().mapLayers().values() if "/sample/" in x.source()]
-    )
-    session.open(Path(fields["OUTPUT"]))
-    assert dock.corridor.shown_by.currentText() == "Drainage"
-    dock.corridor.shown_by.setCurrentIndex(0)
-    assert "risk = 'High'" in layer("Segments").renderer().dump()
+    dock.audit.try_sample(with_model=False)
+    seen["in_another_file"] = dock.corridor.shown_by.currentIndex()
+    project = QgsProject.instance()
+    project.removeMapLayers([x.id() for x in project.mapLayers().values() if "/sample/" in x.source()])
+    dock.session.open(Path(results))
+    seen["back_again"] = dock.corridor.shown_by.currentText()
+    dock.corridor.shown_by.setCurrentText("Risk")
+    return seen | {"risk_style": layer("Segments").renderer().dump()}
 
+
+def export_and_report(results, folder):
+    dock = open_results(results)
     dock.tabs.setCurrentWidget(dock.export)
     dock.export.top.setValue(2)
     dock.export.export_to(Path(folder, "top.shp"), False)
     idle(dock)
-    assert QgsVectorLayer(str(Path(folder, "top.shp"))).featureCount() == 2, dock.export.outcome.text()
+    exported = dock.export.outcome.text()
     dock.export.report_to(Path(folder, "report.pdf"), False)
-    assert (
-        QgsProject.instance().layoutManager().layoutByName("Road safety screening")
-        and Path(folder, "report.pdf").exists()
-    )
     shot("export")
-    assert audit.form.layer.count() == 1
-    __import__("processing").run("egarsa:rank", {"INPUT": fields["OUTPUT"], "WINDOW": 100})
-    wait(lambda: dock.export.window_m.value() == 100 and "in 9 ranked" in dock.export.summary.text())
+    layouts = [layout.name() for layout in QgsProject.instance().layoutManager().layouts()]
+    return {"exported": exported, "layouts": layouts, "layers_offered_as_roads": dock.audit.form.layer.count()}
 
+
+def rank_through_processing(results):
+    dock = open_results(results)
+    dock.tabs.setCurrentWidget(dock.export)
+    __import__("processing").run("egarsa:rank", {"INPUT": results, "WINDOW": 100})
+    wait(lambda: dock.export.window_m.value() == 100)
+    return dock.export.summary.text()
+
+
+def reload_the_plugin(roads, results, **fields):
+    dock = open_results(results)
+    fill_form(dock, roads, **fields)
+    dock.audit.form.remember()
     qgis.utils.reloadPlugin(PLUGIN)
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     dock = open_dock()
-    assert len(iface.mainWindow().findChildren(QDockWidget, "egarsa_dock")) == 1
-    assert dock.session.results and dock.audit.form.parameters()["SERVER"] == fields["SERVER"]
+    docks = iface.mainWindow().findChildren(QDockWidget, "egarsa_dock")
+    return [len(docks), str(dock.session.results.path), dock.audit.form.parameters()["SERVER"]]
+
+
+def several(names, **settings):
+    """Runs scenarios one after another in one QGIS, which is slow to start. Each one's fault is kept apart."""
+    seen = {}
+    for name in names:
+        scenario = globals()[name]
+        wanted = signature(scenario).parameters
+        own = {k: v for k, v in settings.items() if k in wanted or ("fields" in wanted and k.isupper())}
+        if "results" in own:
+            own["results"] = shutil.copyfile(own["results"], Path(own["results"]).with_name(f"{name}.gpkg")).as_posix()
+        try:
+            seen[name] = {"result": scenario(**own), "fault": "".join(faults)}
+        except Exception:
+            seen[name] = {"fault": "".join([traceback.format_exc(), *faults])}
+        faults.clear()
+        QgsProject.instance().clear()
+        qgis.utils.reloadPlugin(PLUGIN)
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    return seen
 
 
 def leave_during_a_run(roads, **fields):

@@ -11,8 +11,8 @@ import geopandas
 import pytest
 
 from egarsa import __version__, pipeline
-from egarsa.results.fields import HAZARD_FIELDS
-from egarsa.results.formats import FORMAT_VERSION
+from egarsa.audit.vocabulary import Category
+from egarsa.results.store.schema import FORMAT_VERSION
 from egarsa.results.styles import COLOURS, GREY
 from tests.support.samples import REAL_DATA, ROOT, SMOLVLM, audit_json, needs_real_data, noise, place, write_roads
 from tests.support.site import read_layer
@@ -75,8 +75,8 @@ def test_a_plan_takes_several_sources_and_asks_which_layer(qgis, site, mapillary
 
 def test_the_plugin_and_the_engine_use_the_same_words(qgis):
     seen = in_qgis(qgis, "words")
-    assert seen["categories"] == {field: category for category, field in HAZARD_FIELDS.items()}
-    assert seen["names"] == [category.label for category in HAZARD_FIELDS]
+    assert seen["categories"] == {category.field: category for category in Category}
+    assert seen["names"] == [category.label for category in Category]
     assert (seen["colours"], seen["grey"], seen["format"]) == (COLOURS, GREY, FORMAT_VERSION)
 
 

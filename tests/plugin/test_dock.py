@@ -7,6 +7,9 @@ import pytest
 
 from tests.support.desktop import in_desktop
 from tests.support.samples import place, write_roads
+from tests.support.servers import ModelServer
+from tests.support.site import Site, read_layer
+from tools.scratch_qgis import ScratchQgis
 
 
 @pytest.fixture
@@ -15,14 +18,101 @@ def form(site):
     return {"roads": site.roads, "PHOTO_FOLDER": site.photos, "OUTPUT": site.output, "SERVER": site.server.url}
 
 
-def test_plan_run_cancel_continue_inspect_review_export_and_reload(new_qgis, site, form):
+CHANCES = (*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
+SCENARIOS = """an_input_as_the_output plan click_and_step review_two_frames chart_and_hazard_map export_and_report
+rank_through_processing reload_the_plugin"""
+
+
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory, plugin_zip):
+    """Returns what a scenario saw. They all run in one QGIS, each on its own copy of a finished audit."""
+    with ModelServer() as server:
+        site = Site(tmp_path_factory.mktemp("site"), server)
+        write_roads(site.roads, [(0, 0), (2000, 0)])
+        site.rate(*CHANCES)
+        site.audit()
+    form = {"PHOTO_FOLDER": site.photos, "OUTPUT": site.folder / "new.gpkg", "SERVER": server.url}
+    qgis = ScratchQgis(tmp_path_factory.mktemp("qgis"), plugin_zip)
+    outcomes = in_desktop(
+        qgis, "several", names=SCENARIOS.split(), roads=site.roads, results=site.output, folder=site.folder, **form
+    )
+
+    def result(name):
+        assert not outcomes[name]["fault"], outcomes[name]["fault"]
+        return outcomes[name]["result"]
+
+    result.folder, result.server = site.folder, server.url
+    return result
+
+
+@pytest.mark.xdist_group("dock")
+def test_an_input_is_refused_as_the_output(seen):
+    assert "holds an input" in seen("an_input_as_the_output")
+
+
+@pytest.mark.xdist_group("dock")
+def test_a_plan_shows_the_coverage(seen):
+    assert "Imagery covers 1.90 km (95%)" in seen("plan")["outcome"]
+    assert "Imagery at every station" in seen("plan")["style"]
+
+
+@pytest.mark.xdist_group("dock")
+def test_a_click_and_an_arrow_key_show_frames(seen):
+    (place, risk), (next_place, width, findings) = seen("click_and_step").values()
+    assert place.endswith("0+125") and "High risk, score 90" in risk
+    assert next_place.endswith("0+175") and width == 67
+    assert "Road markings: High. In view." in findings and "Advice 3." in findings
+
+
+@pytest.mark.xdist_group("dock")
+def test_reviews_reach_the_map_and_the_queue_says_why(seen):
+    assert seen("review_two_frames")["shown"] == ["Medium", "Low", "High"]
+    random, doubtful = seen("review_two_frames")["reasons"]
+    assert "random sample" in random and "does not fit" in doubtful
+    notes = [review["note"] for review in read_layer(seen.folder / "review_two_frames.gpkg", "reviews")]
+    assert notes == ["--only puddles"] * 2
+
+
+@pytest.mark.xdist_group("dock")
+def test_the_chart_moves_to_a_frame_and_colours_the_map(seen):
+    chart = seen("chart_and_hazard_map")
+    assert chart["place"].endswith("1+525")
+    assert "h_drainage = 'Low'" in chart["hazard_style"] and "risk = 'High'" in chart["risk_style"]
+    assert (chart["in_another_file"], chart["back_again"]) == (0, "Drainage")
+
+
+@pytest.mark.xdist_group("dock")
+def test_the_export_tab_writes_a_shapefile_and_a_report(seen):
+    assert seen("export_and_report") == {
+        "exported": "Wrote 2 row(s) to top.shp.",
+        "layouts": ["Road safety screening"],
+        "layers_offered_as_roads": 0,
+    }
+    assert len(read_layer(seen.folder / "top.shp", 0)) == 2 and (seen.folder / "report.pdf").exists()
+
+
+@pytest.mark.xdist_group("dock")
+def test_the_dock_follows_a_ranking_made_through_processing(seen):
+    count = len(read_layer(seen.folder / "rank_through_processing.gpkg", "stretches"))
+    assert f" {count} " in seen("rank_through_processing")
+
+
+@pytest.mark.xdist_group("dock")
+def test_a_reloaded_plugin_has_one_dock_with_its_file_and_its_form(seen):
+    assert seen("reload_the_plugin") == [1, str(seen.folder / "reload_the_plugin.gpkg"), seen.server]
+
+
+def test_a_run_fills_the_map_and_can_be_cancelled_and_continued(new_qgis, site, form):
     write_roads(site.roads, [(0, 0), (2000, 0)])
-    site.rate(*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
+    site.rate(*CHANCES)
     answer = site.server.auditor
     site.server.auditor = lambda image: time.sleep(2.5) or answer(image)
-    in_desktop(new_qgis, "whole_job", folder=site.folder, **form)
+    assert in_desktop(new_qgis, "run_cancel_and_continue", **form) == {
+        "running": [True, False],
+        "cancelled": ["Continue", True, []],
+        "finished": ["Run", "Finished: 38 frames", "High"],
+    }
     assert site.column("runs", "outcome") == ["cancelled", "finished"] and len(site.server.images) == 38
-    assert site.column("reviews", "note") == ["--only puddles"] * 2
 
 
 def test_no_engine_outlives_the_plugin_or_qgis(new_qgis, site, form):

@@ -7,7 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-TEXT = {".py", ".txt", ".md", ".toml", ".json", ".html", ".svg", ".csv", ".geojson", ".typed", ""}
+TEXT = {".py", ".txt", ".md", ".toml", ".json", ".html", ".svg", ".csv", ".geojson", ".typed", ".pyi", ""}
 # The sample's photos, results and adapter. None is a program.
 DATA = {".jpg", ".gpkg", ".safetensors"}
 
@@ -34,4 +34,8 @@ def test_the_zip_is_clean_under_bandit_and_detect_secrets(plugin_zip, tmp_path):
     bandit = scan("bandit", "--quiet", "--recursive", "--format", "json", ".")
     assert bandit["metrics"]["_totals"]["loc"] > 5000
     assert [f"{r['filename']}:{r['line_number']} {r['test_id']}" for r in bandit["results"]] == []
-    assert scan("detect_secrets", "scan", "--all-files", "--no-verify")["results"] == {}
+    # It takes the public name of the sample's base model for a key, and JSON has no comments in which to deny that.
+    base = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    assert (
+        scan("detect_secrets", "scan", "--all-files", "--no-verify", "--exclude-secrets", f"^{base}$")["results"] == {}
+    )

@@ -17,7 +17,7 @@ from PIL import Image
 
 from egarsa import pipeline
 from egarsa.errors import Stopped
-from egarsa.results.geopackage import GeoPackage
+from egarsa.results.store.geopackage import GeoPackage
 from tests.support.samples import write_roads
 from tests.support.servers import Reply
 from tests.support.site import Site, egarsa

@@ -14,7 +14,7 @@ from egarsa import pipeline
 from egarsa.audit.vocabulary import Category, Risk
 from egarsa.errors import InputError
 from egarsa.pipeline import Selection
-from egarsa.results.export.layers import short_names
+from egarsa.results.export.shapefile import short_names
 from tests.support.samples import place, write_roads
 from tests.support.site import egarsa
 

@@ -13,9 +13,8 @@ from egarsa import pipeline
 from egarsa.errors import Cancelled, InputError
 from egarsa.model.options import ModelOptions
 from egarsa.model.profile import Profile
-from egarsa.results import spatial_index
-from egarsa.results.fields import GEOMETRY_TYPES, TABLES, attribute_names
-from egarsa.results.file import locked
+from egarsa.results.opening import locked, reading
+from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES, SegmentRow, attribute_names, columns
 from tests.support.samples import audit_json, noise, place, write_roads
 
 # By the width of the photo.
@@ -132,7 +131,7 @@ def test_a_newer_file_and_a_second_run_are_refused(surveyed):
     with locked(surveyed.output), pytest.raises(InputError, match="Another run"):
         surveyed.audit()
     with closing(sqlite3.connect(surveyed.output)) as db, db:
-        db.execute("UPDATE egarsa SET format_version = 3")
+        db.execute("UPDATE egarsa SET format_version = ?", [FORMAT_VERSION + 1])
     before = surveyed.output.read_bytes()
     with pytest.raises(InputError, match="newer"):
         surveyed.audit(overwrite=True)
@@ -185,25 +184,20 @@ def test_the_users_attributes_come_through_untouched(surveyed):
 
 @given(st.lists(st.sampled_from(["risk", "RISK", "src_risk", "fid", "geom", "name", "Name"]), unique=True))
 def test_attribute_names_never_collide(names):
-    columns = [*attribute_names(names).values(), *TABLES["segments"], "fid", "geom"]
-    assert len({column.lower() for column in columns}) == len(columns)
+    taken = [*attribute_names(SegmentRow, names).values(), *columns(SegmentRow), "fid", "geom"]
+    assert len({name.lower() for name in taken}) == len(taken)
 
 
 def test_layer_fields_fit_a_shapefile():
-    assert max(len(name) for layer in GEOMETRY_TYPES for name in TABLES[layer]) <= 10
+    assert max(len(name) for kind in ROW_TYPES if kind.geometry_type for name in columns(kind)) <= 10
 
 
-@given(st.sampled_from([0, 1, 51, 52, 2601, 2602, 3000]), st.integers(0, 99))
-def test_the_spatial_index_is_sound_and_finds_what_a_scan_finds(count, seed):
-    chance, db = np.random.default_rng(seed), sqlite3.connect(":memory:")
-    db.execute("CREATE VIRTUAL TABLE tree USING rtree(id, minx, maxx, miny, maxy)")
-    corners = chance.uniform(-90, 90, (count, 2))
-    bounds = np.hstack([corners, corners + chance.uniform(0, 3, (count, 2))])
-    spatial_index.rebuild(db, "tree", bounds)
-    db.execute("INSERT INTO tree VALUES (9999, -5, -5, -5, -5)")
-    db.execute("DELETE FROM tree WHERE id = 1")
-    found = {row[0] for row in db.execute("SELECT id FROM tree WHERE maxx >= 0 AND minx <= 40 AND maxy >= 0")}
-    assert db.execute("SELECT rtreecheck('tree')").fetchone() == ("ok",)
-    assert found == {
-        fid for fid, (west, _, east, north) in enumerate(bounds, 1) if east >= 0 and west <= 40 and north >= 0
-    } - {1}
+def test_a_missing_column_is_an_error(surveyed):
+    surveyed.audit()
+    with reading(surveyed.output) as file, pytest.raises(sqlite3.OperationalError, match="no such column"):
+        file.column(SegmentRow, "riks")
+
+
+def test_the_api_can_be_explored():
+    assert {"audit", "plan", "review", "rank", "export", "RoadOptions"} <= set(dir(pipeline))
+    assert "spacing_m: Metres between stations." in pipeline.RoadOptions.__doc__

@@ -4,7 +4,7 @@ import pytest
 
 from egarsa import pipeline
 from egarsa.errors import InputError
-from egarsa.results.file import locked, reading
+from egarsa.results.opening import locked, reading
 from egarsa.results.reviews import Agreement, agreement, queue
 from tests.support.samples import write_roads
 from tests.support.site import egarsa

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from egarsa import pipeline
 from egarsa.errors import InputError
-from egarsa.results.stretches import _cut
+from egarsa.results.derived.stretches import _cut
+from egarsa.results.store.schema import SegmentRow
 from tests.support.samples import GEOD, write_roads
 
 
@@ -74,12 +75,11 @@ def test_traffic_weights_the_ranking_and_no_stretch_spans_two_routes(site):
 @given(st.lists(st.floats(0, 100), min_size=1, max_size=30), st.sampled_from([50, 200, 250, 500]))
 def test_stretches_tile_a_run_within_the_window(scores, window):
     run = [
-        {"weight": None, "severe": set()}
-        | {"fid": i, "from_m": 100 * i, "to_m": 100 * i + 100, "score": s, "n_frames": 2}
+        SegmentRow(i, from_m=100 * i, to_m=100 * i + 100, score=s, n_frames=2, attributes={"weight": None})
         for i, s in enumerate(scores)
     ]
     parts, size = _cut(run, window), min(len(run), max(1, window // 100))
     assert [segment for part in parts for segment in part] == run and max(map(len, parts)) == size
     assert not any(len(one) < size and len(other) < size for one, other in pairwise(parts))
     best = max(sum(scores[start : start + size]) for start in range(len(run) - size + 1))
-    assert max(sum(s["score"] for s in part) for part in parts if len(part) == size) >= best - 0.1 * size
+    assert max(sum(s.score for s in part) for part in parts if len(part) == size) >= best - 0.1 * size

@@ -39,22 +39,22 @@ class Drawing:
         has, rng = self.scene.hazards.__contains__, self.rng
         side = rng.choice([-1, 1])
         self.landscape()
-        if has(Category.EMBANKMENT_SAFETY):
+        if has(Category("embankment_safety")):
             self.water(side)
-        self.road(not has(Category.SHOULDER_CONDITION), not has(Category.ROAD_MARKINGS))
-        if has(Category.SKID_RESISTANCE):
+        self.road(not has(Category("shoulder_condition")), not has(Category("road_markings")))
+        if has(Category("skid_resistance")):
             self.potholes()
         if self.scene.land_use == "residential":
             for z in range(18, 60, 9):
                 self.stand(self.house, -side * rng.uniform(8, 11), z + rng.uniform(0, 3))
-        if has(Category.ROADSIDE_SEVERITY):
+        if has(Category("roadside_severity")):
             for z in (7, 11, 16, 23, 32):
                 self.stand(self.tree, -side * (self.edge + rng.uniform(0.5, 0.9)), z + rng.uniform(0, 1.5))
-        if not has(Category.TRAFFIC_SIGNS):
+        if not has(Category("traffic_signs")):
             self.stand(self.sign, side * (self.edge + 0.5), rng.uniform(7, 8.5))
-        if has(Category.BUS_STOPPAGE):
+        if has(Category("bus_stoppage")):
             self.stand(self.bus, -1.2, rng.uniform(10, 13))
-        if has(Category.PEDESTRIAN_FACILITIES):
+        if has(Category("pedestrian_facilities")):
             for x in rng.sample([-2.0, 0.7, 1.4, 2.1], rng.choice([2, 3])):
                 self.stand(self.person, x, rng.uniform(5.5, 8))
         for distance, draw in sorted(self.standing, key=lambda item: -item[0]):

@@ -17,28 +17,28 @@ class Finding:
 
 # In the order in which an audit lists them: the severe ones first.
 FINDINGS = {
-    Category.PEDESTRIAN_FACILITIES: Finding(
+    Category("pedestrian_facilities"): Finding(
         Risk.HIGH, "People walking on the road", "They share the lane with traffic.", "Build a footpath."
     ),
-    Category.EMBANKMENT_SAFETY: Finding(
+    Category("embankment_safety"): Finding(
         Risk.HIGH, "Water beside the road", "A steep bank has no barrier.", "Install a guardrail."
     ),
-    Category.ROADSIDE_SEVERITY: Finding(
+    Category("roadside_severity"): Finding(
         Risk.HIGH, "Trees at the road edge", "Large trunks stand in the clear zone.", "Shield the trees."
     ),
-    Category.BUS_STOPPAGE: Finding(
+    Category("bus_stoppage"): Finding(
         Risk.MEDIUM, "Bus stopped in the lane", "There is no bay for boarding.", "Provide a bus bay."
     ),
-    Category.ROAD_MARKINGS: Finding(
+    Category("road_markings"): Finding(
         Risk.MEDIUM, "No road markings", "No centre or edge line is visible.", "Paint the lines."
     ),
-    Category.SHOULDER_CONDITION: Finding(
+    Category("shoulder_condition"): Finding(
         Risk.MEDIUM, "Missing shoulder", "Grass grows up to the pavement.", "Add hard shoulders."
     ),
-    Category.SKID_RESISTANCE: Finding(
+    Category("skid_resistance"): Finding(
         Risk.MEDIUM, "Potholes", "The surface is broken and loose.", "Repair the surface."
     ),
-    Category.TRAFFIC_SIGNS: Finding(
+    Category("traffic_signs"): Finding(
         Risk.LOW, "Warning sign absent", "Nothing warns drivers of the road ahead.", "Put up signs."
     ),
 }

@@ -1,9 +1,13 @@
-"""Risk levels and LGED's twelve hazard categories."""
+"""Risk levels and LGED's twelve hazard categories. `vocabulary.json` declares them, for the plugin too."""
 
+import json
 import math
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from typing import Self
+from importlib.resources import files
+from typing import TYPE_CHECKING, Self
+
+VOCABULARY = json.loads((files("egarsa.audit") / "vocabulary.json").read_bytes())
 
 # One number for each risk level, in the order Low, Medium, High.
 PerLevel = tuple[float, float, float]
@@ -32,23 +36,39 @@ class Risk(_AnyCase):
 LEVELS = tuple(Risk)
 
 
-class Category(_AnyCase):
-    VISION_OBSTRUCTION = "vision_obstruction"
-    PEDESTRIAN_FACILITIES = "pedestrian_facilities"
-    SHOULDER_CONDITION = "shoulder_condition"
-    ROADSIDE_SEVERITY = "roadside_severity"
-    ROAD_MARKINGS = "road_markings"
-    INTERSECTION = "intersection"
-    EMBANKMENT_SAFETY = "embankment_safety"
-    SPEED_MANAGEMENT = "speed_management"
-    TRAFFIC_SIGNS = "traffic_signs"
-    SKID_RESISTANCE = "skid_resistance"
-    DRAINAGE = "drainage"
-    BUS_STOPPAGE = "bus_stoppage"
-
+class _Category(_AnyCase):
     @property
     def label(self) -> str:
-        return self.value.replace("_", " ").capitalize()
+        return VOCABULARY["categories"][self]["label"]
+
+    @property
+    def field(self) -> str:
+        """Its field in a results file."""
+        return VOCABULARY["categories"][self]["field"]
+
+
+if TYPE_CHECKING:
+    # A type checker cannot read the members from the data file.
+    class Category(_Category):
+        _ = ""
+else:
+    Category = _Category("Category", {name.upper(): name for name in VOCABULARY["categories"]}, module=__name__)
+
+CATEGORIES = tuple(Category)
+HAZARD_FIELDS = tuple(category.field for category in CATEGORIES)
+# A hazard that was looked for and not reported. It may still be there.
+NOT_SEEN: str = VOCABULARY["not_seen"]["name"]
+# These rise from what is unknown to what is worst.
+SEVERITY_ORDER: dict[str | None, int] = {name: rank for rank, name in enumerate((None, NOT_SEEN, *LEVELS), -1)}
+# For each category in turn, its worst severity, NOT_SEEN, or None where nothing is known.
+Severities = tuple[str | None, ...]
+UNKNOWN_SEVERITIES: Severities = (None,) * len(CATEGORIES)
+
+
+def worst_severities(rows: Sequence[Severities]) -> Severities:
+    if len(rows) < 2:
+        return rows[0] if rows else UNKNOWN_SEVERITIES
+    return tuple(max(column, key=SEVERITY_ORDER.__getitem__) for column in zip(*rows, strict=True))
 
 
 def worst(levels: Iterable[Risk]) -> Risk | None:

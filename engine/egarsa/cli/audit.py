@@ -3,56 +3,50 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Context, Option
 
 from egarsa import pipeline
 from egarsa.cli import options
+from egarsa.corridor.options import RoadOptions
 from egarsa.errors import Stopped, requires_extra
-from egarsa.model.profile import DEFAULT_MODEL
+from egarsa.imagery.options import ImageryOptions
+from egarsa.imagery.registry import DEFAULT_BUDGET
+from egarsa.model.options import ModelOptions
+
+# These suit predictions, and not a map.
+NOT_FOR_AUDITS = ("single_hazard_prompt", "constrained", "vision_cache")
 
 
+@options.expanded(without=NOT_FOR_AUDITS)
 def plan(
     context: Context,
     roads: options.Roads,
+    sampling: RoadOptions,
+    choice: ImageryOptions,
+    settings: ModelOptions,
     output: Annotated[Path | None, Option("--output", "-o", help="A GeoPackage for the coverage map.")] = None,
-    imagery: Annotated[list[str] | None, Option(help=options.IMAGERY)] = None,
-    as_json: options.Json = False,
-    layer: options.Layer = None,
-    where: options.Where = None,
-    crs: options.Crs = None,
-    road_field: options.RoadField = None,
-    join: options.Join = False,
-    start_field: options.StartField = None,
-    reverse: options.Reverse = False,
-    spacing: options.Spacing = 50,
-    segment: options.Segment = 100,
-    max_offset: options.MaxOffset = 25,
-    export_crs: options.ExportCrs = None,
-    copy_of: options.CopyOf = None,
+    imagery: options.Imagery = None,
     photo_folder: options.PhotoFolder = None,
-    since: options.Since = None,
-    both_directions: options.BothDirections = False,
-    gpx: options.Gpx = None,
-    time_zone: options.TimeZone = None,
-    time_offset: options.TimeOffset = 0,
-    video_start: options.VideoStart = None,
-    model: Annotated[str | None, Option(help="The model to plan for. Default: the last one in the output.")] = None,
-    device: options.Device = "cuda",
-    server: options.Server = None,
-    precision: options.ModelPrecision = None,
-    image_size: options.ImageSize = None,
+    as_json: options.Json = False,
     overwrite: options.DropAnswers = False,
 ) -> None:
-    """Show what an audit would cover, cost and take. No model is loaded, and nothing is billed."""
+    """Show what an audit would cover, cost and take. No model is loaded, and nothing is billed.
+
+    Without --model, the figures are for the model that last ran into the output.
+    """
+    named = context.get_parameter_source("model")
     figures = pipeline.plan(
         roads,
         output,
         imagery or [],
-        pipeline.ModelOptions(model, device, server, precision=precision, image_size=image_size) if model else None,
+        settings if named and named.name == "COMMANDLINE" else None,
+        sampling,
+        choice=choice,
+        photo_folder=photo_folder,
         overwrite=overwrite,
-        **_survey_options(context),
+        feedback=context.obj,
     )
     text = json.dumps(asdict(figures), indent=1) if as_json else str(figures)
     context.obj.done(text, plan=asdict(figures))
@@ -60,44 +54,17 @@ def plan(
         raise Stopped(f"The search failed at {figures.unresolved:,} station(s). The same command tries them again.")
 
 
+@options.expanded(without=NOT_FOR_AUDITS)
 def audit(
     context: Context,
     roads: options.Roads,
     output: Annotated[Path, Option("--output", "-o", help="The GeoPackage to write, or to continue.")],
-    imagery: Annotated[list[str], Option(help=options.IMAGERY)],
-    budget: Annotated[int, Option(min=0, help="The most Street View images that this run may be billed for.")] = 10_000,
-    layer: options.Layer = None,
-    where: options.Where = None,
-    crs: options.Crs = None,
-    road_field: options.RoadField = None,
-    join: options.Join = False,
-    start_field: options.StartField = None,
-    reverse: options.Reverse = False,
-    spacing: options.Spacing = 50,
-    segment: options.Segment = 100,
-    max_offset: options.MaxOffset = 25,
-    export_crs: options.ExportCrs = None,
-    copy_of: options.CopyOf = None,
+    imagery: options.Imagery,
+    sampling: RoadOptions,
+    choice: ImageryOptions,
+    settings: ModelOptions,
     photo_folder: options.PhotoFolder = None,
-    since: options.Since = None,
-    both_directions: options.BothDirections = False,
-    gpx: options.Gpx = None,
-    time_zone: options.TimeZone = None,
-    time_offset: options.TimeOffset = 0,
-    video_start: options.VideoStart = None,
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = "cuda",
-    server: options.Server = None,
-    precision: options.ModelPrecision = None,
-    image_size: options.ImageSize = None,
-    profile: options.Profile = None,
-    prompt: options.Prompt = None,
-    batch_size: options.BatchSize = None,
-    dtype: options.Dtype = None,
-    allow_chance_level: Annotated[
-        bool, Option("--allow-chance-level", help="Use a model that was measured to be no better than chance.")
-    ] = False,
-    operating_point: Annotated[bool, Option("--operating-point", help="Apply the profile's risk offsets.")] = False,
+    budget: Annotated[int, Option(min=0, help="The most images that this run may be billed for.")] = DEFAULT_BUDGET,
     overwrite: options.DropAnswers = False,
 ) -> None:
     """Audit roads from street-level photos, into a styled GeoPackage.
@@ -108,23 +75,14 @@ def audit(
     summary = pipeline.audit(
         roads,
         output,
-        imagery,
-        pipeline.ModelOptions(
-            model,
-            device,
-            server,
-            profile,
-            prompt,
-            precision=precision,
-            image_size=image_size,
-            operating_point=operating_point,
-            batch_size=batch_size,
-            dtype=dtype,
-            allow_chance_level=allow_chance_level,
-        ),
+        imagery or [],
+        settings,
+        sampling,
+        choice=choice,
+        photo_folder=photo_folder,
         budget=budget,
         overwrite=overwrite,
-        **_survey_options(context),
+        feedback=context.obj,
     )
     counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in summary.counts.items() if count)
     context.obj.done(f"Wrote {output}. Frames: {counts}.", counts=summary.counts, model=summary.provenance.model)
@@ -152,17 +110,3 @@ def cache(
     if clear:
         images.clear()
     context.obj.done(images.describe())
-
-
-def _survey_options(context: Context) -> dict[str, Any]:
-    """The options of roads and imagery, which both commands take."""
-    given = context.params
-    roads = "layer where crs road_field spacing segment max_offset join start_field reverse export_crs copy_of"
-    gpx, folder = (given[name] and Path(given[name]) for name in ("gpx", "photo_folder"))
-    clock = given["time_zone"], given["time_offset"], given["video_start"]
-    return {
-        "sampling": pipeline.RoadOptions(*(given[name] for name in roads.split())),
-        "choice": pipeline.ImageryOptions(given["since"], given["both_directions"], gpx, *clock),
-        "photo_folder": folder,
-        "feedback": context.obj,
-    }

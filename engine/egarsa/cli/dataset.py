@@ -91,11 +91,11 @@ def restore(
 ) -> None:
     """Fetch and store records' Street View images. This is billed, and Google's terms restrict it."""
     from egarsa.dataset.restore import Restoration
-    from egarsa.imagery.online.streetview_client import TERMS, price
+    from egarsa.imagery.registry import SERVICES
 
-    restoration = Restoration(records, split)
+    restoration, google = Restoration(records, split), SERVICES["streetview"]
     if restoration.views:
-        context.obj.warning(f"This fetches and stores {price(len(restoration.views))}.\n{TERMS}")
+        context.obj.warning(f"This fetches and stores {google.price(len(restoration.views))}.\n{google.terms}")
         if not (yes or (sys.stdin.isatty() and typer.confirm("Do you have that right, and accept the cost?"))):
             raise InputError("Nothing was fetched. To accept the cost and the terms, give --yes.")
     outcome = restoration.run(context.obj)

@@ -11,22 +11,23 @@ from typer import Context, Option
 
 from egarsa.cli import options
 from egarsa.errors import InputError, Stopped, requires_extra
-from egarsa.model.profile import DEFAULT_MODEL, GB
+from egarsa.model.options import ModelOptions
+from egarsa.model.profile import GB
 
 PACKAGES = ("egarsa", "geopandas", "torch", "transformers", "peft", "bitsandbytes")
 
 
 def doctor(
     context: Context,
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = "cuda",
+    model: options.Model = ModelOptions.model,
+    device: options.Device = ModelOptions.device,
     photo: Annotated[Path | None, Option(help="Also load the model, and audit this photo with it.")] = None,
     imagery: Annotated[
         list[str] | None, Option(help="Check this service with a free request. Default: each that has a key set.")
     ] = None,
 ) -> None:
     """Show what is installed, whether the keys work and a model fits this machine, and what to do next."""
-    from egarsa.imagery.checks import check_services
+    from egarsa.imagery.opening import check_services
 
     say = context.obj.say
     say(f"Python {platform.python_version()} on {platform.platform()}")
@@ -67,13 +68,12 @@ def _fits(context: Context, model: str, device: str) -> bool:
 def _try_model(context: Context, model: str, device: str, photo: Path) -> bool:
     from egarsa.io.images import UNREADABLE, open_upright
     from egarsa.model.factory import open_auditor
-    from egarsa.model.options import ModelOptions
 
     try:
         image = open_upright(photo)
     except UNREADABLE as error:
         raise InputError(f"{photo} is not a readable image.") from error
-    auditor = open_auditor(ModelOptions(model, device), context.obj)
+    auditor = open_auditor(ModelOptions(model=model, device=device), context.obj)
     started = time.monotonic()
     (answer,) = auditor.audit([image])
     print(auditor.provenance.notice, answer.text.strip(), sep="\n")
@@ -89,7 +89,7 @@ def _try_model(context: Context, model: str, device: str, photo: Path) -> bool:
 def download(
     context: Context,
     output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
-    model: options.Model = DEFAULT_MODEL,
+    model: options.Model = ModelOptions.model,
     precision: options.ModelPrecision = None,
 ) -> None:
     """Copy a model into one folder, which --model takes at a site with no network."""
@@ -104,7 +104,7 @@ def download(
 def merge(
     context: Context,
     output: Annotated[Path, Option("--output", "-o", help="A new folder.")],
-    model: options.Model = DEFAULT_MODEL,
+    model: options.Model = ModelOptions.model,
 ) -> None:
     """Merge a model's adapter into its base, for a server that cannot load adapters."""
     with requires_extra("model"):

@@ -1,12 +1,17 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from egarsa.audit.answer import NumberType
+from egarsa.imagery.registry import SERVICES
 from egarsa.model.profile import Precision
+from egarsa.options import flags
 
 Records = Annotated[Path, Argument(help="A JSON Lines file of records.")]
 Split = Annotated[Literal["train", "val", "test"], Option(help="Which records to use.")]
@@ -15,40 +20,16 @@ Report = Annotated[Path | None, Option(help="Also write a full HTML report with 
 
 Model = Annotated[str, Option(help="A built-in name, a folder or a hub id; with --server, its name there.")]
 Device = Annotated[str, Option(help="cpu, cuda, or a numbered GPU such as cuda:1.")]
-Server = Annotated[str | None, Option(help="An OpenAI-compatible server's base URL, ending in /v1.")]
-Profile = Annotated[str | None, Option(help="The profile of a served model: a built-in name or a folder.")]
-Prompt = Annotated[Path | None, Option(help="A text file that replaces the model's instruction.")]
-ModelPrecision = Annotated[Precision | None, Option(help="nf4, or full for unquantised. Default: the profile's.")]
-Dtype = Annotated[NumberType | None, Option(help="A local model's number type. Default: the device's fastest.")]
-ImageSize = Annotated[int | None, Option(help="The longest side in pixels. Default: the profile's.")]
-BatchSize = Annotated[
-    int | None, Option(help="The most images at a time. Default: what the memory or the server takes.")
-]
+ModelPrecision = Annotated[Precision | None, Option(help="nf4, or full for unquantised. The default is the profile's.")]
 
 Results = Annotated[Path, Argument(help="The GeoPackage that an audit wrote.")]
 Roads = Annotated[Path, Argument(help="A line layer, in any CRS.")]
-Layer = Annotated[str | None, Option(help="The layer, if the file has several.")]
-Where = Annotated[str | None, Option(help="An SQL condition that chooses features.")]
-Crs = Annotated[str | None, Option(help="The roads' CRS, if the file's is missing or wrong.")]
-RoadField = Annotated[str | None, Option(help="Features that share this field's value are one road.")]
-Join = Annotated[bool, Option("--join", help="Join features with no road id that meet end to end.")]
-StartField = Annotated[str | None, Option(help="The field with each feature's start chainage: metres, or 1+323.")]
-Reverse = Annotated[bool, Option("--reverse", help="Run the chainage from each road's other end.")]
-Spacing = Annotated[float, Option(help="Metres between stations.")]
-Segment = Annotated[float, Option(help="Metres in a segment.")]
-MaxOffset = Annotated[float, Option(help="The most metres from camera to centreline.")]
-# For the plugin, which hands over a copy in WGS 84.
-CopyOf = Annotated[str | None, Option(hidden=True)]
-ExportCrs = Annotated[str | None, Option(hidden=True)]
-
-IMAGERY = "mapillary, panoramax, streetview, a photo folder, a photo table or a video. Repeat it, the preferred first."
-PhotoFolder = Annotated[Path | None, Option(help="Where a table's file names start. Default: beside it.")]
-Since = Annotated[str | None, Option(help="Use no photo older than this, such as 2022 or 2022-06-30.")]
-BothDirections = Annotated[bool, Option("--both-directions", help="A frame each way at every station.")]
-Gpx = Annotated[Path | None, Option(help="A video's track. Default: the GPX file of the same name.")]
-TimeZone = Annotated[str | None, Option(help="The zone of the video camera's clock, such as +06:00 or Asia/Dhaka.")]
-TimeOffset = Annotated[float, Option(help="Seconds to add to the video camera's clock.")]
-VideoStart = Annotated[str | None, Option(help="stamp or end (what the video's own time marks), track, or a time.")]
+Imagery = Annotated[
+    list[str] | None,
+    Option(help=f"{', '.join(SERVICES)}, a photo folder, a photo table or a video. Repeat it, the preferred first."),
+]
+PhotoFolder = Annotated[Path | None, Option(help="Where a table's file names start. The default is beside it.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing file.")]
 DropAnswers = Annotated[
     bool, Option("--overwrite", help="Drop answers that are no longer used, or replace another file.")
 ]
@@ -56,3 +37,34 @@ DropAnswers = Annotated[
 NewFile = Annotated[Path, Option("--output", "-o", help="A new file.")]
 RequiredServer = Annotated[str, Option(help="An OpenAI-compatible server's base URL, ending in /v1.")]
 ServedModel = Annotated[str, Option(help="The model's name on the server.")]
+
+Command = Callable[..., None]
+
+
+def expanded(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Gives a command an option for each field of its dataclass parameters, and hands it the dataclasses filled in."""
+
+    def decorate(command: Command) -> Command:
+        own = inspect.signature(command).parameters
+        groups: dict[str, Any] = {
+            name: given.annotation for name, given in own.items() if is_dataclass(given.annotation)
+        }
+        members = {name: [f for f in fields(group) if f.name not in without] for name, group in groups.items()}
+        parameters = [given.replace(kind=given.KEYWORD_ONLY) for name, given in own.items() if name not in groups]
+        for name, group in groups.items():
+            for member in members[name]:
+                details = {"help": member.metadata["description"], "hidden": member.metadata["hidden"]}
+                annotation = Annotated[member.type, Option(flags(group)[member.name], **details)]  # type: ignore[name-defined]
+                kind = inspect.Parameter.KEYWORD_ONLY
+                parameters.append(inspect.Parameter(member.name, kind, default=member.default, annotation=annotation))
+
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            filled = {n: group(**{f.name: given.pop(f.name) for f in members[n]}) for n, group in groups.items()}
+            command(**given, **filled)
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import threading
 import time
+from abc import ABC, abstractmethod
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
@@ -26,7 +28,7 @@ PROTOCOL = 1
 GRACE_S = 20
 
 
-class Output(Feedback):
+class Output(Feedback, ABC):
     """Around a command, it turns a fault into a sentence and an exit status."""
 
     # The least time between two reports of one stage's progress.
@@ -36,11 +38,11 @@ class Output(Feedback):
         super().__init__()
         self.stage, self.shown, self.shown_at = "", 0, 0.0
 
-    def message(self, kind: str, text: str) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def message(self, kind: str, text: str, code: str | None) -> None: ...
 
-    def show_progress(self, stage: str, done: int, total: int) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def show_progress(self, stage: str, done: int, total: int) -> None: ...
 
     def done(self, text: str, **facts: object) -> None:
         print(text)
@@ -50,10 +52,10 @@ class Output(Feedback):
         print(text)
 
     def info(self, message: str) -> None:
-        self.message("info", http.redact(message))
+        self.message("info", http.redact(message), getattr(message, "code", None))
 
     def warning(self, message: str) -> None:
-        self.message("warning", http.redact(message))
+        self.message("warning", http.redact(message), getattr(message, "code", None))
 
     def progress(self, stage: str, done: int, total: int) -> None:
         due = stage != self.stage or done == total or time.monotonic() - self.shown_at > self.interval_s
@@ -67,7 +69,7 @@ class Output(Feedback):
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         # An OSError is the machine's doing: a full disk, or a file that may not be read.
         if isinstance(error, EgarsaError | OSError):
-            self.message("error", http.redact(str(error)))
+            self.message("error", http.redact(str(error)), getattr(error, "code", "system"))
             sys.exit(error.exit_status if isinstance(error, EgarsaError) else 1)
 
 
@@ -85,7 +87,7 @@ class Terminal(Output):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         self.info("Stopping. Press Ctrl+C again to stop at once.")
 
-    def message(self, kind: str, text: str) -> None:
+    def message(self, kind: str, text: str, code: str | None) -> None:
         if kind == "error":
             self._end_bar()
         self.console.print(
@@ -146,8 +148,9 @@ class JsonLines(Output):
         except OSError:
             self.cancelled.set()
 
-    def message(self, kind: str, text: str) -> None:
-        self._send(kind, message=text)
+    def message(self, kind: str, text: str, code: str | None) -> None:
+        # With the options that the text names, a window can show its own labels in their place.
+        self._send(kind, message=text, code=code, options=re.findall(r"(?<![\w-])--[a-z][a-z-]+", text))
 
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self._send("progress", stage=stage, done=done, total=total)

@@ -10,7 +10,6 @@ from egarsa import pipeline
 from egarsa.audit.vocabulary import Category, Risk
 from egarsa.cli import options
 from egarsa.errors import InputError
-from egarsa.results.fields import HAZARD_FIELDS
 
 Word = TypeVar("Word", Risk, Category)
 
@@ -34,9 +33,7 @@ def review(
         hazards[_category(name)] = None if level.strip().lower() in ("none", "not seen") else _word(Risk, level)
     verdict = hazards if hazards or confirm_hazards else None
     frame = pipeline.review(results, frame_id, _word(Risk, risk), verdict, note, reviewer, context.obj)
-    context.obj.done(
-        f"{frame['road']} {frame['chainage']} is {frame['risk']}. The model said {frame['model_risk'] or 'nothing'}."
-    )
+    context.obj.done(f"{frame.road} {frame.chainage} is {frame.risk}. The model said {frame.model_risk or 'nothing'}.")
 
 
 def queue(
@@ -47,7 +44,7 @@ def queue(
 ) -> None:
     """List the frames to review next, and how often reviewers have agreed with the model."""
     from egarsa.results import reviews
-    from egarsa.results.file import reading
+    from egarsa.results.opening import reading
 
     with reading(results) as file:
         waiting, agreement = reviews.queue(file, length), reviews.agreement(file)
@@ -106,18 +103,25 @@ def export(
     top: Annotated[int | None, Option(help="Only the best-ranked N stretches.")] = None,
     top_km: Annotated[float | None, Option(help="Only the best-ranked stretches that fit in K kilometres.")] = None,
     crs: Annotated[str | None, Option(help="Default: the road layer's own; WGS 84 for GeoJSON and KML.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write high-risk road as a shapefile, or in another format."""
     level = None if min_risk.lower() == "any" else _word(Risk, min_risk)
-    selection = pipeline.Selection(layer, level, tuple(map(_category, hazard or [])), tuple(road or []), top, top_km)
+    selection = pipeline.Selection(
+        layer=layer,
+        min_risk=level,
+        hazards=tuple(map(_category, hazard or [])),
+        roads=tuple(road or []),
+        top=top,
+        top_km=top_km,
+    )
     extract = pipeline.export(results, output, selection, crs, overwrite)
     text = f"Wrote {len(extract.rows):,} {layer} to {output}. Not assessed: {extract.about['Not assessed']}."
     context.obj.done(text, count=len(extract.rows))
 
 
 def _category(name: str) -> Category:
-    by_field = {field: category for category, field in HAZARD_FIELDS.items()}
+    by_field = {category.field: category for category in Category}
     return by_field.get(name.strip().lower()) or _word(Category, name)
 
 

@@ -1,5 +1,6 @@
 """`egarsa train` and `egarsa predict`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ from typer import Argument, Context, Option
 
 from egarsa.cli import options
 from egarsa.errors import Stopped, requires_extra
-from egarsa.model.profile import DEFAULT_MODEL
+from egarsa.model.options import ModelOptions
 
 
 def train(
@@ -32,45 +33,20 @@ def train(
         raise Stopped("The student is no better than chance on the validation records, so audits will refuse it.")
 
 
+@options.expanded(without=("operating_point", "allow_chance_level"))
 def predict(
     context: Context,
     records: options.Records,
     output: Annotated[Path, Option("--output", "-o", help="The predictions to write, or to continue.")],
+    settings: ModelOptions,
     split: options.Split = "test",
-    model: options.Model = DEFAULT_MODEL,
-    device: options.Device = "cuda",
-    server: options.Server = None,
-    profile: options.Profile = None,
-    prompt: options.Prompt = None,
-    single_hazard_prompt: Annotated[Path | None, Option(help="As --prompt, for expert_gold records.")] = None,
-    precision: options.ModelPrecision = None,
-    image_size: options.ImageSize = None,
-    batch_size: options.BatchSize = None,
-    dtype: options.Dtype = None,
-    unconstrained: Annotated[bool, Option("--unconstrained", help="Do not hold answers to the schema.")] = False,
-    vision_cache: Annotated[Path | None, Option(help="A folder that keeps the vision tower's outputs.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Start the predictions afresh.")] = False,
 ) -> None:
     """Run a model over records, for `egarsa evaluate`."""
     from egarsa.distill.predict import predict_file
-    from egarsa.model.options import ModelOptions
 
-    settings = ModelOptions(
-        model,
-        device,
-        server,
-        profile,
-        prompt,
-        single_hazard_prompt,
-        precision,
-        image_size,
-        batch_size=batch_size,
-        constrained=not unconstrained,
-        vision_cache=vision_cache,
-        dtype=dtype,
-        # Predictions are how a model is measured, whatever was measured before.
-        allow_chance_level=True,
-    )
+    # Predictions are how a model is measured, whatever was measured before.
+    settings = replace(settings, allow_chance_level=True)
     predictions = predict_file(records, output, split, settings, context.obj, overwrite)
     invalid = sum(prediction.overall_risk_level is None for prediction in predictions)
     context.obj.done(f"Wrote {len(predictions)} predictions to {output}; {invalid} give no risk.")

@@ -70,9 +70,9 @@ def _edges(piece: Piece) -> list[frozenset[tuple[float, float]]]:
 def _noded(pieces: list[Piece]) -> list[Piece]:
     """With a vertex wherever another lies on an edge, so that two copies of a line have the same edges."""
     vertices = np.unique(np.concatenate([piece.points for piece in pieces]), axis=0)
-    tree, noded = shapely.STRtree(shapely.points(vertices)), []
+    tree, noded = shapely.STRtree(np.asarray(shapely.points(vertices))), []
     for piece in pieces:
-        edges = shapely.linestrings(np.stack([piece.points[:-1], piece.points[1:]], axis=1))
+        edges = np.asarray(shapely.linestrings(np.stack([piece.points[:-1], piece.points[1:]], axis=1)))
         places, found = tree.query(edges, "dwithin", ON_LINE_DEGREES)
         along = shapely.line_locate_point(edges[places], tree.geometries[found])
         inside = (along > ON_LINE_DEGREES) & (along < shapely.length(edges[places]) - ON_LINE_DEGREES)
@@ -154,7 +154,7 @@ def _in_driving_order(chains: list[Chain]) -> list[Chain]:
     chains = sorted(chains, key=_precedence)
     starts = in_space(np.array([chain[0].points[0] for chain in chains]))
     ends = in_space(np.array([chain[-1].points[-1] for chain in chains]))
-    gaps, owners = KDTree(ends).query(starts, k=2)
+    gaps, owners = map(np.asarray, KDTree(ends).query(starts, k=2))
     lead_in = np.where(owners[:, 0] == np.arange(len(chains)), gaps[:, 1], gaps[:, 0])
     order, taken = [int(lead_in.round(1).argmax())], np.zeros(len(chains))
     while len(order) < len(chains):

@@ -48,12 +48,12 @@ def _read(source: str, layer: str | None, **options: object) -> geopandas.GeoDat
         # KML often keeps a road's line and its label's point in one feature.
         for feature_id, mixed in features.geometry[features.geom_type == "GeometryCollection"].items():
             if lines := [p for p in shapely.get_parts(shapely.get_parts(mixed)) if p.geom_type == "LineString"]:
-                features.loc[feature_id, features.geometry.name] = shapely.MultiLineString(lines)
+                features.loc[feature_id, features.geometry.name] = shapely.MultiLineString(lines)  # type: ignore[call-overload]
     return features
 
 
 def _has_length(features: geopandas.GeoDataFrame) -> np.ndarray:
-    return features.geom_type.isin(LINES) & (np.nan_to_num(shapely.length(features.geometry.array)) > 0)
+    return features.geom_type.isin(LINES) & (np.nan_to_num(shapely.length(features.geometry.to_numpy())) > 0)
 
 
 def _choose_layer(path: Path, wanted: str | None) -> tuple[str, str | None]:

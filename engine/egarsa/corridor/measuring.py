@@ -1,6 +1,6 @@
 """Points, headings and pieces of line along routes, many at a time.
 
-The routes lie one after another on a single tape, so that one array of distances can address them all.
+The routes are laid one after another, so that one array of distances can address them all.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ def counting(counts: Indices) -> tuple[Indices, Indices]:
     return groups, np.arange(len(groups)) - (counts.cumsum() - counts)[groups]
 
 
-class Tape:
+class RouteGeometry:
     """Its methods take the indices of routes, and the metres from the start of each."""
 
     def __init__(self, routes: list[Route]) -> None:
@@ -35,7 +35,7 @@ class Tape:
         self.points, self.owners = points[kept], owners[kept]
         self.features = np.repeat([piece.feature for _, piece in pieces], sizes)[kept]
         self.azimuths, _, self.edges_m = GEOD.inv(*self.points[:-1].T, *self.points[1:].T)
-        # A metre of blank tape parts two routes.
+        # A gap of one metre parts two routes.
         self.edges_m[self.owners[1:] != self.owners[:-1]] = 1
         self.along = np.concatenate([[0], self.edges_m.cumsum()])
         self.first = self.owners.searchsorted(np.arange(len(routes)))

@@ -3,26 +3,26 @@
 from dataclasses import dataclass
 
 from egarsa.errors import InputError
+from egarsa.options import documented, option
 
 
+@documented
 @dataclass(frozen=True)
 class RoadOptions:
-    layer: str | None = None
-    where: str | None = None
-    crs: str | None = None
-    # Features that share its value are one road. Without it, each feature is a road.
-    road_field: str | None = None
-    spacing_m: float = 50.0
-    segment_m: float = 100.0
-    max_offset_m: float = 25.0
-    # Features with no road id are one road where they meet end to end without a branch.
-    join: bool = False
-    # Holds each feature's start chainage.
-    start_field: str | None = None
-    reverse: bool = False
-    # Where the roads are a reprojected copy: the original's CRS, for exports; and its file, which none may replace.
-    export_crs: str | None = None
-    copy_of: str | None = None
+    """How a road layer is read, and where its stations and segments lie."""
+
+    layer: str | None = option(None, "The layer, if the file has several.")
+    where: str | None = option(None, "An SQL condition that chooses features.")
+    crs: str | None = option(None, "The roads' CRS, if the file's is missing or wrong.")
+    road_field: str | None = option(None, "Features that share this field's value are one road.")
+    spacing_m: float = option(50.0, "Metres between stations.", "--spacing")
+    segment_m: float = option(100.0, "Metres in a segment.", "--segment")
+    max_offset_m: float = option(25.0, "The most metres from camera to centreline.", "--max-offset")
+    join: bool = option(False, "Join features with no road id that meet end to end.")
+    start_field: str | None = option(None, "The field with each feature's start chainage: metres, or 1+323.")
+    reverse: bool = option(False, "Run the chainage from each road's other end.")
+    export_crs: str | None = option(None, "If the roads are a reprojected copy, the original's CRS.", hidden=True)
+    copy_of: str | None = option(None, "If the roads are a copy, the original file, which is kept safe.", hidden=True)
 
     def __post_init__(self) -> None:
         lengths = {"spacing": self.spacing_m, "segment length": self.segment_m, "offset": self.max_offset_m}

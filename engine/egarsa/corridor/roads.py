@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import accumulate, compress, pairwise
-from typing import Any
+from typing import Any, cast
 
 import geopandas
 import numpy as np
@@ -46,7 +46,7 @@ class Route:
 def feature_attributes(features: geopandas.GeoDataFrame) -> dict[int, Attributes]:
     table = features.drop(columns=features.geometry.name).convert_dtypes()
     rows = table.astype(object).where(table.notna(), None).to_dict("index")
-    return {feature: rows.get(feature, {}) for feature in features.index}
+    return {feature: cast(Attributes, rows.get(feature, {})) for feature in features.index}
 
 
 def field_named(attributes: dict[int, Attributes], name: str) -> str:
@@ -61,7 +61,7 @@ def field_named(attributes: dict[int, Attributes], name: str) -> str:
 def build_routes(
     lines: geopandas.GeoSeries, attributes: dict[int, Attributes], options: RoadOptions, feedback: Feedback
 ) -> list[Route]:
-    parts, owners = shapely.get_parts(shapely.remove_repeated_points(lines.array), return_index=True)
+    parts, owners = shapely.get_parts(shapely.remove_repeated_points(lines.to_numpy()), return_index=True)
     real = shapely.length(parts) > 0
     points = np.split(shapely.get_coordinates(parts[real]), shapely.get_num_points(parts[real]).cumsum()[:-1])
     pieces = list(map(Piece, points, lines.index[owners[real]].tolist()))
@@ -82,11 +82,13 @@ def build_routes(
         chains = [own]
         if len(own) > 1:
             own, repeated = without_repeats(own)
-            repeating += [road] * repeated
+            if repeated:
+                repeating.append(road)
             chains = join(own)
         if starts:
             chains = sorted((_uphill(chain, starts) for chain in chains), key=lambda chain: _start_of(chain, starts))
-            straying += [road] * (any(_strays(chain, starts) for chain in chains) or _in_kilometres(chains, starts))
+            if any(_strays(chain, starts) for chain in chains) or _in_kilometres(chains, starts):
+                straying.append(road)
         if options.reverse:
             chains = [reversed_chain(chain) for chain in reversed(chains)]
         routes += _numbered(road, chains, starts)

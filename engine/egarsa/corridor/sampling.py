@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from egarsa.corridor.layers import read_lines
-from egarsa.corridor.measuring import Indices, Tape, counting
+from egarsa.corridor.measuring import Indices, RouteGeometry, counting
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.roads import SHORTEST_M, build_routes, feature_attributes, some
 from egarsa.domain import Placement, Segment, Station
@@ -31,40 +31,40 @@ class Corridor:
     def __init__(self, features: geopandas.GeoDataFrame, options: RoadOptions, feedback: Feedback, name: str) -> None:
         lines = to_wgs84(features[[features.geometry.name]], options.crs, name).geometry
         own_crs = options.export_crs or options.crs
-        self.crs: str = (parse_crs(own_crs) if own_crs else features.crs).to_2d().to_wkt()
+        self.crs: str = parse_crs(own_crs or str(features.crs)).to_2d().to_wkt()
         self.options = options
         self.spacing_m = options.spacing_m
         self.attributes = feature_attributes(features)
         self.routes = build_routes(lines, self.attributes, options, feedback)
         if not self.routes:
             raise InputError("The roads are shorter than a centimetre. Check their CRS.")
-        self.tape = tape = Tape(self.routes)
+        self.geometry = geometry = RouteGeometry(self.routes)
         self.from_m = np.array([route.from_m for route in self.routes])
-        if straight := sorted({self.routes[i].road for i in tape.owners[:-1][tape.edges_m > LONGEST_EDGE_M]}):
+        if straight := sorted({self.routes[i].road for i in geometry.owners[:-1][geometry.edges_m > LONGEST_EDGE_M]}):
             feedback.warning(
-                f"These roads run up to {tape.edges_m.max() / 1000:,.0f} km straight from one vertex to the next. "
+                f"These roads run up to {geometry.edges_m.max() / 1000:,.0f} km straight from one vertex to the next. "
                 f"A vertex may be far off its road: {some(straight)}."
             )
-        if tape.lengths_m.sum() / min(options.spacing_m, options.segment_m) > MAX_STATIONS:
+        if geometry.lengths_m.sum() / min(options.spacing_m, options.segment_m) > MAX_STATIONS:
             raise InputError(
-                f"{tape.lengths_m.sum() / 1000:,.0f} km at this spacing is over {MAX_STATIONS:,} stations. "
+                f"{geometry.lengths_m.sum() / 1000:,.0f} km at this spacing is over {MAX_STATIONS:,} stations. "
                 "Choose fewer roads, or a wider spacing."
             )
         self._sample()
 
     def _sample(self) -> None:
-        tape, segment_m = self.tape, self.options.segment_m
-        counts = np.maximum(1, np.ceil((tape.lengths_m - SHORTEST_M) / segment_m).astype(np.intp))
+        geometry, segment_m = self.geometry, self.options.segment_m
+        counts = np.maximum(1, np.ceil((geometry.lengths_m - SHORTEST_M) / segment_m).astype(np.intp))
         routes, places = counting(counts)
         starts = places.astype(np.float64) * segment_m
-        ends = np.where(places == counts[routes] - 1, tape.lengths_m[routes], (places + 1.0) * segment_m)
+        ends = np.where(places == counts[routes] - 1, geometry.lengths_m[routes], (places + 1.0) * segment_m)
         holders, metres = self._stand_stations(counts, (starts + ends) / 2)
-        self._spans, self._lines = (routes, starts, ends), tape.lines_between(routes, starts, ends)
-        self._stations = routes[holders], tape.starts[routes[holders]] + metres
+        self._spans, self._lines = (routes, starts, ends), geometry.lines_between(routes, starts, ends)
+        self._stations = routes[holders], geometry.starts[routes[holders]] + metres
 
         # A route's last station also serves what is left after it, which can be nearly a whole spacing.
         last = np.append(np.diff(routes[holders]) > 0, True)
-        self.reach_m = max(self.spacing_m / 2, (tape.lengths_m - metres[last]).max()) + self.options.max_offset_m
+        self.reach_m = max(self.spacing_m / 2, (geometry.lengths_m - metres[last]).max()) + self.options.max_offset_m
 
         self.segments = [
             Segment(f"{r.road}:{r.number}:{from_m:.0f}", r.road, r.number, from_m, to_m, line, self.attributes[f], n)
@@ -73,7 +73,7 @@ class Corridor:
                 (self.from_m[routes] + starts).tolist(),
                 (self.from_m[routes] + ends).tolist(),
                 self._lines,
-                tape.features[tape.edges_at(routes, (starts + ends) / 2)].tolist(),
+                geometry.features[geometry.edges_at(routes, (starts + ends) / 2)].tolist(),
                 np.bincount(holders).tolist(),
                 strict=True,
             )
@@ -87,15 +87,15 @@ class Corridor:
                 [f"{s.road}:{s.route}:{chain_m:.2f}" for s, chain_m in zip(held, chainages, strict=True)],
                 *(map(attrgetter(name), held) for name in ("road", "route", "segment_id")),
                 chainages,
-                *tape.points_at(routes[holders], metres).T.tolist(),
-                tape.headings_at(routes[holders], metres).tolist(),
+                *geometry.points_at(routes[holders], metres).T.tolist(),
+                geometry.headings_at(routes[holders], metres).tolist(),
             )
         )
 
     def _stand_stations(self, counts: Indices, middles: Floats) -> tuple[Indices, Floats]:
         """Each station's segment, and its metres from the route's start. A segment with none gets one mid-way."""
         # Less a hair, so that rounding does not decide whether a station stands on a route's very end.
-        routes, places = counting(np.ceil((self.tape.lengths_m - 1e-3) / self.spacing_m - 0.5).astype(np.intp))
+        routes, places = counting(np.ceil((self.geometry.lengths_m - 1e-3) / self.spacing_m - 0.5).astype(np.intp))
         metres = (places + 0.5) * self.spacing_m
         within = np.minimum(metres // self.options.segment_m, counts[routes] - 1).astype(np.intp)
         holders = (counts.cumsum() - counts)[routes] + within
@@ -123,7 +123,7 @@ class Corridor:
                 self._nearest_stations(routes, metres).tolist(),
                 (self.from_m[routes] + metres).tolist(),
                 offsets.tolist(),
-                self.tape.headings_at(routes, metres).tolist(),
+                self.geometry.headings_at(routes, metres).tolist(),
                 strict=True,
             ):
                 placed[first + camera] = Placement(self.stations[station], self.segments[segment].segment_id, *where)
@@ -133,20 +133,22 @@ class Corridor:
         """The cameras within reach; each one's segment, the share of it that lies behind, and the offset."""
         scales = metres_a_degree(cameras[:, 1])
         reach = self.options.max_offset_m / scales
-        seers, segments = self._index.query(shapely.box(*(cameras - reach).T, *(cameras + reach).T))
+        camera_ids, segments = self._index.query(shapely.box(*(cameras - reach).T, *(cameras + reach).T))
         # Each nearby segment, redrawn in metres around its camera.
         points, pairs = shapely.get_coordinates(self._lines[segments], return_index=True)
-        local = shapely.set_coordinates(self._lines[segments], (points - cameras[seers[pairs]]) * scales[seers[pairs]])
+        local = shapely.set_coordinates(
+            self._lines[segments], (points - cameras[camera_ids[pairs]]) * scales[camera_ids[pairs]]
+        )
         offsets = shapely.distance(local, shapely.Point(0, 0))
-        order = np.lexsort((segments, offsets.round(6), seers))
-        best = order[np.unique(seers[order], return_index=True)[1]]
+        order = np.lexsort((segments, offsets.round(6), camera_ids))
+        best = order[np.unique(camera_ids[order], return_index=True)[1]]
         best = best[offsets[best] <= self.options.max_offset_m]
         shares = shapely.line_locate_point(local[best], shapely.Point(0, 0), normalized=True)
-        return seers[best], segments[best], shares, offsets[best]
+        return camera_ids[best], segments[best], shares, offsets[best]
 
     def _nearest_stations(self, routes: Indices, metres: Floats) -> Indices:
         owners, along = self._stations
-        here = self.tape.starts[routes] + metres
+        here = self.geometry.starts[routes] + metres
         first, last = owners.searchsorted(routes), owners.searchsorted(routes, "right") - 1
         before, after = ((along.searchsorted(here) + step).clip(first, last) for step in (-1, 0))
         return np.where(np.abs(along[before] - here) <= np.abs(along[after] - here), before, after)

@@ -1,108 +1,112 @@
 """A results file's frames as records. Street View's are left out: its terms forbid keeping or training on them."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
-from egarsa.audit.vocabulary import LEVELS
+from egarsa.audit.vocabulary import CATEGORIES, LEVELS, worst_severities
 from egarsa.dataset.records import REVIEWED, Record, Task, named_from, require_new
-from egarsa.domain import STREET_VIEW
+from egarsa.domain import Status, View
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.opening import view_again
+from egarsa.imagery.registry import SERVICES, may_be_stored
 from egarsa.imagery.source import NoFrame
 from egarsa.io.images import as_jpeg
 from egarsa.io.jsonl import require_json_lines, write_rows
-from egarsa.results.fields import HAZARD_FIELDS
-from egarsa.results.file import reading
-from egarsa.results.findings import HAZARDS, Row, credit
-from egarsa.results.held import view_in
+from egarsa.results.derived.frames import credit
+from egarsa.results.earlier_runs import views_of
+from egarsa.results.opening import reading
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import FrameRow, ReviewRow
 
 IMAGE_SIZE = 1024
 # About a kilometre. Frames in one square share a location, whichever file or road they come from.
 SQUARE_DEGREES = 0.01
 
 
-def usable_frames(results: Path, feedback: Feedback) -> list[Row]:
+@dataclass(frozen=True)
+class StoredFrame:
+    """A frame of a results file, with all that is needed to see its image again."""
+
+    row: FrameRow
+    view: View
+    results: Path
+
+    def image(self, feedback: Feedback, turn: int = 0) -> Image.Image:
+        """`turn` is in degrees, for a panorama. Raises NoFrame."""
+        view = replace(self.view, yaw=(self.view.yaw or 0) + turn) if turn else self.view
+        return view_again(view, self.results.parent, IMAGE_SIZE, feedback)
+
+    def record_fields(self) -> dict[str, Any]:
+        photo = self.view.photo
+        square = (int(degrees // SQUARE_DEGREES) for degrees in (photo.latitude, photo.longitude))
+        return {
+            "record_id": self.row.frame_id,
+            "location": "square {} {}".format(*square),
+            "credit": credit(self.row),
+            "latitude": photo.latitude,
+            "longitude": photo.longitude,
+            "heading": self.row.heading,
+        }
+
+
+def usable_frames(results: Path, feedback: Feedback) -> list[StoredFrame]:
     with reading(results) as file:
-        frames = file.rows("SELECT * FROM frames WHERE image_id IS NOT NULL AND status != 'unusable' ORDER BY fid")
-    return _without_street_view(frames, feedback)
+        rows = [row for row in file.rows(FrameRow) if row.image_id and row.status != Status.UNUSABLE]
+        return _storable(file, rows, results, feedback)
 
 
-def frame_image(frame: Row, results: Path, feedback: Feedback, turn: int = 0) -> Image.Image:
-    """`turn` is for panoramas. Raises NoFrame."""
-    view = view_in(frame)
-    return view_again(replace(view, yaw=(view.yaw or 0) + turn) if turn else view, results.parent, IMAGE_SIZE, feedback)
-
-
-def keep_image(frame: Row, image: Image.Image, records: Path) -> Path:
+def keep_image(frame_id: str, image: Image.Image, records: Path) -> Path:
     # The id is ours, but the file may come from anyone.
-    name = "".join(filter(str.isalnum, frame["frame_id"]))
+    name = "".join(filter(str.isalnum, frame_id))
     path = records.with_name(f"{records.stem}_images") / f"{name}.jpg"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(as_jpeg(image, IMAGE_SIZE, 95))
     return path
 
 
-def whereabouts(frame: Row) -> Row:
-    photo = view_in(frame).photo
-    square = (int(degrees // SQUARE_DEGREES) for degrees in (photo.latitude, photo.longitude))
-    place = {"latitude": photo.latitude, "longitude": photo.longitude, "heading": frame["heading"]}
-    return {
-        "record_id": frame["frame_id"],
-        "location": "square {} {}".format(*square),
-        "credit": credit(frame),
-        **place,
-    }
-
-
 def records_from_reviews(files: list[Path], output: Path, feedback: Feedback) -> list[Record]:
     """A record holds only what a person said: the risk, and the hazards if those were reviewed too."""
     require_new(output)
     require_json_lines(output)
-    reviewed: dict[str, tuple[str, Row, Path, bool]] = {}
+    reviewed: dict[str, tuple[StoredFrame, list[ReviewRow]]] = {}
     for results in files:
         with reading(results) as file:
-            frames = file.rows("SELECT * FROM frames WHERE review IS NOT NULL ORDER BY fid")
-            for frame in _without_street_view(frames, feedback):
-                reviews = file.rows("SELECT * FROM reviews WHERE frame_id = ? ORDER BY fid", frame["frame_id"])
-                entry = (
-                    reviews[-1]["reviewed"],
-                    frame,
-                    results,
-                    all(any(review[name] for review in reviews) for name in HAZARDS),
-                )
-                # Of a frame that is in several files, the latest verdict.
-                reviewed[frame["frame_id"]] = max(entry, reviewed.get(frame["frame_id"], entry), key=lambda e: e[0])
+            for frame in _storable(file, file.rows(FrameRow, review=["confirmed", "corrected"]), results, feedback):
+                entry = frame, file.rows(ReviewRow, frame_id=frame.row.frame_id)
+                # Of a frame that is in several files, the latest verdict counts.
+                other = reviewed.get(frame.row.frame_id, entry)
+                reviewed[frame.row.frame_id] = max(entry, other, key=lambda pair: pair[1][-1].reviewed)
 
     records, faults = [], []
-    for done, (_, frame, results, with_hazards) in enumerate(reviewed.values(), 1):
+    for done, (frame, reviews) in enumerate(reviewed.values(), 1):
         feedback.stop_if_cancelled()
         try:
-            image = keep_image(frame, frame_image(frame, results, feedback), output)
+            image = keep_image(frame.row.frame_id, frame.image(feedback), output)
         except (NoFrame, Stopped) as fault:
             faults.append(str(fault))
             continue
-        labels: Row = {"overall_risk_level": frame["risk"], "tasks_available": [Task.RISK]}
-        if with_hazards:
-            present = {category: frame[name] for category, name in HAZARD_FIELDS.items() if frame[name] in LEVELS}
-            labels["hazards"] = [{"name": c.label, "category": c, "severity": level} for c, level in present.items()]
+        labels: dict[str, Any] = {"overall_risk_level": frame.row.risk, "tasks_available": [Task.RISK]}
+        if all(worst_severities([review.severities for review in reviews])):
+            found = zip(CATEGORIES, frame.row.severities, strict=True)
+            labels["hazards"] = [{"name": c.label, "category": c, "severity": s} for c, s in found if s in LEVELS]
             labels["tasks_available"] = [Task.HAZARD, Task.RISK]
-        records.append(Record(source=REVIEWED, image=named_from(output, image), **whereabouts(frame), **labels))
+        records.append(Record(source=REVIEWED, image=named_from(output, image), **frame.record_fields(), **labels))
         feedback.progress("Saving images", done, len(reviewed))
     if faults:
-        feedback.warning(f"Left out {len(faults)} frame(s) whose image could not be had. The first: {faults[0]}")
+        feedback.warning(f"Left out {len(faults)} frame(s) whose image could not be fetched. The first: {faults[0]}")
     if not records:
         raise InputError("These files hold no reviewed frame whose image can be kept.")
     write_rows(output, records)
     return records
 
 
-def _without_street_view(frames: list[Row], feedback: Feedback) -> list[Row]:
-    kept = [frame for frame in frames if frame["source"] != STREET_VIEW]
-    if len(kept) < len(frames):
-        feedback.warning(
-            f"Left out {len(frames) - len(kept)} Street View frame(s): Google's terms forbid training on them."
-        )
-    return kept
+def _storable(file: ResultsFile, rows: list[FrameRow], results: Path, feedback: Feedback) -> list[StoredFrame]:
+    for source, count in Counter(row.source for row in rows if not may_be_stored(row.source)).items():
+        feedback.warning(f"Left out {count} {SERVICES[str(source)].title} frame(s): its terms forbid training on them.")
+    kept = [row for row in rows if may_be_stored(row.source)]
+    return [StoredFrame(row, view, results) for row, view in zip(kept, views_of(file, kept), strict=True)]

@@ -5,24 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from egarsa.errors import InputError
+from egarsa.options import documented, option
 
 # Past this, a video is on another day's track.
 LONGEST_OFFSET_S = 1e9
 
 
+@documented
 @dataclass(frozen=True)
 class ImageryOptions:
-    # The oldest date: 2022, 2022-06 or 2022-06-30.
-    since: str | None = None
-    both_directions: bool = False
-    # A video's track. By default, the GPX file of the same name.
-    gpx: Path | None = None
-    # Of the camera's clock.
-    time_zone: str | None = None
-    # Added to the camera's clock.
-    time_offset_s: float = 0.0
-    # "stamp" or "end", for what the video's own time marks; "track", if both began together; or a time.
-    video_start: str | None = None
+    """Which photos may be used, and how a video is placed on its track."""
+
+    since: str | None = option(None, "Use no photo older than this, such as 2022 or 2022-06-30.")
+    both_directions: bool = option(False, "Audit a frame each way at every station.")
+    gpx: Path | None = option(None, "A video's track. The default is the GPX file of the same name.")
+    time_zone: str | None = option(None, "The zone of the video camera's clock, such as +06:00 or Asia/Dhaka.")
+    time_offset_s: float = option(0.0, "Seconds to add to the video camera's clock.", "--time-offset")
+    video_start: str | None = option(None, "stamp or end (what the video's own time marks), track, or a time.")
 
     def __post_init__(self) -> None:
         if self.since and not re.fullmatch(r"\d{4}(-(0[1-9]|1[0-2])(-(0[1-9]|[12]\d|3[01]))?)?", self.since):

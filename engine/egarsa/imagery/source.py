@@ -1,5 +1,6 @@
 """What every imagery source does."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 from PIL import Image
@@ -7,11 +8,12 @@ from PIL import Image
 from egarsa.domain import Network, Photo, Station, Status, View
 from egarsa.errors import Stopped
 from egarsa.geo.geodesy import turn
+from egarsa.imagery.registry import SERVICES
 from egarsa.io.digest import digest
 
 
 class NoFrame(Exception):
-    """One frame could not be had. The message is the reason that the map shows."""
+    """One frame has no image. The message is the reason that the map shows."""
 
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
@@ -27,19 +29,18 @@ class Search:
     stop: Stopped | None = None
 
 
-class Source:
+class Source(ABC):
     name: str
-    billed = False
-    # Fetches at a time.
+    # How many images it fetches at a time.
     workers = 16
 
+    @abstractmethod
     def search(self, network: Network, stations: list[Station]) -> Search:
-        """Photos that may serve these stations, at no cost."""
-        raise NotImplementedError
+        """Finds photos that may serve these stations, at no cost."""
 
+    @abstractmethod
     def fetch(self, view: View, size: int) -> Image.Image:
         """A view's pixels, in memory. Raises NoFrame, or Stopped if no other frame would come either."""
-        raise NotImplementedError
 
     def recall(self, held: list[View]) -> list[View]:
         """Of the views that a results file holds, those that are this source's, as they now stand."""
@@ -54,6 +55,21 @@ class Source:
         if photo.heading is not None and not photo.from_track:
             yaw = round((turn(photo.heading, road_heading) + 90) % 180 - 90)
         return [view_of(photo, yaw), view_of(photo, yaw + 180)]
+
+
+class OnlineSource(Source):
+    """A service in the registry. Its constructor takes the run's Feedback."""
+
+    @property
+    def title(self) -> str:
+        return SERVICES[self.name].title
+
+    def require_keys(self) -> None:
+        """Raises InputError if a search would need a key that is not set."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Makes one free request. Raises Stopped or NoFrame if the service refuses it."""
 
 
 def view_of(photo: Photo, yaw: int | None) -> View:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from typing import Any
 from urllib.parse import quote, quote_plus, urlsplit
@@ -12,7 +13,8 @@ from requests.adapters import HTTPAdapter
 
 from egarsa.errors import InputError
 
-SECRETS = ("EGARSA_STREETVIEW_KEY", "EGARSA_STREETVIEW_SECRET", "EGARSA_MAPILLARY_TOKEN", "EGARSA_SERVER_KEY")
+# Every variable of this form holds a secret, whichever service it is for.
+SECRET_NAME = re.compile(r"EGARSA_\w+_(KEY|SECRET|TOKEN|PASSWORD)")
 MAX_REPLY_BYTES = 100_000_000
 SLOWEST_BYTES_A_SECOND = 5_000
 
@@ -32,8 +34,12 @@ def address(variable: str, default: str) -> str:
     return (os.environ.get(variable) or default).rstrip("/")
 
 
+def secret_names() -> list[str]:
+    return list(filter(SECRET_NAME.fullmatch, os.environ))
+
+
 def redact(text: str, shortest: int = 1) -> str:
-    values = (os.environ.get(name, "").strip() for name in SECRETS)
+    values = (os.environ[name].strip() for name in secret_names())
     for value in (value for value in values if len(value) >= shortest):
         for spelling in (value, quote(value), quote_plus(value)):
             text = text.replace(spelling, "[hidden]")
@@ -48,7 +54,7 @@ class Session(requests.Session):
         for scheme in ("http://", "https://"):
             self.mount(scheme, HTTPAdapter(pool_maxsize=connections))
         self.stream = True
-        self.hooks["response"].append(_read_bounded)
+        self.hooks["response"].append(_read_bounded)  # type: ignore[arg-type]
         self.settings: dict[str, Any] = {}
 
     def merge_environment_settings(self, url: Any, *others: Any) -> Any:

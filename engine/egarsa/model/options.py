@@ -6,43 +6,28 @@ from pathlib import Path
 from egarsa.audit.answer import NumberType
 from egarsa.errors import InputError
 from egarsa.model.profile import DEFAULT_MODEL, Precision
+from egarsa.options import documented, option
 
 
+@documented
 @dataclass(frozen=True)
 class ModelOptions:
-    """Which model audits the frames, and where it runs.
+    """Which model audits the frames, and where it runs."""
 
-    Attributes:
-        model: A built-in name, a folder or a Hugging Face id. With `server`, it is the model's name there.
-        device: "cpu", "cuda", or a numbered GPU such as "cuda:1".
-        server: The base URL of an OpenAI-compatible server, which ends in /v1.
-        profile: The profile of a served model, as a built-in name or a folder.
-        prompt: A text file that replaces the instruction for a full audit.
-        single_hazard_prompt: A text file that replaces the instruction for experts' close-ups.
-        precision: "nf4" or "full". The default is the profile's.
-        image_size: The longest side of an image, in pixels. The default is the profile's.
-        operating_point: Whether to apply the risk offsets that the profile holds.
-        batch_size: The most frames at a time. The default is what the memory or the server takes.
-        constrained: Whether answers are held to the audit's schema.
-        vision_cache: A folder that keeps the vision tower's outputs.
-        dtype: The number type of a local model. The default is the fastest that the device has.
-        allow_chance_level: Whether to audit with a model that was measured to be no better than chance.
-    """
-
-    model: str = DEFAULT_MODEL
-    device: str = "cuda"
-    server: str | None = None
-    profile: str | None = None
-    prompt: Path | None = None
-    single_hazard_prompt: Path | None = None
-    precision: Precision | None = None
-    image_size: int | None = None
-    operating_point: bool = False
-    batch_size: int | None = None
-    constrained: bool = True
-    vision_cache: Path | None = None
-    dtype: NumberType | None = None
-    allow_chance_level: bool = False
+    model: str = option(DEFAULT_MODEL, "A built-in name, a folder or a hub id. With a server, the model's name there.")
+    device: str = option("cuda", "cpu, cuda, or a numbered GPU such as cuda:1.")
+    server: str | None = option(None, "The base URL of an OpenAI-compatible server, ending in /v1.")
+    profile: str | None = option(None, "The profile of a served model: a built-in name or a folder.")
+    prompt: Path | None = option(None, "A text file that replaces the model's instruction.")
+    single_hazard_prompt: Path | None = option(None, "A text file that replaces the instruction for close-ups.")
+    precision: Precision | None = option(None, "nf4, or full for unquantised. The default is the profile's.")
+    image_size: int | None = option(None, "The longest side of an image in pixels. The default is the profile's.")
+    operating_point: bool = option(False, "Apply the profile's risk offsets.")
+    batch_size: int | None = option(None, "The most images at a time. The default is what the memory or server takes.")
+    constrained: bool = option(True, "Whether answers are held to the audit's schema.", " /--unconstrained")
+    vision_cache: Path | None = option(None, "A folder that keeps the vision tower's outputs.")
+    dtype: NumberType | None = option(None, "The number type of a local model. The default is the device's fastest.")
+    allow_chance_level: bool = option(False, "Use a model that was measured to be no better than chance.")
 
     def __post_init__(self) -> None:
         if self.batch_size is not None and self.batch_size < 1:

@@ -1,48 +1,8 @@
-"""The Python API: it joins the four stages, which do not import each other.
+"""The Python API. Start with `plan` and `audit`; the other functions work on the results file that they write.
 
-Names are imported when they are first used, so that a review does not wait for GDAL.
+Each name is imported when it is first used, so that a review does not wait for GDAL. `__init__.pyi` lists them.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import lazy_loader
 
-if TYPE_CHECKING:
-    from egarsa.corridor.options import RoadOptions
-    from egarsa.imagery.options import ImageryOptions
-    from egarsa.model.options import ModelOptions
-    from egarsa.pipeline.auditing import Summary, audit
-    from egarsa.pipeline.planning import Plan, plan
-    from egarsa.pipeline.reviewing import rank, review
-    from egarsa.results.export.files import export
-    from egarsa.results.export.selection import Selection
-
-__all__ = [
-    "ImageryOptions",
-    "ModelOptions",
-    "Plan",
-    "RoadOptions",
-    "Selection",
-    "Summary",
-    "audit",
-    "export",
-    "plan",
-    "rank",
-    "review",
-]
-
-_HOMES = {
-    "ImageryOptions": "imagery.options",
-    "ModelOptions": "model.options",
-    "RoadOptions": "corridor.options",
-    "Selection": "results.export.selection",
-    "export": "results.export.files",
-    **dict.fromkeys(("Summary", "audit"), "pipeline.auditing"),
-    **dict.fromkeys(("Plan", "plan"), "pipeline.planning"),
-    **dict.fromkeys(("rank", "review"), "pipeline.reviewing"),
-}
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(import_module(f"egarsa.{_HOMES[name]}"), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

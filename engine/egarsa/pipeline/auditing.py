@@ -9,31 +9,33 @@ from typing import cast
 
 from PIL import Image
 
-from egarsa.audit.answer import Answer, Fingerprint, Provenance
+from egarsa.audit.answer import Fingerprint, Provenance
 from egarsa.corridor.options import RoadOptions
 from egarsa.domain import Frame, Status, View
 from egarsa.errors import Cancelled, InputError, Stopped
-from egarsa.feedback import Feedback
+from egarsa.feedback import Feedback, Message
 from egarsa.imagery.fetching import MAX_FAILURES_IN_A_ROW, Gatherer
-from egarsa.imagery.online.streetview_client import FREE_IMAGES_A_MONTH, price
 from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.quality import screened
+from egarsa.imagery.registry import DEFAULT_BUDGET, is_billed, may_be_stored
 from egarsa.imagery.source import NoFrame
 from egarsa.model.auditor import Auditor
 from egarsa.model.factory import open_auditor
 from egarsa.model.options import ModelOptions
 from egarsa.pipeline.reviewing import small_photo, supply_photos
 from egarsa.pipeline.speeds import remember_speed
-from egarsa.pipeline.surveying import Survey, to_bill
-from egarsa.results.file import create_file, is_ours, writing
-from egarsa.results.writer import RunWriter, count_statuses
+from egarsa.pipeline.surveying import Bill, Survey
+from egarsa.results.opening import create_file, is_results_file, writing
+from egarsa.results.run_writer import Outcome, RunWriter, count_statuses
 
 
 @dataclass(frozen=True)
 class Summary:
+    """How an audit ended."""
+
     output: Path
-    # Frames by status.
+    # The number of frames with each status.
     counts: dict[str, int]
     provenance: Provenance
 
@@ -47,42 +49,53 @@ def audit(
     *,
     choice: ImageryOptions | None = None,
     photo_folder: Path | None = None,
-    budget: int = FREE_IMAGES_A_MONTH,
+    budget: int = DEFAULT_BUDGET,
     overwrite: bool = False,
     feedback: Feedback | None = None,
 ) -> Summary:
     """Audits a road layer into a GeoPackage, or continues the audit that is already there.
 
-    `imagery` is one source or several, in order of preference: "mapillary", "panoramax", "streetview", a folder of
-    geotagged photos, a video, or a table of photos whose relative file names start at `photo_folder`. `budget` is
-    the most images that this run may be billed for.
+    Args:
+        roads: A file with a line layer, in any CRS.
+        output: The GeoPackage to write.
+        imagery: One source or several, in order of preference. Each is "mapillary", "panoramax", "streetview", a
+            folder of geotagged photos, a table of photos, or a video.
+        model: The model, and where it runs. The default is eg-arsa on the GPU.
+        sampling: How the roads are read, and the metres between stations and in a segment.
+        choice: Which photos may be used.
+        photo_folder: Where the file names of a table of photos start. The default is beside the table.
+        budget: The most images that this run may be billed for.
+        overwrite: Whether answers that are no longer used may be dropped, or another file replaced.
+        feedback: Receives progress and messages, and can cancel.
 
-    Raises InputError with nothing changed, or Stopped with all results so far written.
+    Raises:
+        InputError: The input was refused, and nothing was changed.
+        Stopped: The run could not go on. All results so far are written.
     """
     output, feedback = Path(output), feedback or Feedback()
     model, sampling, choice = model or ModelOptions(), sampling or RoadOptions(), choice or ImageryOptions()
     survey = Survey(Path(roads), imagery, sampling, choice, photo_folder, feedback)
     if not survey.sources:
         raise InputError("An audit needs imagery.")
-    with survey.claiming(output, overwrite):
+    with survey.locking(output, overwrite):
         auditor = open_auditor(model, feedback)
-        feedback.warning(auditor.provenance.notice)
+        feedback.warning(Message("model_notice", auditor.provenance.notice))
         survey.choose(auditor.provenance.compatible_keys, overwrite)
         fingerprint = _check_fingerprint(survey, auditor, output, overwrite)
         survey.guard_answers(output, overwrite)
-        if (images := to_bill(survey.waiting())) > budget:
-            raise InputError(f"This run would fetch {price(images)}. To go on, raise --budget from {budget:,}.")
+        if (bill := Bill(survey.waiting())).images > budget:
+            raise InputError(f"This run would fetch {bill}. To go on, raise --budget from {budget:,}.")
 
-        if not is_ours(output):
+        if not is_results_file(output):
             create_file(output)
         inputs = {
             "roads": Path(roads).resolve(),
             "imagery": [Path(name).resolve() if Path(name).exists() else name for name in survey.names],
         }
         with writing(output, feedback) as file:
-            run = _Run(survey, auditor, RunWriter(file, auditor.provenance), budget)
+            settings = inputs | asdict(sampling) | asdict(choice) | asdict(model) | fingerprint
             with file.transaction():
-                run.writer.begin(inputs | asdict(sampling) | asdict(choice) | asdict(model) | fingerprint)
+                run = _Run(survey, auditor, RunWriter(file, auditor.provenance, settings), budget)
                 survey.lay_out(file)
             try:
                 run.audit_all()
@@ -99,7 +112,7 @@ def audit(
 def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite: bool) -> dict[str, object]:
     """Keeps two models' answers out of one file, where a server has changed the weights behind a name."""
     audited = [frame for frame in survey.frames if frame.status is Status.AUDITED]
-    stored = survey.held.settings.get("fingerprint") if audited else None
+    stored = survey.earlier.settings.get("fingerprint") if audited else None
     if not (survey.waiting() or overwrite) or not (latest := auditor.fingerprint()):
         return {"fingerprint": stored}
     if not stored:
@@ -132,11 +145,11 @@ class _Run:
             self.feedback.written()
             if chooser.stop:
                 raise chooser.stop
-            if images := to_bill(survey.waiting()):
-                if images > self.budget:
-                    raise Stopped(f"Replacing unusable frames would fetch {price(images)}. To go on, raise --budget.")
-                self.budget -= images
-                self.feedback.info(f"Fetching {price(images)}.")
+            if (bill := Bill(survey.waiting())).images:
+                if bill.images > self.budget:
+                    raise Stopped(f"Replacing unusable frames would fetch {bill}. To go on, raise --budget.")
+                self.budget -= bill.images
+                self.feedback.info(f"Fetching {bill}.")
             self._audit(survey.waiting())
             chooser.fill()
             frames = chooser.frames()
@@ -149,7 +162,7 @@ class _Run:
     def _audit(self, frames: list[Frame]) -> None:
         self.total += len(frames)
         self.feedback.progress("Auditing frames", self.done, self.total)
-        source_of, failed = self.survey.chooser.source_of, self.survey.held.failed
+        source_of, failed = self.survey.chooser.source_of, self.survey.earlier.failed
         # What failed before goes last, or a run of lasting failures would stop every rerun before anything new.
         for is_retry, source in product((False, True), self.survey.sources):
             gatherer = Gatherer(self.feedback, source.workers)
@@ -160,8 +173,8 @@ class _Run:
                     frame.status, frame.reason = Status.AUDITED if answer.audit else Status.FAILED, answer.fault
                     self.failures = 0 if answer.audit else self.failures + 1
                     self.answered += bool(answer.audit)
-                self._record([(frame, answer, photo) for (frame, photo), answer in finished])
-                if self.failures >= MAX_FAILURES_IN_A_ROW and source.billed and self.done < self.total:
+                self._record([Outcome(frame, answer, photo) for (frame, photo), answer in finished])
+                if self.failures >= MAX_FAILURES_IN_A_ROW and is_billed(source.name) and self.done < self.total:
                     raise Stopped(
                         f"The model failed on {self.failures} frames in a row, so no more are bought: {answer.fault}"
                     )
@@ -181,7 +194,7 @@ class _Run:
         def fetch(frame: Frame) -> tuple[bytes | None, Image.Image]:
             source = self.survey.chooser.source_of[frame.frame_id]
             image = screened(source.fetch(cast(View, frame.view), self.auditor.provenance.image_size))
-            return None if source.billed else small_photo(image), image
+            return small_photo(image) if may_be_stored(source.name) else None, image
 
         for arrival in gatherer.stream(fetch, frames):
             frame, result = arrival or (None, None)
@@ -190,10 +203,10 @@ class _Run:
                 continue
             if frame and isinstance(result, NoFrame) and result.status is not Status.PENDING:
                 frame.status, frame.reason = result.status, str(result)
-                self._record([(frame, None, None)])
+                self._record([Outcome(frame)])
             yield None
 
-    def _record(self, outcomes: list[tuple[Frame, Answer | None, bytes | None]]) -> None:
+    def _record(self, outcomes: list[Outcome]) -> None:
         self.writer.record(outcomes)
         self.done += len(outcomes)
         self.feedback.written()

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 from egarsa.audit.vocabulary import Category, Risk
 from egarsa.errors import EgarsaError
 from egarsa.feedback import Feedback
-from egarsa.results.file import reading, require_ours, writing
-from egarsa.results.findings import Row
-from egarsa.results.geopackage import GeoPackage
-from egarsa.results.held import view_in
+from egarsa.imagery.registry import may_be_stored
+from egarsa.results.derived.refresh import refresh_ranking
+from egarsa.results.derived.stretches import set_ranking
+from egarsa.results.earlier_runs import views_of
+from egarsa.results.opening import reading, writing
 from egarsa.results.reviews import add_review, find_frame
-from egarsa.results.stretches import rank_stretches, set_ranking
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import FrameRow, PhotoRow, SegmentRow, StretchRow
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -31,17 +33,31 @@ def review(
     note: str | None = None,
     reviewer: str | None = None,
     feedback: Feedback | None = None,
-) -> Row:
-    """Records a verdict, and returns the frame as it now stands. In `hazards`, None is a hazard that is not there."""
+) -> FrameRow:
+    """Records a person's verdict on a frame, and brings the map up to date.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        frame_id: The frame's id, from the frames layer.
+        risk: "Low", "Medium" or "High".
+        hazards: The right severity of each hazard that the model got wrong, or None for one that is not there. A
+            dictionary, even an empty one, confirms all the others. Without it, the verdict is on the risk alone.
+        note: The reviewer's words, at most 10,000 characters.
+        reviewer: The reviewer's name. The default is the user's.
+        feedback: Receives messages.
+
+    Returns:
+        The frame as it now stands.
+    """
     results, feedback = Path(results), feedback or Feedback()
-    require_ours(results)
     with writing(results, feedback) as file:
         frame = find_frame(file, frame_id)
-        add_review(file, frame, Risk(risk), hazards, note, reviewer)
+        with file.transaction():
+            add_review(file, frame, Risk(risk), hazards, note, reviewer)
         feedback.written()
         with file.transaction():
-            rank_stretches(file)
-        supply_photos(file, results.parent, feedback, frame["segment_id"])
+            refresh_ranking(file)
+        supply_photos(file, results.parent, feedback, segment_id=frame.segment_id)
         return find_frame(file, frame_id)
 
 
@@ -51,13 +67,21 @@ def rank(
     weight_field: str | None = None,
     feedback: Feedback | None = None,
 ) -> int:
-    """Ranks the stretches afresh, and returns their number. The file keeps both settings for later runs and reviews."""
-    results = Path(results)
-    require_ours(results)
-    with writing(results, feedback or Feedback()) as file, file.transaction():
+    """Ranks the stretches afresh. The file keeps both settings for later runs and reviews.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        window_m: The most metres in a stretch. None keeps the file's setting, which is 500 at first.
+        weight_field: A numeric field of the roads, such as traffic. None keeps the setting, and "" takes it off.
+        feedback: Receives messages.
+
+    Returns:
+        The number of stretches.
+    """
+    with writing(Path(results), feedback or Feedback()) as file, file.transaction():
         set_ranking(file, window_m, weight_field)
-        rank_stretches(file)
-        return file.db.execute("SELECT count(*) FROM stretches").fetchone()[0]
+        refresh_ranking(file)
+        return len(file.column(StretchRow, "fid"))
 
 
 def photos(results: Path, frame_ids: list[str], feedback: Feedback) -> Iterator[tuple[str, bytes | str]]:
@@ -67,14 +91,13 @@ def photos(results: Path, frame_ids: list[str], feedback: Feedback) -> Iterator[
     from egarsa.io.images import as_jpeg
 
     with reading(results) as file:
-        frames = [find_frame(file, frame_id) for frame_id in frame_ids]
-        small = [file.rows("SELECT jpeg FROM photos WHERE frame_id = ?", frame_id) for frame_id in frame_ids]
-    for frame, kept in zip(frames, small, strict=True):
+        views = views_of(file, [find_frame(file, frame_id) for frame_id in frame_ids])
+        small = dict(file.values(PhotoRow, ["frame_id", "jpeg"], frame_id=frame_ids))
+    for view in views:
         try:
-            image = view_again(view_in(frame), results.parent, SHOWN_PIXELS, feedback)
-            yield frame["frame_id"], as_jpeg(image, SHOWN_PIXELS, 90)
+            yield view.frame_id, as_jpeg(view_again(view, results.parent, SHOWN_PIXELS, feedback), SHOWN_PIXELS, 90)
         except (NoFrame, EgarsaError) as fault:
-            yield frame["frame_id"], kept[0]["jpeg"] if kept else str(fault)
+            yield view.frame_id, small.get(view.frame_id, str(fault))
 
 
 def small_photo(image: "Image.Image") -> bytes:
@@ -83,18 +106,15 @@ def small_photo(image: "Image.Image") -> bytes:
     return as_jpeg(image, SMALL_PIXELS, SMALL_QUALITY)
 
 
-def supply_photos(file: GeoPackage, beside: Path, feedback: Feedback, segment_id: str | None = None) -> None:
-    """Gives a photo to High segments that lack one of their worst frame, as after a review, if it can be had."""
-    lacking = file.rows(
-        "SELECT f.* FROM segments s JOIN frames f USING (frame_id) WHERE s.risk = 'High' AND f.source != 'streetview' "
-        "AND coalesce(s.segment_id = ?, TRUE) AND f.frame_id NOT IN (SELECT frame_id FROM photos)",
-        segment_id,
-    )
-    for frame in lacking:
+def supply_photos(file: ResultsFile, beside: Path, feedback: Feedback, **segments: str) -> None:
+    """Gives a photo to High segments that lack one of their worst frame, as after a review, if it can be fetched."""
+    worst = file.column(SegmentRow, "frame_id", risk=Risk.HIGH, **segments)
+    lacking = file.rows(FrameRow, frame_id=set(worst) - set(file.column(PhotoRow, "frame_id", frame_id=worst)))
+    for view in views_of(file, [frame for frame in lacking if may_be_stored(frame.source)]):
         from egarsa.imagery.opening import view_again
         from egarsa.imagery.source import NoFrame
 
         with suppress(NoFrame, EgarsaError):
-            photo = small_photo(view_again(view_in(frame), beside, SMALL_PIXELS, feedback))
+            photo = small_photo(view_again(view, beside, SMALL_PIXELS, feedback))
             with file.transaction():
-                file.insert("photos", [{"frame_id": frame["frame_id"], "jpeg": photo}])
+                file.add(PhotoRow(frame_id=view.frame_id, jpeg=photo))

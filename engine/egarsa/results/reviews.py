@@ -1,16 +1,16 @@
 """People's verdicts on frames, which frames to ask them about, and how often they agree with the model."""
 
-import math
-from collections import defaultdict
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections import Counter
+from itertools import takewhile, zip_longest
 
-from egarsa.audit.vocabulary import Category, Risk, counting_rule
+from egarsa.audit.vocabulary import CATEGORIES, NOT_SEEN, Category, Risk, counting_rule
+from egarsa.domain import Status
 from egarsa.errors import InputError
-from egarsa.results.fields import HAZARD_FIELDS, NOT_SEEN
-from egarsa.results.findings import HAZARDS, Row, refresh_frames, refresh_segments
-from egarsa.results.geopackage import GeoPackage
-from egarsa.results.writer import now, user_name
+from egarsa.planning.agreement import Agreement
+from egarsa.results.derived.refresh import refresh
+from egarsa.results.run_writer import now, user_name
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import FrameRow, HazardRow, ReviewRow
 
 # The model is unsure when its likeliest level leads the next by less than this.
 UNSURE_MARGIN = 0.2
@@ -20,34 +20,18 @@ MAX_NOTE = 10_000
 UNSURE, CONTRADICTORY, RANDOM = "unsure", "contradictory", "random"
 
 
-@dataclass(frozen=True)
-class Agreement:
-    """On the risk level, in the random sample alone: doubtful frames would understate it."""
-
-    agreed: int
-    reviewed: int
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Wilson's, at 95%."""
-        if not self.reviewed:
-            return 0.0, 1.0
-        spread = 1.96 * math.sqrt(self.agreed * (1 - self.agreed / self.reviewed) + 1.96**2 / 4)
-        low, high = ((self.agreed + 1.96**2 / 2 + sign * spread) / (self.reviewed + 1.96**2) for sign in (-1, 1))
-        return max(0.0, low), min(1.0, high)
-
-
-def find_frame(file: GeoPackage, frame_id: str) -> Row:
-    for frame in file.rows("SELECT * FROM frames WHERE frame_id = ?", frame_id.strip()):
-        if not frame["image_id"]:
-            raise InputError(f"The frame {frame_id} is a station with no image.")
-        return frame
-    raise InputError(f"There is no frame {frame_id}. Give a frame_id from the frames layer.")
+def find_frame(file: ResultsFile, frame_id: str) -> FrameRow:
+    frame = file.row(FrameRow, frame_id=frame_id.strip())
+    if not frame:
+        raise InputError(f"There is no frame {frame_id}. Give a frame_id from the frames layer.")
+    if not frame.image_id:
+        raise InputError(f"The frame {frame_id} is a station with no image.")
+    return frame
 
 
 def add_review(
-    file: GeoPackage,
-    frame: Row,
+    file: ResultsFile,
+    frame: FrameRow,
     risk: Risk,
     hazards: dict[Category, Risk | None] | None,
     note: str | None,
@@ -56,58 +40,53 @@ def add_review(
     """With `hazards`, the verdict covers all twelve: those that it leaves out are confirmed as they stand, if known."""
     if note and len(note) > MAX_NOTE:
         raise InputError(f"A note has at most {MAX_NOTE:,} characters, and this one has {len(note):,}.")
-    review = {"user": reviewer or user_name(), "reviewed": now(), "risk": risk, "note": note, "sampled": 0}
-    review |= {name: frame[name] for name in ("frame_id", "model_risk")}
+    review = ReviewRow(frame_id=frame.frame_id, model_risk=frame.model_risk, risk=risk, note=note)
+    review.user, review.reviewed = reviewer or user_name(), now()
     if hazards is not None:
-        review |= {name: frame[name] for name in HAZARDS}
-        review |= {HAZARD_FIELDS[category]: severity or NOT_SEEN for category, severity in hazards.items()}
-    with file.transaction():
-        file.insert("reviews", [review])
-        refresh_segments(file, refresh_frames(file, [frame["frame_id"]]))
-        # Ids are hashes, so their order is random. The sample is as far as that order has been reviewed without a
-        # gap, whatever brought each frame to the reviewer. The mark stays when a later run adds frames in between.
-        file.db.execute(
-            "UPDATE reviews SET sampled = 1 WHERE frame_id < coalesce("
-            "(SELECT min(frame_id) FROM frames WHERE status = 'audited' AND review IS NULL), 'z')"
-        )
+        verdicts = {category: severity or NOT_SEEN for category, severity in hazards.items()}
+        review.severities = tuple(map(verdicts.get, CATEGORIES, frame.severities))
+    file.add(review)
+    refresh(file, [frame.frame_id], ranking=False)
+    file.change(ReviewRow, {"sampled": 1}, frame_id=random_sample(file))
 
 
-def agreement(file: GeoPackage) -> Agreement:
-    agreed, reviewed = file.db.execute(
-        "SELECT total(risk = model_risk), count(*) FROM frames "
-        "WHERE status = 'audited' AND frame_id IN (SELECT frame_id FROM reviews WHERE sampled)"
-    ).fetchone()
-    return Agreement(int(agreed), reviewed)
+def random_sample(file: ResultsFile) -> list[str]:
+    """Ids are hashes, so their order is random. The sample is as far as that order has been reviewed without a gap."""
+    reviewed = set(file.column(ReviewRow, "frame_id"))
+    return list(takewhile(reviewed.__contains__, sorted(file.column(FrameRow, "frame_id", status=Status.AUDITED))))
 
 
-def queue(file: GeoPackage, length: int) -> list[tuple[str, str]]:
-    """Frames to review, each with why."""
-    frames = file.rows(
-        "SELECT frame_id, model_risk, p_low, p_medium, p_high FROM frames "
-        "WHERE status = 'audited' AND review IS NULL ORDER BY frame_id"
-    )
-    severe = defaultdict(list)
-    for (frame_id,) in file.db.execute("SELECT frame_id FROM hazards WHERE severity = 'High'"):
-        severe[frame_id].append(Risk.HIGH)
+def agreement(file: ResultsFile) -> Agreement:
+    """Counts the random sample alone, since doubtful frames would understate the agreement."""
+    sample = file.column(ReviewRow, "frame_id", sampled=1)
+    risks = file.values(FrameRow, ["risk", "model_risk"], status=Status.AUDITED, frame_id=sample)
+    return Agreement(sum(risk == model_risk for risk, model_risk in risks), len(risks))
+
+
+def queue(file: ResultsFile, length: int) -> list[tuple[str, str]]:
+    """Returns frames to review, each with the reason."""
+    names = ["frame_id", "model_risk", "p_low", "p_medium", "p_high"]
+    frames = sorted(file.values(FrameRow, names, status=Status.AUDITED, review=None))
+    severe = Counter(file.column(HazardRow, "frame_id", severity=Risk.HIGH))
     doubts = []
-    for frame in frames:
-        *_, second, first = sorted(frame[name] or 0 for name in ("p_low", "p_medium", "p_high"))
-        if abs(Risk(frame["model_risk"]).rank - counting_rule(severe[frame["frame_id"]]).rank) == 2:
-            doubts.append((-1, frame["frame_id"], CONTRADICTORY))
+    for frame_id, model_risk, *chances in frames:
+        *_, second, first = sorted(chance or 0 for chance in chances)
+        if abs(Risk(model_risk).rank - counting_rule([Risk.HIGH] * severe[frame_id]).rank) == 2:
+            doubts.append((-1, frame_id, CONTRADICTORY))
         elif first and first - second < UNSURE_MARGIN:
-            doubts.append((first - second, frame["frame_id"], UNSURE))
+            doubts.append((first - second, frame_id, UNSURE))
     doubtful = iter([(frame_id, why) for _, frame_id, why in sorted(doubts)])
     mixed = [
         entry
-        for turn in zip_longest(*[doubtful] * DOUBTFUL_IN_A_ROW, [(frame["frame_id"], RANDOM) for frame in frames])
+        for turn in zip_longest(*[doubtful] * DOUBTFUL_IN_A_ROW, [(frame[0], RANDOM) for frame in frames])
         for entry in turn
         if entry
     ]
     # The mix goes on from where the reviewer is, or a queue that is asked for after each review would never reach
     # a random frame.
-    (done,) = file.db.execute("SELECT count(DISTINCT frame_id) FROM reviews").fetchone()
+    done = len(set(file.column(ReviewRow, "frame_id")))
     if doubts and done % (DOUBTFUL_IN_A_ROW + 1) == DOUBTFUL_IN_A_ROW:
-        mixed.insert(0, (frames[0]["frame_id"], RANDOM))
+        mixed.insert(0, (frames[0][0], RANDOM))
     first_reasons: dict[str, str] = {}
     for frame_id, why in mixed:
         first_reasons.setdefault(frame_id, why)

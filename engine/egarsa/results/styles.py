@@ -3,40 +3,20 @@
 import textwrap
 from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405 - XML is only written
 
-from egarsa.audit.vocabulary import Risk
-from egarsa.results.fields import GEOMETRY_TYPES, TABLES
-from egarsa.results.geopackage import GeoPackage
+from egarsa.audit.vocabulary import LEVELS, VOCABULARY
+from egarsa.results.store.schema import ROW_TYPES, TABLES, columns
+from egarsa.results.store.stored_styles import Style
 
 # Yellow to dark red falls steadily in lightness, so the order survives colour blindness and grey print.
 # Width and size repeat it.
-COLOURS = {Risk.HIGH: "#99000d", Risk.MEDIUM: "#f5782a", Risk.LOW: "#ffe680"}
-WIDTHS_MM = {Risk.HIGH: 2.6, Risk.MEDIUM: 2.0, Risk.LOW: 1.5}
-GREY = "#a0a0a0"
+COLOURS = {level: VOCABULARY["levels"][level]["colour"] for level in reversed(LEVELS)}
+WIDTHS_MM = {level: VOCABULARY["levels"][level]["width_mm"] for level in reversed(LEVELS)}
+GREY = VOCABULARY["not_assessed"]["colour"]
 # A plan's coverage, and the stretches. No risk level is blue.
 BLUE, PALE_BLUE = "#2166ac", "#92c5de"
 OUTLINE = "#333333"
 # From afar, only the first ranks, or they would drown among the others.
 RANK_LABEL = "if(rank <= 15 OR @map_scale < 25000, rank, NULL)"
-STYLE_NAME = "EG-ARSA"
-# The table as QGIS itself makes it.
-STYLE_COLUMNS = dict.fromkeys(
-    (
-        "f_table_catalog",
-        "f_table_schema",
-        "f_table_name",
-        "f_geometry_column",
-        "styleName",
-        "styleQML",
-        "styleSLD",
-    ),
-    "TEXT",
-) | {
-    "useAsDefault": "BOOLEAN",
-    "description": "TEXT",
-    "owner": "TEXT",
-    "ui": "TEXT",
-    "update_time": "DATETIME",
-}
 
 # A symbol layer's class and options; a rule's label, filter and symbol layers.
 Layer = tuple[str, dict[str, object]]
@@ -117,9 +97,9 @@ def _rules(table: str, caveat: str | None) -> list[Rule]:
     ]
 
 
-def style_row(table: str, caveat: str | None, read_only: bool = True) -> dict[str, object]:
-    """A row of QGIS's `layer_styles` table. With no `caveat` on a model, it shows a plan's coverage."""
-    spatial = table in GEOMETRY_TYPES
+def layer_style(table: str, caveat: str | None, read_only: bool = True) -> Style:
+    """With no `caveat` on a model, it shows a plan's coverage."""
+    spatial = bool(TABLES[table].geometry_type)
     style = Element(
         "qgis",
         version="3.40.0",
@@ -134,23 +114,13 @@ def style_row(table: str, caveat: str | None, read_only: bool = True) -> dict[st
     if spatial:
         style.append(_renderer("marker" if table == "frames" else "line", _rules(table, caveat)))
     aliases = SubElement(style, "aliases")
-    for name, field in TABLES[table].items():
+    for name, field in columns(TABLES[table]).items():
         SubElement(aliases, "alias", field=name, name=field.alias)
-    return {
-        "f_table_catalog": "",
-        "f_table_schema": "",
-        "f_table_name": table,
-        "f_geometry_column": "geom" if spatial else "",
-        "styleName": STYLE_NAME,
-        "styleQML": tostring(style, encoding="unicode"),
-    }
+    return Style(table, spatial, tostring(style, encoding="unicode"))
 
 
-def write_styles(file: GeoPackage, caveat: str | None) -> None:
-    """A style that the user saved as a layer's default stays the default."""
-    file.db.execute("DELETE FROM layer_styles WHERE styleName = ?", (STYLE_NAME,))
-    theirs = {row[0] for row in file.db.execute("SELECT f_table_name FROM layer_styles WHERE useAsDefault")}
-    file.insert("layer_styles", [style_row(table, caveat) | {"useAsDefault": table not in theirs} for table in TABLES])
+def results_styles(caveat: str | None) -> list[Style]:
+    return [layer_style(kind.table, caveat) for kind in ROW_TYPES]
 
 
 def _tip(table: str) -> str:

@@ -12,18 +12,18 @@ NLI_MODEL = "facebook/bart-large-mnli"
 # Room for a model that thinks aloud.
 MAX_TOKENS = 2048
 MEANINGS = {
-    Category.VISION_OBSTRUCTION: "something blocking the driver's view",
-    Category.PEDESTRIAN_FACILITIES: "a missing footpath or pedestrian crossing",
-    Category.SHOULDER_CONDITION: "a missing or narrow road shoulder",
-    Category.ROADSIDE_SEVERITY: "poles, trees or structures too close to the road",
-    Category.ROAD_MARKINGS: "missing or faded road markings",
-    Category.INTERSECTION: "a badly designed junction",
-    Category.EMBANKMENT_SAFETY: "a steep embankment with no barrier",
-    Category.SPEED_MANAGEMENT: "speeding or a lack of speed humps",
-    Category.TRAFFIC_SIGNS: "missing or damaged traffic signs",
-    Category.SKID_RESISTANCE: "a slippery road surface",
-    Category.DRAINAGE: "standing water or poor drainage",
-    Category.BUS_STOPPAGE: "buses stopping on the road",
+    Category("vision_obstruction"): "something blocking the driver's view",
+    Category("pedestrian_facilities"): "a missing footpath or pedestrian crossing",
+    Category("shoulder_condition"): "a missing or narrow road shoulder",
+    Category("roadside_severity"): "poles, trees or structures too close to the road",
+    Category("road_markings"): "missing or faded road markings",
+    Category("intersection"): "a badly designed junction",
+    Category("embankment_safety"): "a steep embankment with no barrier",
+    Category("speed_management"): "speeding or a lack of speed humps",
+    Category("traffic_signs"): "missing or damaged traffic signs",
+    Category("skid_resistance"): "a slippery road surface",
+    Category("drainage"): "standing water or poor drainage",
+    Category("bus_stoppage"): "buses stopping on the road",
 }
 
 # The likeliest category and the next, or none where the model gave no usable answer.

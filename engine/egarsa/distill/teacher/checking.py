@@ -13,7 +13,7 @@ from egarsa.dataset.records import TEACHER, Record, Task, named_from, read_recor
 from egarsa.errors import InputError
 from egarsa.io.html_report import Table
 from egarsa.io.spreadsheets import YES_OR_NO, read_sheet, write_sheet
-from egarsa.results.reviews import Agreement
+from egarsa.planning.agreement import Agreement
 
 # As in the paper.
 SIZE = 384

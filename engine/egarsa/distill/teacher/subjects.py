@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image
 from pydantic import Field
 
-from egarsa.dataset.frames import IMAGE_SIZE, frame_image, keep_image, usable_frames, whereabouts
+from egarsa.dataset.frames import IMAGE_SIZE, StoredFrame, keep_image, usable_frames
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import GEOD
@@ -56,7 +56,7 @@ class Subject:
 
 def read_subjects(path: Path, output: Path, feedback: Feedback) -> list[Subject]:
     if path.suffix.lower() == ".gpkg":
-        subjects = [_from_frame(frame, path, output, feedback) for frame in usable_frames(path, feedback)]
+        subjects = [_from_frame(frame, output, feedback) for frame in usable_frames(path, feedback)]
     else:
         subjects = from_records(list(read_rows(path, Unlabelled).values()), path, output)
     if not subjects:
@@ -106,15 +106,13 @@ def _open(files: list[Path]) -> list[Image.Image]:
 
 def _keep_file(file: Path, output: Path, view: Image.Image) -> Path:
     """A student is shown flat views, so a panorama's is saved."""
-    return keep_image({"frame_id": file_digest(file)}, view, output) if _is_panorama(file) else file
+    return keep_image(file_digest(file), view, output) if _is_panorama(file) else file
 
 
-def _from_frame(frame: dict[str, Any], results: Path, output: Path, feedback: Feedback) -> Subject:
+def _from_frame(frame: StoredFrame, output: Path, feedback: Feedback) -> Subject:
     def views() -> list[Image.Image]:
-        turns = () if frame["yaw"] is None else TURNS
-        return [
-            screened(frame_image(frame, results, feedback)),
-            *(frame_image(frame, results, feedback, t) for t in turns),
-        ]
+        turns = () if frame.row.yaw is None else TURNS
+        return [screened(frame.image(feedback)), *(frame.image(feedback, turn) for turn in turns)]
 
-    return Subject(whereabouts(frame), frame["frame_id"], views, lambda view: keep_image(frame, view, output))
+    frame_id = frame.row.frame_id
+    return Subject(frame.record_fields(), frame_id, views, lambda view: keep_image(frame_id, view, output))

@@ -8,10 +8,11 @@ from typing import Any
 from PIL import ExifTags, Image
 from PIL.ExifTags import GPS
 
-from egarsa.domain import PHOTOS, Photo
+from egarsa.domain import Photo
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.imagery.panorama import gpano
+from egarsa.imagery.registry import PHOTOS
 from egarsa.io.images import UNREADABLE
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".heic", ".heif"}

@@ -12,10 +12,11 @@ import pandas as pd
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from egarsa.domain import PHOTOS, Photo
+from egarsa.domain import Photo
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.crs import to_wgs84
+from egarsa.imagery.registry import PHOTOS
 from egarsa.io.paths import locate
 from egarsa.io.spreadsheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, read_sheet
 

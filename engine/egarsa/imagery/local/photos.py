@@ -5,11 +5,12 @@ from pathlib import Path, PureWindowsPath
 
 from PIL import Image
 
-from egarsa.domain import PHOTOS, Network, Photo, Station, Status, View
+from egarsa.domain import Network, Photo, Station, Status, View
 from egarsa.geo.geodesy import turn
 from egarsa.imagery.headings import with_headings
 from egarsa.imagery.panorama import is_panorama, open_view
 from egarsa.imagery.quality import reading_an_image
+from egarsa.imagery.registry import PHOTOS
 from egarsa.imagery.source import NoFrame, Search, Source, view_of
 from egarsa.io.digest import file_digest
 from egarsa.io.images import UNREADABLE

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from egarsa.domain import VIDEO, Network, Photo, Station, Status, View
+from egarsa.domain import Network, Photo, Station, Status, View
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import Floats
@@ -15,6 +15,7 @@ from egarsa.imagery.local.track import Track
 from egarsa.imagery.local.video_clock import SLACK_S, Recording, start_time, time_zone
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.panorama import cut_view, is_panorama
+from egarsa.imagery.registry import VIDEO
 from egarsa.imagery.source import NoFrame, Search, Source, view_of
 from egarsa.io.digest import file_digest
 from egarsa.io.images import capped

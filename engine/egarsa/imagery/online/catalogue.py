@@ -2,6 +2,7 @@
 
 import io
 import math
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +19,7 @@ from egarsa.imagery.headings import with_headings
 from egarsa.imagery.online.cache import ImageCache
 from egarsa.imagery.panorama import is_panorama, open_view
 from egarsa.imagery.quality import reading_an_image
-from egarsa.imagery.source import NoFrame, Search, Source
+from egarsa.imagery.source import NoFrame, OnlineSource, Search
 
 # Mapillary's limit of 0.01 is said both of a box's side and of its area. A cell and its margins are under either.
 CELL_DEGREES, LARGEST_BOX_DEGREES = 0.008, 0.0099
@@ -26,6 +27,8 @@ CELL_DEGREES, LARGEST_BOX_DEGREES = 0.008, 0.0099
 SMALLEST_BOX_DEGREES = 2e-5
 # At a very wide spacing, photos farther than this from a station are not looked for.
 LONGEST_REACH_M = 300
+# Any small place will do for trying a service.
+TRIAL_BOX = "90.4125,23.8103,90.4126,23.8104"
 
 
 class Box(NamedTuple):
@@ -64,20 +67,19 @@ class Crowded(Exception):
         self.photos = photos
 
 
-class Catalogue(Source):
-    title: str
+class Catalogue(OnlineSource):
     url: str
 
     def __init__(self, feedback: Feedback) -> None:
         self.feedback = feedback
         self.cache = ImageCache()
 
+    @abstractmethod
     def photos_in(self, box: Box) -> list[Photo]:
-        """Raises Crowded."""
-        raise NotImplementedError
+        """Lists the photos in a box. Raises Crowded if they are too many for one search."""
 
-    def download(self, photo: Photo) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def download(self, photo: Photo) -> bytes: ...
 
     def search(self, network: Network, stations: list[Station]) -> Search:
         cells = defaultdict(list)

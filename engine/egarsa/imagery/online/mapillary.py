@@ -7,11 +7,11 @@ from typing import Any
 
 import requests
 
-from egarsa.domain import MAPILLARY, Photo, Status
+from egarsa.domain import Photo, Status
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import on_tiles
-from egarsa.imagery.online.catalogue import Box, Catalogue, Crowded, aimed, readable
+from egarsa.imagery.online.catalogue import TRIAL_BOX, Box, Catalogue, Crowded, aimed, readable
 from egarsa.imagery.online.service import Service, Throttled, raise_if_transient
 from egarsa.imagery.source import NoFrame
 from egarsa.io import http
@@ -37,7 +37,7 @@ class _Expired(Exception):
 
 
 class Mapillary(Catalogue):
-    name, title = MAPILLARY, "Mapillary"
+    name = "mapillary"
 
     def __init__(self, feedback: Feedback) -> None:
         super().__init__(feedback)
@@ -46,6 +46,12 @@ class Mapillary(Catalogue):
         self.api = Service(self.title, REQUESTS_A_SECOND, feedback, waits_out_limits=True)
         self.images = Service(self.title, REQUESTS_A_SECOND, feedback, waits_out_limits=True)
         self.tile = lru_cache(8)(self._tile)
+
+    def require_keys(self) -> None:
+        token()
+
+    def check(self) -> None:
+        self.graph("images", bbox=TRIAL_BOX, fields="id", limit=1)
 
     def photos_in(self, box: Box) -> list[Photo]:
         found = self.graph("images", bbox=str(box), fields=FIELDS, limit=PAGE).get("data")
@@ -160,7 +166,7 @@ def _photo(image: dict[str, Any]) -> Photo:
     taken = image["captured_at"] / 1000 if image.get("captured_at") else None
     kind = image.get("camera_type")
     photo = Photo(
-        MAPILLARY,
+        Mapillary.name,
         str(image["id"]),
         float(place["coordinates"][0]),
         float(place["coordinates"][1]),

@@ -6,9 +6,9 @@ from urllib.parse import urljoin
 
 import requests
 
-from egarsa.domain import PANORAMAX, Photo, Status
+from egarsa.domain import Photo, Status
 from egarsa.feedback import Feedback
-from egarsa.imagery.online.catalogue import Box, Catalogue, Crowded, aimed, readable
+from egarsa.imagery.online.catalogue import TRIAL_BOX, Box, Catalogue, Crowded, aimed, readable
 from egarsa.imagery.online.service import Service, raise_if_transient
 from egarsa.imagery.source import NoFrame
 from egarsa.io import http
@@ -22,12 +22,15 @@ REQUESTS_A_SECOND = 50
 
 
 class Panoramax(Catalogue):
-    name, title = PANORAMAX, "Panoramax"
+    name = "panoramax"
 
     def __init__(self, feedback: Feedback) -> None:
         super().__init__(feedback)
         self.url = http.address("EGARSA_PANORAMAX_URL", "https://api.panoramax.xyz/api")
         self.service = Service(self.title, REQUESTS_A_SECOND, feedback, waits_out_limits=True)
+
+    def check(self) -> None:
+        self.ask(bbox=TRIAL_BOX, limit=1)
 
     def photos_in(self, box: Box) -> list[Photo]:
         """Some servers link to the next page, and some just stop at the limit."""
@@ -75,7 +78,7 @@ def _photo(item: dict[str, Any]) -> Photo:
     licences = [link.get("href") for link in item.get("links") or [] if link.get("rel") == "license"]
     field_of_view = (about.get("pers:interior_orientation") or {}).get("field_of_view")
     photo = Photo(
-        PANORAMAX,
+        Panoramax.name,
         str(item["id"]),
         float(item["geometry"]["coordinates"][0]),
         float(item["geometry"]["coordinates"][1]),

@@ -5,23 +5,25 @@ import math
 
 from PIL import Image
 
-from egarsa.domain import STREET_VIEW, Network, Photo, Station, View
+from egarsa.domain import Network, Photo, Station, View
 from egarsa.feedback import Feedback
 from egarsa.imagery.fetching import Gatherer
 from egarsa.imagery.online.service import CONNECTIONS
-from egarsa.imagery.online.streetview_client import StreetViewClient
-from egarsa.imagery.source import NoFrame, Search, Source
+from egarsa.imagery.online.streetview_client import STREET_VIEW, StreetViewClient
+from egarsa.imagery.source import NoFrame, OnlineSource, Search
 from egarsa.io.digest import digest
 from egarsa.io.images import open_upright
 
 
-class StreetView(Source):
+class StreetView(OnlineSource):
     name = STREET_VIEW
-    billed = True
 
     def __init__(self, feedback: Feedback) -> None:
         self.feedback = feedback
         self.client = StreetViewClient(feedback)
+
+    def check(self) -> None:
+        self.client.nearest(90.4125, 23.8103, 50)
 
     def search(self, network: Network, stations: list[Station]) -> Search:
         search, gatherer = Search(), Gatherer(self.feedback, CONNECTIONS)

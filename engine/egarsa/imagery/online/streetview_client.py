@@ -7,29 +7,16 @@ from urllib.parse import urlencode
 
 import requests
 
-from egarsa.domain import STREET_VIEW, Photo
+from egarsa.domain import Photo
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.online.service import Service, Throttled, raise_if_transient
 from egarsa.io import http
 from egarsa.io.retry import TransientError
 
-FREE_IMAGES_A_MONTH = 10_000
-USD_PER_IMAGE = 0.007
-TERMS = (
-    "Google's terms forbid storing Street View images, and restrict deriving data from them and using them "
-    "to train or test models. You need the right to this use, such as Google's written permission. Your own "
-    "photos have no such limit, and Mapillary and Panoramax publish theirs under open licences."
-)
+STREET_VIEW = "streetview"
 # Google allows 30,000 a minute.
 REQUESTS_A_SECOND = 400
-
-
-def price(images: int) -> str:
-    return (
-        f"{images:,} Street View images: at most USD {images * USD_PER_IMAGE:,.2f} at Google's list price, "
-        f"less what is left of its free {FREE_IMAGES_A_MONTH:,} a month"
-    )
 
 
 def sign(path_and_query: str, secret: str) -> str:

@@ -74,7 +74,7 @@ def check_kernels(machine: Machine, quantised: bool) -> None:
         fault = str(error).strip().partition("\n")[0]
     if fault:
         raise InputError(
-            f"A small test calculation failed on {machine.device} ({fault}). This build of PyTorch, "
+            f"A small test calculation failed on {machine.device} ({fault}). This build of PyTorch, "  # nosec B608 - advice, and no SQL
             f"{torch.__version__}, may not suit the card. Update the driver and set the engine up again. {ALTERNATIVES}"
         )
 

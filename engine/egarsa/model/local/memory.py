@@ -61,7 +61,7 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine) -> MemoryNee
     others = sum(weight.numel() for weight in skeleton.parameters()) - sum(linear)
     if machine.on_gpu and has_own_embedding(skeleton):
         others -= skeleton.get_input_embeddings().weight.numel()
-    linear_bytes = size
+    linear_bytes: float = size
     if profile.precision == "nf4":
         # A CPU keeps a second copy, laid out for short passes.
         linear_bytes = NF4_BYTES if machine.on_gpu else 2 * NF4_BYTES

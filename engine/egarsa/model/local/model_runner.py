@@ -49,7 +49,8 @@ class ModelRunner:
 
         A feed is a sequence's context, how many tokens of its answer the cache holds, and the tokens to add.
         """
-        spans, tokens, positions = [], [], []
+        spans, tokens = [], []
+        positions: list[Any] = []
         for context, answered, fed in feeds:
             cached = context.prompt_length + answered
             spans.append(Span(context.cache, cached, len(fed)))

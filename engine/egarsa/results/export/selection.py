@@ -1,33 +1,36 @@
 """Which rows an export holds, and what must be known to read them rightly."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import accumulate, takewhile
-from typing import Literal
+from typing import Any, Literal
 
-from egarsa.audit.vocabulary import LEVELS, Category, Risk
+from egarsa.audit.vocabulary import CATEGORIES, LEVELS, Category, Risk
 from egarsa.errors import InputError
-from egarsa.results.fields import HAZARD_FIELDS, TABLES, Field
-from egarsa.results.findings import Row, caveat, credit, last_run
-from egarsa.results.geopackage import GeoPackage, geometry, quoted
+from egarsa.options import documented, option
+from egarsa.results.derived.frames import credit
+from egarsa.results.derived.segments import joined_credits
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import TABLES, Column, FrameRow, RoadRow, SegmentRow, StretchRow, columns
 
-Layer = Literal["segments", "stretches", "frames"]
+LayerName = Literal["segments", "stretches", "frames"]
 SCREENING = (
     "This is screening that tells auditors where to go. It is not a star rating. Road that is missing here may be "
     "unassessed, not safe."
 )
 
 
+@documented
 @dataclass(frozen=True)
 class Selection:
-    layer: Layer = "segments"
-    # None takes everything, unassessed road too.
-    min_risk: Risk | None = Risk.HIGH
-    # Any one of these, at any severity.
-    hazards: tuple[Category, ...] = ()
-    roads: tuple[str, ...] = ()
-    # Only the best-ranked stretches, or what lies in them: so many, or as many as fit in so many kilometres.
-    top: int | None = None
-    top_km: float | None = None
+    """Which rows an export holds."""
+
+    layer: LayerName = option("segments", "What a row is: segments, stretches or frames.")
+    min_risk: Risk | None = option(Risk.HIGH, "The least risk. None takes everything, unassessed road too.")
+    hazards: tuple[Category, ...] = option((), "Only rows with any one of these hazards, at any severity.")
+    roads: tuple[str, ...] = option((), "Only rows on these roads.")
+    top: int | None = option(None, "Only the first so many stretches, or the rows that lie in them.")
+    top_km: float | None = option(None, "Only the first stretches that fit in so many kilometres.")
 
     def __post_init__(self) -> None:
         if any(limit is not None and not limit > 0 for limit in (self.top, self.top_km)):
@@ -36,84 +39,84 @@ class Selection:
 
 @dataclass(frozen=True)
 class Extract:
-    layer: Layer
-    fields: dict[str, Field]
+    """A table as it is exported. Its columns differ from one export to the next, so a row is a dictionary."""
+
+    layer: str
+    fields: dict[str, Column]
     # Each also has `geom`, in WGS 84.
-    rows: list[Row]
+    rows: list[dict[str, Any]]
     about: dict[str, str]
     caveat: str | None
-    # The road layer's own.
+    # The road layer's own CRS.
     crs: str | None
 
 
-def select(file: GeoPackage, selection: Selection) -> Extract:
-    known = {row["road"] for row in file.rows("SELECT road FROM roads")}
+def select(file: ResultsFile, selection: Selection) -> Extract:
+    roads = file.rows(RoadRow)
+    known = {road.road for road in roads}
     if unknown := [road for road in selection.roads if road not in known]:
         raise InputError(f"There is no road {unknown[0]}. The roads are: {', '.join(sorted(known)[:20])}.")
+    whole_km, unknown_km = sum(r.length_m for r in roads) / 1000, sum(r.unknown_m for r in roads) / 1000
     rows = _matching(file, selection.layer, selection)
     if selection.top or selection.top_km:
         ranks = _top_ranks(_matching(file, "stretches", selection), selection)
-        of_segment = dict(map(tuple, file.db.execute("SELECT segment_id, rank FROM segments")))
-        rows = [row for row in rows if (row["rank"] if "rank" in row else of_segment[row["segment_id"]]) in ranks]
-    (km,) = file.rows("SELECT total(length_m) / 1000 AS whole, total(unknown_m) / 1000 AS unknown FROM roads")
+        of_segment = dict(file.values(SegmentRow, ["segment_id", "rank"]))
+        rows = [row for row in rows if (of_segment[row.segment_id] if isinstance(row, FrameRow) else row.rank) in ranks]
     if not rows:
         raise InputError(
-            f"No {selection.layer} match, so nothing was written. Of {km['whole']:,.2f} km, {km['unknown']:,.2f} km "
+            f"No {selection.layer} match, so nothing was written. Of {whole_km:,.2f} km, {unknown_km:,.2f} km "
             "are not assessed. Try a lower --min-risk, or fewer conditions."
         )
 
-    run = last_run(file) or dict.fromkeys(("model", "scope", "quality"))
-    ours = TABLES[selection.layer]
-    is_frames = selection.layer == "frames"
+    run, kind = file.last_run(), TABLES[selection.layer]
     # A photo's path means nothing on another machine, and tells of this one.
-    left_out = ("fid", "geom", "file") if is_frames else ("fid", "geom")
-    columns = {name: kind for name, kind in file.columns(selection.layer).items() if name not in left_out}
-    fields = {name: ours.get(name) or Field(kind, name) for name, kind in columns.items() if kind != "BLOB"}
-    # As fields, because in most formats nothing else travels.
-    quality, unknown_km = (free_name(name, fields) for name in ("model_qual", "unknown_km"))
-    fields |= {quality: Field("TEXT", "Measured quality"), unknown_km: Field("REAL", "Not assessed, in all (km)")}
-    shared = {
-        quality: run["quality"],
-        unknown_km: round(km["unknown"], 3),
-    }
-    credits = {name for row in rows for name in ((credit(row) if is_frames else row["credit"]) or "").split("; ")}
-    dates = sorted(filter(None, (row["captured"] for row in rows)))
+    fields = {name: own for name, own in columns(kind).items() if (kind, name) != (FrameRow, "file")}
+    fields |= {name: Column(sql, name) for name, sql in file.other_columns(kind).items() if sql != "BLOB"}
+    records = [
+        dict(zip(fields, values, strict=True), geom=geometry)
+        for values, geometry in zip(
+            file.values(kind, list(fields), fid=[row.fid for row in rows]), file.geometries(rows), strict=True
+        )
+    ]
+    # These go into fields, because in most formats nothing else travels.
+    quality, not_assessed = (free_name(name, fields) for name in ("model_qual", "unknown_km"))
+    fields |= {quality: Column("TEXT", "Measured quality"), not_assessed: Column("REAL", "Not assessed, in all (km)")}
+    for record in records:
+        record |= {quality: run and run.quality, not_assessed: round(unknown_km, 3)}
+        if run and not record["model"]:
+            record |= {"model": run.model, "model_note": run.scope}
+    credits = joined_credits(credit(row) if isinstance(row, FrameRow) else row.credit for row in rows)
+    dates = sorted(filter(None, (row.captured for row in rows)))
     about = {
         "What this is": SCREENING,
-        "Model": f"{run['model']}. {run['scope']}" if run["model"] else "None: this is a plan.",
-        "Measured quality": run["quality"] or "",
-        "Not assessed": f"{km['unknown']:,.2f} km of the {km['whole']:,.2f} km in the audit",
-        "Imagery credits": "; ".join(sorted(credits - {""})) or "None recorded",
+        "Model": f"{run.model}. {run.scope}" if run else "None: this is a plan.",
+        "Measured quality": run.quality if run else "",
+        "Not assessed": f"{unknown_km:,.2f} km of the {whole_km:,.2f} km in the audit",
+        "Imagery credits": credits or "None recorded",
         "Imagery dates": " to ".join(dict.fromkeys((dates[0], dates[-1]))) if dates else "Unknown",
     }
-    (crs,) = file.db.execute("SELECT crs FROM egarsa").fetchone()
-    model = {"model": run["model"], "model_note": run["scope"]}
-    rows = [row | shared | ({} if row["model"] else model) | {"geom": geometry(row["geom"])} for row in rows]
-    return Extract(selection.layer, fields, rows, about, caveat(last_run(file)), crs)
+    return Extract(selection.layer, fields, records, about, run.caveat if run else None, file.settings().crs)
 
 
-def _matching(file: GeoPackage, layer: Layer, selection: Selection) -> list[Row]:
-    levels = LEVELS[selection.min_risk.rank :] if selection.min_risk else (*LEVELS, None)
-    rows = file.rows(f"SELECT * FROM {quoted(layer)} ORDER BY fid")  # nosec B608 - a quoted name
-    return [
-        row
-        for row in rows
-        if row.get("risk", Risk.HIGH) in levels
-        and (not selection.roads or row["road"] in selection.roads)
-        and (not selection.hazards or any(row[HAZARD_FIELDS[category]] in LEVELS for category in selection.hazards))
-    ]
+def _matching(file: ResultsFile, layer: LayerName, selection: Selection) -> list[Any]:
+    conditions: dict[str, object] = {"road": selection.roads} if selection.roads else {}
+    if selection.min_risk and layer != "stretches":
+        conditions["risk"] = LEVELS[Risk(selection.min_risk).rank :]
+    places = [CATEGORIES.index(category) for category in selection.hazards]
+    rows = file.rows(TABLES[layer], **conditions)
+    return [row for row in rows if not places or any(row.severities[place] in LEVELS for place in places)]
 
 
-def _top_ranks(stretches: list[Row], selection: Selection) -> set[int]:
+def _top_ranks(stretches: list[StretchRow], selection: Selection) -> set[int]:
     stretches = stretches[: selection.top]
     if selection.top_km and stretches:
-        totals = accumulate(stretch["length_m"] for stretch in stretches)
+        totals = accumulate(stretch.length_m for stretch in stretches)
         limit_m = 1000 * selection.top_km + 0.01
-        if stretches[0]["length_m"] > limit_m:
-            raise InputError(f"The top stretch alone is {stretches[0]['length_m'] / 1000:.2f} km. Raise --top-km.")
+        if stretches[0].length_m > limit_m:
+            raise InputError(f"The top stretch alone is {stretches[0].length_m / 1000:.2f} km. Raise --top-km.")
         stretches = stretches[: len(list(takewhile(lambda total: total <= limit_m, totals)))]
-    return {stretch["rank"] for stretch in stretches}
+    return {stretch.rank for stretch in stretches}
 
 
-def free_name(name: str, fields: dict[str, Field]) -> str:
+def free_name(name: str, fields: Collection[str]) -> str:
     return free_name(f"{name}_", fields) if name.lower() in map(str.lower, fields) else name

@@ -1,46 +1,18 @@
-"""The formats that GDAL writes: shapefile, GeoPackage and GeoJSON."""
+"""A shapefile, with files beside it for all that the format cannot hold."""
 
 import zipfile
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import geopandas
-import pandas as pd
 from pyproj import CRS
 
 from egarsa.errors import InputError
-from egarsa.geo.crs import WGS84
 from egarsa.io.spreadsheets import write_sheet
+from egarsa.results.export.common import CUT, about_text, as_features, export_style
 from egarsa.results.export.selection import Extract
-from egarsa.results.geopackage import GeoPackage
-from egarsa.results.styles import STYLE_COLUMNS, style_row
 
-DTYPES = {"TEXT": object, "REAL": "float64", "INTEGER": "Int64", "BOOLEAN": "boolean"}
 # A shapefile's limits.
 NAME_BYTES, TEXT_BYTES, MOST_FIELDS = 10, 254, 255
-CUT = "…"
-
-
-def placed(extract: Extract, crs: CRS) -> geopandas.GeoSeries:
-    geometries = geopandas.GeoSeries([row["geom"] for row in extract.rows], crs=WGS84).to_crs(crs)
-    if not (abs(geometries.total_bounds) < 1e10).all():
-        raise InputError(f"These roads lie outside what {crs.name} can show. Give another --crs.")
-    return geometries
-
-
-def write_geojson(extract: Extract, path: Path, crs: CRS) -> None:
-    _features(extract, crs).to_file(path, driver="GeoJSON", layer=extract.layer, DESCRIPTION=about_text(extract))
-
-
-def write_geopackage(extract: Extract, path: Path, crs: CRS) -> None:
-    _features(extract, crs).to_file(
-        path, driver="GPKG", layer=extract.layer, VERSION="1.3", DESCRIPTION=about_text(extract)
-    )
-    with closing(GeoPackage(path)) as file, file.transaction():
-        file.add_table("layer_styles", key="id")
-        file.add_columns("layer_styles", STYLE_COLUMNS)
-        file.insert("layer_styles", [_style(extract) | {"useAsDefault": True}])
 
 
 def write_shapefile(extract: Extract, path: Path, crs: CRS) -> None:
@@ -55,9 +27,9 @@ def write_shapefile(extract: Extract, path: Path, crs: CRS) -> None:
         whole_texts += [(number, row[key], name, text) for name, text in long.items()]
         rows.append(cells | {name: _cut(text) for name, text in long.items()} | {"geom": row["geom"]})
     short = replace(extract, rows=rows, fields={names[name]: field for name, field in extract.fields.items()})
-    _features(short, crs).to_file(path, driver="ESRI Shapefile", encoding="UTF-8")
+    as_features(short, crs).to_file(path, driver="ESRI Shapefile", encoding="UTF-8")
 
-    path.with_suffix(".qml").write_text(str(_style(extract)["styleQML"]), "utf-8")
+    path.with_suffix(".qml").write_text(export_style(extract).qml, "utf-8")
     path.with_name(f"{path.stem}_about.txt").write_text(about_text(extract) + "\n", "utf-8-sig")
     dictionary = [(names[name], name, field.alias, field.type.lower()) for name, field in extract.fields.items()]
     write_sheet(path.with_name(f"{path.stem}_fields.csv"), ["field", "full name", "meaning", "type"], dictionary)
@@ -88,23 +60,6 @@ def short_names(names: list[str]) -> dict[str, str]:
             candidate = f"{plain(name)[: NAME_BYTES - len(str(number)) - 1]}_{number}"
         short[name] = candidate
     return {name: short[name] for name in names}
-
-
-def about_text(extract: Extract) -> str:
-    return "\n".join(f"{name}: {text}" for name, text in extract.about.items())
-
-
-def _features(extract: Extract, crs: CRS) -> geopandas.GeoDataFrame:
-    columns = {
-        name: pd.Series([row[name] for row in extract.rows], dtype=DTYPES[field.type])
-        for name, field in extract.fields.items()
-    }
-    # The user may have a field named geometry, and none named geom.
-    return geopandas.GeoDataFrame(columns | {"geom": placed(extract, crs)}, geometry="geom")
-
-
-def _style(extract: Extract) -> dict[str, object]:
-    return style_row(extract.layer, extract.caveat, read_only=False)
 
 
 def _cut(text: str) -> str:

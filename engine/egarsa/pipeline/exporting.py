@@ -9,18 +9,18 @@ from pyproj import CRS
 
 from egarsa.errors import InputError, Stopped
 from egarsa.geo.crs import WGS84, parse_crs, require_datum_shift
-from egarsa.results.export import documents, layers
+from egarsa.results.export import csv, geojson, geopackage, kml, shapefile, xlsx
 from egarsa.results.export.selection import Extract, Selection, select
-from egarsa.results.file import LOGS, is_ours, reading
+from egarsa.results.opening import LOGS, is_results_file, reading
 
 WRITERS = {
-    ".shp": layers.write_shapefile,
-    ".zip": layers.write_zipped_shapefile,
-    ".gpkg": layers.write_geopackage,
-    ".geojson": layers.write_geojson,
-    ".kml": documents.write_kml,
-    ".csv": documents.write_csv,
-    ".xlsx": documents.write_xlsx,
+    ".shp": shapefile.write_shapefile,
+    ".zip": shapefile.write_zipped_shapefile,
+    ".gpkg": geopackage.write_geopackage,
+    ".geojson": geojson.write_geojson,
+    ".kml": kml.write_kml,
+    ".csv": csv.write_csv,
+    ".xlsx": xlsx.write_xlsx,
 }
 # Their standards allow no other CRS, though GeoJSON's readers mostly do.
 ONLY_WGS84 = (".kml", ".geojson")
@@ -35,14 +35,25 @@ def export(
     crs: str | None = None,
     overwrite: bool = False,
 ) -> Extract:
-    """Writes the chosen rows, by default the High segments in the road layer's own CRS. The results are only read."""
+    """Writes a part of a results file in a format that other programs open. The results are only read.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        output: The file to write. Its extension chooses the format.
+        selection: The rows to write. The default is the High segments.
+        crs: A CRS such as "EPSG:32646". The default is the road layer's own, and WGS 84 for GeoJSON and KML.
+        overwrite: Whether an existing file may be replaced. An audit and its inputs never are.
+
+    Returns:
+        The rows that were written.
+    """
     results, output = Path(results), Path(output)
     suffix = output.suffix.lower()
     if suffix not in WRITERS:
         raise InputError(f"The format follows the extension, which must be one of {', '.join(WRITERS)}.")
     with reading(results) as file:
         extract = select(file, selection or Selection())
-        inputs = list(map(Path, json.loads(file.db.execute("SELECT inputs FROM egarsa").fetchone()[0])))
+        inputs = list(map(Path, json.loads(file.settings().inputs)))
 
     target = _crs(crs, extract, suffix)
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -54,7 +65,9 @@ def export(
         parts = {part: output.with_name(part.name) for part in Path(folder).iterdir()}
         parts[Path(folder, output.stem + suffix)] = output
         for taken in filter(Path.exists, parts.values()):
-            if any(path.exists() and taken.samefile(path) for path in inputs) or (suffix == ".gpkg" and is_ours(taken)):
+            if any(path.exists() and taken.samefile(path) for path in inputs) or (
+                suffix == ".gpkg" and is_results_file(taken)
+            ):
                 raise InputError(
                     f"{taken} is an audit or one of its inputs, and is never replaced. Choose another name."
                 )

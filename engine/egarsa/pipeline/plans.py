@@ -8,19 +8,20 @@ from pathlib import Path
 from egarsa.corridor.options import RoadOptions
 from egarsa.domain import Status
 from egarsa.feedback import Feedback
-from egarsa.imagery.online.streetview_client import FREE_IMAGES_A_MONTH, USD_PER_IMAGE, price
 from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
 from egarsa.model.options import ModelOptions
 from egarsa.pipeline.speeds import seconds_a_frame
-from egarsa.pipeline.surveying import Survey, to_bill
-from egarsa.results.file import create_file, is_ours, writing
+from egarsa.pipeline.surveying import Bill, Survey
+from egarsa.results.opening import create_file, is_results_file, writing
 
 IDENTITY = ("model", "device", "server", "precision", "image_size")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What an audit would cover, cost and take."""
+
     roads: int
     length_km: float
     segments: int
@@ -42,6 +43,8 @@ class Plan:
     most_usd: float
     # None until the model has run on this machine.
     seconds: float | None
+    # What the billed images cost, in words.
+    bill: str
 
     def __str__(self) -> str:
         lines = [
@@ -52,29 +55,26 @@ class Plan:
             lines.append("No imagery was given, so coverage is unknown.")
         else:
             sources = ", ".join(f"{count:,} from {source}" for source, count in self.images.items())
-            lines.append(
-                f"Imagery covers {self.covered_km:,.2f} km ({self.covered_km / self.length_km:.0%}). Frames: "
-                f"{sources or 'none'}."
-            )
-            lines += [f"Taken in: {', '.join(f'{year} ({count:,})' for year, count in self.years.items())}."] * bool(
-                self.years
-            )
-            lines += [f"The search failed at {self.unresolved:,} station(s), which may add to this."] * bool(
-                self.unresolved
-            )
-            lines.append(f"To bill: {price(self.to_bill)}." if self.to_bill else "Nothing to bill.")
+            share = self.covered_km / self.length_km
+            lines.append(f"Imagery covers {self.covered_km:,.2f} km ({share:.0%}). Frames: {sources or 'none'}.")
+            if self.years:
+                lines.append(f"Taken in: {', '.join(f'{year} ({count:,})' for year, count in self.years.items())}.")
+            if self.unresolved:
+                lines.append(f"The search failed at {self.unresolved:,} station(s), which may add to this.")
+            lines.append(f"To bill: {self.bill}." if self.to_bill else "Nothing to bill.")
         if self.seconds is None:
             lines.append(f"{self.to_audit:,} to audit. The time is unknown until this model has run here.")
         else:
-            time = (
-                f"{self.seconds / 3600:,.1f} hours"
-                if self.seconds > 5400
-                else f"{self.seconds / 60:.0f} min"
-                if self.seconds > 90
-                else f"{self.seconds:.0f} s"
+            lines.append(
+                f"{self.to_audit:,} to audit: about {_duration(self.seconds)} at this model's last speed here."
             )
-            lines.append(f"{self.to_audit:,} to audit: about {time} at this model's last speed here.")
         return "\n".join(lines)
+
+
+def _duration(seconds: float) -> str:
+    if seconds > 5400:
+        return f"{seconds / 3600:,.1f} hours"
+    return f"{seconds / 60:.0f} min" if seconds > 90 else f"{seconds:.0f} s"
 
 
 def plan(
@@ -89,25 +89,34 @@ def plan(
     overwrite: bool = False,
     feedback: Feedback | None = None,
 ) -> Plan:
-    """The arguments are `audit`'s. With `output`, it writes a coverage map there, which an audit then fills in.
+    """Works out what an audit would cover, cost and take. No model is loaded, and nothing is billed.
 
-    Without `model`, the figures are for the model that last ran into `output`, or else for the default.
+    Args:
+        roads: A file with a line layer, in any CRS.
+        output: A GeoPackage for a map of the coverage. An audit into the same file then fills it in.
+        imagery: The sources, as for `audit`. Without any, only the roads are sampled.
+        model: The model to plan for. The default is the one that last ran into `output`.
+        sampling: How the roads are read, and the metres between stations and in a segment.
+        choice: Which photos may be used.
+        photo_folder: Where the file names of a table of photos start. The default is beside the table.
+        overwrite: Whether answers that are no longer used may be dropped.
+        feedback: Receives progress and messages, and can cancel.
     """
     feedback, path = feedback or Feedback(), Path(output) if output else None
     survey = Survey(Path(roads), imagery, sampling or RoadOptions(), choice or ImageryOptions(), photo_folder, feedback)
-    with survey.claiming(path, overwrite) if path else nullcontext():
+    with survey.locking(path, overwrite) if path else nullcontext():
         survey.choose(None, overwrite)
         if survey.chooser.stop:
             raise survey.chooser.stop
         if path:
             survey.guard_answers(path, overwrite)
-            if is_ours(path):
+            if is_results_file(path):
                 with writing(path, feedback) as file, file.transaction():
                     survey.lay_out(file, is_plan=True)
             else:
                 create_file(path, lambda file: survey.lay_out(file, is_plan=True))
             feedback.written()
-    last = ModelOptions(**{key: value for key, value in survey.held.settings.items() if key in IDENTITY})
+    last = ModelOptions(**{key: value for key, value in survey.earlier.settings.items() if key in IDENTITY})
     return _figures(survey, seconds_a_frame(model or last), reuses_answers=not model or _alike(model, last))
 
 
@@ -124,10 +133,10 @@ def _figures(survey: Survey, speed: float | None, reuses_answers: bool) -> Plan:
     covered_m = sum(s.to_m - s.from_m for s in corridor.segments if s.segment_id in covered)
     dates = sorted(photo.captured for photo in photos if photo.captured)
     waiting = survey.waiting() if reuses_answers else usable
-    to_audit, billed = len(waiting if survey.sources else corridor.stations), to_bill(waiting)
+    to_audit, bill = len(waiting if survey.sources else corridor.stations), Bill(waiting)
     return Plan(
         roads=len({route.road for route in corridor.routes}),
-        length_km=round(float(corridor.tape.lengths_m.sum()) / 1000, 6),
+        length_km=round(float(corridor.geometry.lengths_m.sum()) / 1000, 6),
         segments=len(corridor.segments),
         stations=len(corridor.stations),
         covered_km=round(covered_m / 1000, 6) if survey.sources else None,
@@ -137,8 +146,9 @@ def _figures(survey: Survey, speed: float | None, reuses_answers: bool) -> Plan:
         newest=max(dates, default=None),
         unresolved=sum(frame.status is Status.FAILED for frame in survey.frames),
         to_audit=to_audit,
-        to_bill=billed,
-        least_usd=round(max(0, billed - FREE_IMAGES_A_MONTH) * USD_PER_IMAGE, 2),
-        most_usd=round(billed * USD_PER_IMAGE, 2),
+        to_bill=bill.images,
+        bill=str(bill),
+        least_usd=round(bill.least_usd, 2),
+        most_usd=round(bill.most_usd, 2),
         seconds=None if speed is None else round(speed * to_audit),
     )

@@ -17,8 +17,6 @@ from typing import Any
 import numpy as np
 import shapely
 
-from egarsa.results import spatial_index
-
 BUSY_TIMEOUT_S = 30
 CACHE_KIB = 64_000
 VALUES_A_STATEMENT = 2000
@@ -29,7 +27,7 @@ _ENVELOPE_FUNCTIONS = ("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")
 
 def create(path: Path, geometry_types: dict[str, str]) -> None:
     """Empty WGS 84 layers, each with `fid`, `geom` and a spatial index."""
-    # Imported here: a review needs no GDAL, and must be quick.
+    # This is imported here, because a review needs no GDAL and must be quick.
     from pyogrio import errors, raw
 
     try:
@@ -59,7 +57,6 @@ class GeoPackage:
         """A file that no one else can be reading yet is not `shared`, and is written without the log."""
         self.shared = shared
         self.db = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S, isolation_level=None)
-        self.db.row_factory = sqlite3.Row
         # The spatial index's triggers call these.
         self.db.create_function("ST_IsEmpty", 1, lambda blob: blob[3] >> 4 & 1)
         for index, name in enumerate(_ENVELOPE_FUNCTIONS, 4):
@@ -98,7 +95,7 @@ class GeoPackage:
         )
 
     def add_layer(self, table: str, geometry_type: str) -> None:
-        """Without a spatial index, so for few rows."""
+        """It gets no spatial index, so it suits few rows."""
         self.add_table(table)
         self.add_columns(table, {"geom": geometry_type.upper()})
         self.update("gpkg_contents", "table_name", table, {"data_type": "features", "srs_id": 4326})
@@ -106,11 +103,12 @@ class GeoPackage:
             "INSERT INTO gpkg_geometry_columns VALUES (?, 'geom', ?, 4326, 0, 0)", (table, geometry_type.upper())
         )
 
-    def rows(self, sql: str, *values: object) -> list[dict[str, Any]]:
-        return [dict(row) for row in self.db.execute(sql, values)]
+    def value(self, sql: str, *values: object) -> Any:
+        """The first value that a query gives, or None."""
+        return next(iter(self.db.execute(sql, values).fetchone() or ()), None)
 
     def columns(self, table: str) -> dict[str, str]:
-        return {row["name"]: row["type"] for row in self.db.execute(f"PRAGMA table_info({table})")}
+        return dict(self.db.execute("SELECT name, type FROM pragma_table_info(?)", (table,)))
 
     def add_columns(self, table: str, types: dict[str, str]) -> None:
         for name, kind in types.items():
@@ -127,38 +125,46 @@ class GeoPackage:
         self, layer: str, columns: Sequence[str], geometries: Any, rows: Iterable[Sequence[object]]
     ) -> None:
         """Gives a layer these rows, numbered from 1."""
-        # Without its triggers and indexes, which are many times quicker to build afterwards.
-        aids = self.rows("SELECT type, name, sql FROM sqlite_master WHERE tbl_name = ? AND type != 'table'", layer)
-        for aid in aids:
-            self.db.execute(f"DROP {aid['type']} {quoted(aid['name'])}")
+        # Its triggers and indexes are many times quicker to build afterwards.
+        query = "SELECT type, name, sql FROM sqlite_master WHERE tbl_name = ? AND type != 'table' AND sql IS NOT NULL"
+        helpers = self.db.execute(query, (layer,)).fetchall()
+        for kind, name, _ in helpers:
+            self.db.execute(f"DROP {kind} {quoted(name)}")
         self.db.execute(f"DELETE FROM {layer}")  # nosec B608
         bounds = shapely.bounds(geometries).reshape(-1, 4)
         values = (
             (fid, blob, *row) for fid, (blob, row) in enumerate(zip(_blobs(geometries, bounds), rows, strict=True), 1)
         )
         names = ["fid", "geom", *columns]
-        # Many rows a statement, which halves the time.
+        # Many rows go into one statement, which halves the time.
         while some := list(islice(values, max(1, VALUES_A_STATEMENT // len(names)))):
             self.db.execute(_insertion(layer, names, len(some)), list(chain.from_iterable(some)))
-        if self.columns(f"rtree_{layer}_geom"):
-            spatial_index.rebuild(self.db, f"rtree_{layer}_geom", bounds)
-        for aid in aids:
-            self.db.execute(aid["sql"])
+        self._rebuild_spatial_index(f"rtree_{layer}_geom", bounds)
+        for _, _, sql in helpers:
+            self.db.execute(sql)
         extent = [*bounds.min(axis=0)[:2].tolist(), *bounds.max(axis=0)[2:].tolist()] if len(bounds) else [None] * 4
         self.update(
             "gpkg_contents", "table_name", layer, dict(zip(("min_x", "min_y", "max_x", "max_y"), extent, strict=True))
         )
         self.update("gpkg_ogr_contents", "table_name", layer, {"feature_count": len(bounds)})
 
+    def _rebuild_spatial_index(self, index: str, bounds: np.ndarray) -> None:
+        if definition := self.value("SELECT sql FROM sqlite_master WHERE name = ?", index):
+            # SQLite empties an R-tree row by row, so a new one is quicker.
+            self.db.execute(f"DROP TABLE {index}")
+            self.db.execute(definition)
+            boxes = zip(range(1, len(bounds) + 1), *bounds.T[[0, 2, 1, 3]].tolist(), strict=True)
+            self.db.executemany(f"INSERT INTO {index} VALUES (?, ?, ?, ?, ?)", boxes)  # nosec B608
+
     def update(self, table: str, key: str, value: object, row: dict[str, Any]) -> None:
         settings = ", ".join(f"{quoted(name)} = ?" for name in row)
         self.db.execute(f"UPDATE {table} SET {settings} WHERE {key} = ?", [*row.values(), value])  # nosec B608
 
 
-def geometry(blob: bytes) -> shapely.Geometry:
+def read_geometries(blobs: Iterable[bytes]) -> Any:
     # Another writer, such as QGIS, may store a shorter envelope or none.
-    envelope = (0, 32, 48, 48, 64)[blob[3] >> 1 & 7]
-    return shapely.from_wkb(blob[8 + envelope :])
+    envelope_bytes = (0, 32, 48, 48, 64)
+    return shapely.from_wkb(np.array([blob[8 + envelope_bytes[blob[3] >> 1 & 7] :] for blob in blobs], dtype=object))
 
 
 def _insertion(table: str, columns: Sequence[str], rows: int = 1) -> str:

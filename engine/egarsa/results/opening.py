@@ -9,11 +9,11 @@ from filelock import FileLock, Timeout
 
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.results import geopackage
-from egarsa.results.fields import GEOMETRY_TYPES
-from egarsa.results.formats import FORMAT_VERSION, build, format_version, upgrade
-from egarsa.results.geopackage import GeoPackage
-from egarsa.results.stretches import rank_stretches
+from egarsa.results.derived.refresh import refresh_all, refresh_ranking
+from egarsa.results.store import geopackage
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.migrations import add_missing_tables, format_of, migrate, stored_format
+from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES
 
 LOGS = ("-wal", "-shm", "-journal")
 
@@ -41,11 +41,12 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def writing(path: Path, feedback: Feedback) -> Iterator[GeoPackage]:
+def writing(path: Path, feedback: Feedback) -> Iterator[ResultsFile]:
+    require_results_file(path)
     try:
-        file = GeoPackage(path)
+        file = ResultsFile(path)
         try:
-            upgrade(file)
+            _upgrade(file)
             yield file
         finally:
             if not file.close():
@@ -57,52 +58,54 @@ def writing(path: Path, feedback: Feedback) -> Iterator[GeoPackage]:
         raise _unwritable(path, error) from error
 
 
-def is_ours(path: Path) -> bool:
-    """Whether this is a results file. One from a newer version is refused."""
-    if not path.exists():
-        return False
-    with closing(sqlite3.connect(path, timeout=geopackage.BUSY_TIMEOUT_S)) as db:
-        try:
-            marked = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'egarsa'").fetchone()
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
-                raise InputError(f"{path} cannot be read: {error}.") from error
-            return False
-        if marked and db.execute("SELECT format_version FROM egarsa").fetchone()[0] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer EG-ARSA. Upgrade, or choose another file.")
-    return bool(marked)
+def is_results_file(path: Path) -> bool:
+    """One from a newer version is refused."""
+    version = stored_format(path) if path.is_file() else None
+    if version and version > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer EG-ARSA. Upgrade, or choose another file.")
+    return version is not None
 
 
-def require_ours(path: Path) -> None:
-    if not path.is_file() or not is_ours(path):
+def require_results_file(path: Path) -> None:
+    if not is_results_file(path):
         raise InputError(f"{path} is not a results file. Give the GeoPackage that an audit wrote.")
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[GeoPackage]:
+def reading(path: Path) -> Iterator[ResultsFile]:
     """The file at one moment, up to date and unchanged: what it needs is done to a copy in memory."""
-    require_ours(path)
-    with closing(GeoPackage(path)) as file:
-        file.db.execute("BEGIN")
-        if format_version(file) == FORMAT_VERSION and file.db.execute("SELECT ranked FROM egarsa").fetchone()[0]:
+    require_results_file(path)
+    with closing(ResultsFile(path)) as file:
+        file.hold_snapshot()
+        if format_of(file) == FORMAT_VERSION and file.settings().ranked:
             yield file
             return
-        with closing(GeoPackage(":memory:")) as copy:
-            file.db.backup(copy.db)
-            file.db.execute("ROLLBACK")
-            upgrade(copy)
-            rank_stretches(copy)
-            yield copy
+        copy = file.copy_in_memory()
+    with closing(copy):
+        _upgrade(copy)
+        if not copy.settings().ranked:
+            with copy.transaction():
+                refresh_ranking(copy)
+        yield copy
 
 
-def create_file(path: Path, fill: Callable[[GeoPackage], None] = lambda file: None) -> None:
+def _upgrade(file: ResultsFile) -> None:
+    if format_of(file) < FORMAT_VERSION:
+        with file.transaction():
+            # Another process may have done it while this one waited.
+            if format_of(file) < FORMAT_VERSION:
+                migrate(file)
+                refresh_all(file)
+
+
+def create_file(path: Path, fill: Callable[[ResultsFile], None] = lambda file: None) -> None:
     """A results file, built aside and moved into place. The caller holds the lock."""
     new = path.with_name(f".{path.stem}.new.gpkg")
     try:
         _remove(new, ("", *LOGS))
-        geopackage.create(new, {layer: GEOMETRY_TYPES[layer] for layer in ("roads", "segments", "frames")})
-        with closing(GeoPackage(new, shared=False)) as file, file.transaction():
-            build(file)
+        geopackage.create(new, {kind.table: kind.geometry_type for kind in ROW_TYPES if kind.geometry_type})
+        with closing(ResultsFile(new, shared=False)) as file, file.transaction():
+            add_missing_tables(file)
             fill(file)
         # A log left by the file that this one replaces would be replayed into it.
         _remove(path, LOGS)

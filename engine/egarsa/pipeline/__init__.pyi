@@ -1,0 +1,11 @@
+from .auditing import Summary as Summary
+from .auditing import audit as audit
+from .exporting import export as export
+from .options import ImageryOptions as ImageryOptions
+from .options import ModelOptions as ModelOptions
+from .options import RoadOptions as RoadOptions
+from .options import Selection as Selection
+from .plans import Plan as Plan
+from .plans import plan as plan
+from .reviewing import rank as rank
+from .reviewing import review as review

@@ -1,0 +1,47 @@
+"""Bringing all that is derived up to date with the facts. Each function works within the caller's transaction."""
+
+from collections.abc import Collection
+
+from egarsa.results.derived.frames import refresh_frames
+from egarsa.results.derived.segments import refresh_roads, refresh_segments
+from egarsa.results.derived.stretches import refresh_stretches
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import FrameRow, HazardRow, RoadRow, SegmentRow, Settings
+from egarsa.results.store.stored_styles import store_styles
+from egarsa.results.styles import results_styles
+
+# So many frames are in memory at a time.
+FRAMES_AT_A_TIME = 20_000
+
+
+def refresh(file: ResultsFile, frame_ids: Collection[str], ranking: bool = True) -> list[SegmentRow]:
+    """Follows new answers or reviews of these frames, and returns their segments.
+
+    The ranking reads the whole audit, so a run leaves it out between most answers. It is then marked as due.
+    """
+    segments = refresh_segments(file, {frame.segment_id for frame in refresh_frames(file, frame_ids)})
+    refresh_roads(file, {segment.road for segment in segments})
+    if ranking:
+        refresh_ranking(file)
+    else:
+        file.change(Settings, {"ranked": 0})
+    return segments
+
+
+def refresh_ranking(file: ResultsFile) -> None:
+    """Rebuilds the layers that depend on the whole audit."""
+    refresh_stretches(file)
+    file.change(Settings, {"ranked": 1})
+
+
+def refresh_all(file: ResultsFile, is_plan: bool = False) -> None:
+    """Follows a new layout, or a migration. A plan is styled by its coverage."""
+    file.delete(HazardRow)
+    with_images = [frame_id for frame_id, image in file.values(FrameRow, ["frame_id", "image_id"]) if image]
+    for start in range(0, len(with_images), FRAMES_AT_A_TIME):
+        refresh(file, with_images[start : start + FRAMES_AT_A_TIME], ranking=False)
+    refresh_ranking(file)
+    run = None if is_plan else file.last_run()
+    file.change(RoadRow, {"model": run and run.model, "model_note": run and run.scope})
+    store_styles(file.package, results_styles(run.caveat if run else None))
+    file.describe_layers(f"{run.caveat} {run.quality}" if run else "A plan: nothing is rated yet.")

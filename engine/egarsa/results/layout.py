@@ -1,0 +1,116 @@
+"""Laying the roads and their frames out in a results file, before any answer."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+
+import numpy as np
+import shapely
+
+from egarsa.domain import Frame, Segment, Status, chainage_text, span_text
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.geo.lines import joined_lines
+from egarsa.imagery.registry import link
+from egarsa.results.derived.refresh import refresh_all
+from egarsa.results.derived.stretches import set_ranking
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import (
+    SQL_TYPES,
+    AnswerRow,
+    FrameRow,
+    PhotoRow,
+    RoadRow,
+    SegmentRow,
+    attribute_names,
+)
+
+IMAGE_COLUMNS = ("source", "image_id", "file", "captured", "credit", "licence", "link", "yaw", "offset_m")
+
+
+def lay_out(
+    file: ResultsFile, segments: list[Segment], frames: list[Frame], feedback: Feedback, is_plan: bool = False
+) -> None:
+    """Rebuilds every layer, within the caller's transaction. Only the answers of audited frames are kept."""
+    audited = {frame.frame_id for frame in frames if frame.status is Status.AUDITED}
+    dropped = set(file.column(AnswerRow, "frame_id")) - audited
+    file.delete(AnswerRow, frame_id=dropped)
+    file.delete(PhotoRow, frame_id=dropped)
+    _lay_out_frames(file, frames)
+    _lay_out_segments(file, segments)
+    _lay_out_roads(file, segments)
+    try:
+        set_ranking(file, None, file.settings().weight)
+    except InputError as error:
+        set_ranking(file, None, "")
+        feedback.warning(f"The ranking is no longer weighted. {error}")
+    refresh_all(file, is_plan=is_plan and not audited)
+
+
+def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:
+    spots = [frame.view.photo if frame.view else frame.placement.station for frame in frames]
+    points = shapely.points([spot.longitude for spot in spots], [spot.latitude for spot in spots])
+    chainages = [frame.placement.chain_m for frame in frames]
+    headings = np.array([(frame.view or frame.placement.station).heading for frame in frames], dtype=float)
+    # Working column by column is several times as fast. SQLite stores the NaN of an unknown heading as null.
+    columns: dict[str, Iterable[object]] = {
+        **{name: map(attrgetter(name), frames) for name in ("frame_id", "reason")},
+        **{name: map(attrgetter(f"placement.station.{name}"), frames) for name in ("station_id", "road", "route")},
+        "segment_id": map(attrgetter("placement.segment_id"), frames),
+        "status": [str(frame.status) for frame in frames],
+        "chain_m": np.round(chainages, 3).tolist(),
+        "chainage": map(chainage_text, chainages),
+        "heading": (headings.round(1) % 360).tolist(),
+    }
+    file.replace_columns(FrameRow, list(columns), zip(*columns.values(), strict=True), points)
+    seen = [
+        FrameRow(
+            fid,
+            **{name: getattr(view.photo, name) for name in IMAGE_COLUMNS[:6]},
+            link=link(view.photo.source, view.photo.image_id, view.heading),
+            yaw=view.yaw,
+            offset_m=round(frame.placement.offset_m, 1),
+        )
+        for fid, frame in enumerate(frames, 1)
+        if (view := frame.view)
+    ]
+    file.save(seen, IMAGE_COLUMNS)
+
+
+def _lay_out_segments(file: ResultsFile, segments: list[Segment]) -> None:
+    # Segments of one feature share its attributes.
+    features = {id(segment.attributes): segment.attributes for segment in segments}.values()
+    names = attribute_names(SegmentRow, list(segments[0].attributes))
+    own = {column: _column_type(type(row[name]) for row in features) for name, column in names.items()}
+    file.set_other_columns(SegmentRow, own)
+    placed = ("segment_id", "road", "route", "from_m", "to_m", "chainage", "n_stations")
+    unrated = {"status": "not_assessed", "n_frames": 0, "n_high": 0, "n_images": 0, "n_reviewed": 0}
+    rows = (
+        (
+            *(s.segment_id, s.road, s.route, round(s.from_m, 3), round(s.to_m, 3), span_text(s.from_m, s.to_m)),
+            *(s.n_stations, *unrated.values(), *map(_cell, s.attributes.values())),
+        )
+        for s in segments
+    )
+    file.replace_columns(SegmentRow, [*placed, *unrated, *own], rows, np.array([s.line for s in segments]))
+
+
+def _lay_out_roads(file: ResultsFile, segments: list[Segment]) -> None:
+    routes = [list(group) for _, group in groupby(segments, key=lambda segment: (segment.road, segment.route))]
+    lengths: dict[str, float] = {}
+    owners = []
+    for route in routes:
+        lengths[route[0].road] = lengths.get(route[0].road, 0) + route[-1].to_m - route[0].from_m
+        owners.append(len(lengths) - 1)
+    lines = joined_lines([segment.line for segment in segments], list(map(len, routes)))
+    rows = [RoadRow(road=road, length_m=round(m, 3), unknown_m=round(m, 3)) for road, m in lengths.items()]
+    file.replace_layer(RoadRow, rows, shapely.multilinestrings(lines, indices=owners))
+
+
+def _column_type(kinds: Iterable[type]) -> str:
+    found = set(kinds) - {type(None)}
+    return SQL_TYPES.get(found.pop(), "TEXT") if len(found) == 1 else "TEXT"
+
+
+def _cell(value: object) -> object:
+    return value if value is None or isinstance(value, int | float | bytes) else str(value)

@@ -1,0 +1,1 @@
+"""The results file: its tables as typed rows, and its migrations. All SQL is in this package."""

@@ -1,0 +1,95 @@
+"""Building a results file's tables, and bringing a file of an earlier format up to them."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from egarsa.domain import chainage_text, span_text
+from egarsa.errors import InputError
+from egarsa.imagery.registry import PHOTOS, link
+from egarsa.io.digest import digest
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.geopackage import BUSY_TIMEOUT_S, quoted
+from egarsa.results.store.schema import (
+    FORMAT_VERSION,
+    ROW_TYPES,
+    FrameRow,
+    SegmentRow,
+    Settings,
+    attribute_names,
+    columns,
+)
+
+# The fields that each format added to the segments. A user's field of such a name must make way.
+NEW_IN_SEGMENTS = {2: ("chainage", "frame_id", "credit", "rank", "n_images", "n_reviewed")}
+
+
+def stored_format(path: Path) -> int | None:
+    """Returns the format of a results file, or None if it is some other file."""
+    with closing(sqlite3.connect(path, timeout=BUSY_TIMEOUT_S)) as db:
+        try:
+            marked = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'egarsa'").fetchone()
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
+                raise InputError(f"{path} cannot be read: {error}.") from error
+            return None
+        return db.execute("SELECT format_version FROM egarsa").fetchone()[0] if marked else None
+
+
+def format_of(file: ResultsFile) -> int:
+    return file.package.value("SELECT format_version FROM egarsa")
+
+
+def add_missing_tables(file: ResultsFile) -> None:
+    package = file.package
+    for kind in ROW_TYPES:
+        if not package.columns(kind.table):
+            if kind.geometry_type:
+                package.add_layer(kind.table, kind.geometry_type)
+            else:
+                package.add_table(kind.table)
+        present = package.columns(kind.table)
+        package.add_columns(kind.table, {name: own.type for name, own in columns(kind).items() if name not in present})
+        for name in kind.indexed:
+            package.db.execute(f"CREATE INDEX IF NOT EXISTS {kind.table}_{name} ON {kind.table} ({name})")
+    if not file.rows(Settings):
+        file.add(Settings())
+    layers = [(kind.table, kind.title) for kind in ROW_TYPES if kind.title]
+    file.change(Settings, {"format_version": FORMAT_VERSION, "layers": json.dumps(layers)})
+
+
+def migrate(file: ResultsFile) -> None:
+    """Changes the tables and the facts. Within the same transaction, the caller must refresh what is derived."""
+    version, db = format_of(file), file.package.db
+    taken = {name for newer, names in NEW_IN_SEGMENTS.items() if newer > version for name in names}
+    present = list(file.package.columns("segments"))
+    for name in (name for name in present if name.lower() in taken):
+        free = attribute_names(SegmentRow, present)[name]
+        db.execute(f"ALTER TABLE segments RENAME COLUMN {quoted(name)} TO {quoted(free)}")
+        if version > 1:
+            db.execute("UPDATE egarsa SET weight = ? WHERE weight = ?", (free, name))
+    if version == 1:
+        # It held only the version, in a table that QGIS cannot open.
+        db.execute("DROP TABLE egarsa")
+    add_missing_tables(file)
+    if version == 1:
+        _fill_in_format_1(file)
+
+
+def _fill_in_format_1(file: ResultsFile) -> None:
+    if run := file.last_run():
+        settings = json.loads(run.settings)
+        file.change(Settings, {"inputs": json.dumps([settings["roads"], settings["imagery"]])})
+    frames, segments = file.rows(FrameRow), file.rows(SegmentRow)
+    for frame in frames:
+        frame.chainage = chainage_text(frame.chain_m)
+        if frame.source and frame.image_id:
+            # Format 1 kept a panorama's turn only as a part of the frame's id.
+            turns = range(-90, 91) if frame.source == PHOTOS else ()
+            frame.yaw = next((yaw for yaw in turns if digest(PHOTOS, frame.image_id, yaw) == frame.frame_id), None)
+            frame.link = link(frame.source, frame.image_id, frame.heading)
+    for segment in segments:
+        segment.chainage = span_text(segment.from_m, segment.to_m)
+    file.save(frames)
+    file.save(segments)
