@@ -26,7 +26,7 @@ demo: setup
 	$(RUN) -m tools.demo
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-llama: $(LLAMA)
 	$(BIN)/pytest -m llama
@@ -52,8 +52,7 @@ sample: $(ENGINE)
 
 # Every text of the plugin, for translators: make translation LOCALE=bn
 translation: setup
-	mkdir -p egarsa_plugin/i18n
-	.qgis/bin/python3 -m PyQt5.pylupdate_main $$(find egarsa_plugin -name '*.py') -ts egarsa_plugin/i18n/egarsa_$(LOCALE).ts
+	$(RUN) -m tools.translation $(LOCALE)
 
 package: $(ENGINE)
 	$(RUN) -m tools.package

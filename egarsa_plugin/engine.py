@@ -16,6 +16,7 @@ from qgis.core import QgsFeedback, QgsProcessingException, QgsProcessingFeedback
 
 from .environment import engine_environment
 from .installer.home import engine_python, plugin_version
+from .options import with_labels
 from .words import tr
 
 # How long a cancelled engine may take to close its file before it is killed.
@@ -119,8 +120,12 @@ def _set_up() -> str:
 
 def _report(event: Event, outcome: Outcome, feedback: QgsProcessingFeedback) -> None:
     kind = event["event"]
+    if event.get("code") == "missing_extra":
+        event["message"] = tr("This engine was set up without the model's libraries.") + _set_up()
     # The dock's feedback follows a run more closely than Processing's can.
     if hasattr(feedback, "heard"):
+        if event.get("options"):
+            event["message"] = with_labels(event["message"], event["options"])
         feedback.heard.emit(event)
     if kind == "progress":
         # Each text also goes into the log, so it is set once a stage.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import zlib
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType, QObject, pyqtSignal
 
+from .results import Results
 from .words import tr
 
 # On a layer: a checksum of the styles that its file held when it was last styled.
@@ -138,13 +140,7 @@ def load_on_completion(path: Path, context: QgsProcessingContext) -> None:
 
 def _missing_layers(path: Path, project: QgsProject) -> list[QgsVectorLayer]:
     """From the bottom of the layer tree to its top."""
-    names = {
-        "hazards": tr("Hazards"),
-        "roads": tr("Roads"),
-        "stretches": tr("Stretches"),
-        "segments": tr("Segments"),
-        "frames": tr("Frames"),
-    }
+    names = {table: tr(title) for table, title in json.loads(Results(path).settings().get("layers") or "[]")}
     present = set(map(table_of, layers_of(path, project)))
     layers = [QgsVectorLayer(f"{path}|layername={t}", name, "ogr") for t, name in names.items() if t not in present]
     for layer in layers:

@@ -17,9 +17,8 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
+from .declarations import FORMAT_VERSION
 from .words import tr
-
-FORMAT_VERSION = 2
 
 Row = dict[str, Any]
 
@@ -74,7 +73,11 @@ class Results:
             request.setFilterExpression(
                 " AND ".join(QgsExpression.createFieldEqualityExpression(*item) for item in equal.items())
             )
-        places = {name: layer.fields().indexOf(name) for name in fields or layer.fields().names()}
+        places = {name: layer.fields().indexOf(name) for name in (*(fields or layer.fields().names()), *equal)}
+        if missing := [name for name, place in places.items() if place < 0]:
+            raise QgsProcessingException(
+                tr("The layer {0} of {1} has no field {2}.").format(table, self.path, missing[0])
+            )
         rows = []
         for feature in sorted(layer.getFeatures(request), key=lambda feature: feature.id()):
             values = feature.attributes()

@@ -7,19 +7,17 @@ from pathlib import Path
 
 from .installer.home import PLUGIN, home
 
-# Scanners take this name for a key, and the model's JSON files have no comments in which to say that it is none.
-BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"  # pragma: allowlist secret
-
 
 def sample_folder() -> Path:
     return home() / "sample"
 
 
 def unpack_sample() -> Path:
-    """A copy, since an upgrade replaces the plugin's folder."""
-    if not sample_folder().exists():
-        copy = shutil.copytree(PLUGIN / "sample-files", home() / "sample.tmp", dirs_exist_ok=True)
-        for file in (copy / "student").glob("*.json"):
-            file.write_bytes(file.read_bytes().replace(b"<base>", BASE.encode()))
-        copy.rename(sample_folder())
+    """Copies the files that are not there yet. An upgrade replaces the plugin's folder, and would lose reviews."""
+    shipped = PLUGIN / "sample-files"
+    for source in (path for path in shipped.rglob("*") if path.is_file()):
+        target = sample_folder() / source.relative_to(shipped)
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, target.with_suffix(".tmp")).replace(target)
     return sample_folder()

@@ -44,7 +44,7 @@ class Strip:
         return self.from_m + (x - self.plot.left()) / self.plot.width() * (self.to_m - self.from_m)
 
     def field_at(self, y: float) -> str | None:
-        return next((field for field, band in self._bands().items() if band.top() <= y < band.bottom()), None)
+        return next((field for field, band in self.bands().items() if band.top() <= y < band.bottom()), None)
 
     def paint(self, painter: QPainter, area: QRectF, ink: QColor, marked_field: str | None = None) -> None:
         names, metrics = {"risk": tr("Score and risk"), **hazard_names()}, QFontMetricsF(painter.font())
@@ -52,7 +52,7 @@ class Strip:
         margin = max(map(metrics.horizontalAdvance, names.values())) * 1.12 + line
         self.plot = area.adjusted(margin, line / 4, -1.5 * line, -2.6 * line)
         shown = [s for s in self.segments if s["to_m"] > self.from_m and s["from_m"] < self.to_m]
-        for field, band in self._bands().items():
+        for field, band in self.bands().items():
             font = painter.font()
             font.setBold(field == marked_field)
             painter.setFont(font)
@@ -69,7 +69,7 @@ class Strip:
         self._paint_axis(painter, ink, metrics)
         self._paint_key(painter, QPointF(self.plot.left(), area.bottom() - line), ink, metrics)
 
-    def _bands(self) -> dict[str, QRectF]:
+    def bands(self) -> dict[str, QRectF]:
         plot = self.plot
         row = plot.height() / (SCORE_ROWS + len(CATEGORIES))
         bands = {"risk": QRectF(plot.left(), plot.top(), plot.width(), SCORE_ROWS * row)}

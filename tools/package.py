@@ -1,10 +1,18 @@
 """Builds the zip for QGIS's "Install from ZIP"."""
 
+import json
 import zipfile
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from egarsa import __version__
-from egarsa.model.profile import read_profile
+from egarsa.audit.vocabulary import VOCABULARY
+from egarsa.imagery.registry import DEFAULT_BUDGET, SERVICES
+from egarsa.model.profile import DEFAULT_MODEL, find_profile
+from egarsa.options import flags
+from egarsa.pipeline import ImageryOptions, ModelOptions, RoadOptions
+from egarsa.results.store.schema import FORMAT_VERSION
 
 ROOT = Path(__file__).parents[1]
 TOP = "egarsa_plugin"
@@ -17,6 +25,21 @@ SAMPLE, STUDENT = ROOT / "resources" / "sample", ROOT / "resources" / "sample-st
 
 def _files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+
+
+def declarations() -> dict[str, Any]:
+    """What the plugin must know of the engine, which it cannot import."""
+    defaults = {"--budget": DEFAULT_BUDGET, "--overwrite": False}
+    for options in (RoadOptions, ImageryOptions, ModelOptions):
+        defaults |= {flag: getattr(options, name) for name, flag in flags(options).items()}
+    profile = find_profile(DEFAULT_MODEL)
+    return {
+        "format_version": FORMAT_VERSION,
+        "vocabulary": VOCABULARY,
+        "services": {name: asdict(entry) for name, entry in SERVICES.items()},
+        "defaults": defaults,
+        "profiles": {DEFAULT_MODEL: profile and profile.model_dump(include={"scope", "quality"})},
+    }
 
 
 def build_zip(folder: Path) -> Path:
@@ -35,11 +58,9 @@ def build_zip(folder: Path) -> Path:
         )
         for file in _files(SAMPLE):
             archive.write(file, Path(TOP, "sample-files", file.relative_to(SAMPLE)))
-        # The plugin's sample.py puts the name back, and says why.
-        base = read_profile(STUDENT / "profile.json").base.encode()
         for file in _files(STUDENT):
-            content = file.read_bytes().replace(base, b"<base>") if file.suffix == ".json" else file.read_bytes()
-            archive.writestr(f"{TOP}/sample-files/student/{file.name}", content)
+            archive.write(file, f"{TOP}/sample-files/student/{file.name}")
+        archive.writestr(f"{TOP}/declarations.json", json.dumps(declarations(), indent=1))
     return path
 
 

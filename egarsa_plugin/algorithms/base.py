@@ -24,14 +24,18 @@ class Algorithm(QgsProcessingAlgorithm):
                 parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
             self.addParameter(parameter)
 
-    def options(self, names: str, parameters: Parameters, context: QgsProcessingContext) -> list[str]:
+    def options(self, names: list[str], parameters: Parameters, context: QgsProcessingContext) -> list[str]:
         """Those of these parameters that the algorithm has and that are set, as the engine's options of that name."""
         options = []
-        for name in filter(self.parameterDefinition, names.split()):
+        for name in filter(self.parameterDefinition, names):
             option = "--" + name.lower().replace("_", "-")
             if self.parameterDefinition(name).type() == "boolean":
-                options += [option] * self.parameterAsBoolean(parameters, name, context)
+                if self.parameterAsBoolean(parameters, name, context):
+                    options.append(option)
+            elif self.parameterDefinition(name).type() == "number":
+                if parameters.get(name) not in (None, ""):
+                    options.append(f"{option}={self.parameterAsDouble(parameters, name, context):.15g}")
             elif value := self.parameterAsString(parameters, name, context):
-                # Joined by "=", so that a value can never be read as another option.
+                # With "=" between them, a value can never be read as another option.
                 options.append(f"{option}={value}")
         return options

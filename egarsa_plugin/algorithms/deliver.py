@@ -88,7 +88,7 @@ class RankAlgorithm(ResultsAlgorithm):
         self.path = self.results(parameters, context)
         weight = f"--weight-field={self.parameterAsString(parameters, 'WEIGHT_FIELD', context)}"
         done = self.engine.require(
-            ["rank", str(self.path), weight, *self.options("WINDOW", parameters, context)], feedback
+            ["rank", str(self.path), weight, *self.options(["WINDOW"], parameters, context)], feedback
         )
         return {"COUNT": done["count"]}
 
@@ -148,7 +148,7 @@ class ExportAlgorithm(ResultsAlgorithm):
             f"--min-risk={MIN_RISKS[self.parameterAsEnum(parameters, 'MIN_RISK', context)]}",
             *(f"--hazard={list(CATEGORIES.values())[index]}" for index in hazards),
             *([f"--crs={crs_text(crs)}"] if crs.isValid() else []),
-            *self.options("TOP TOP_KM ROAD OVERWRITE", parameters, context),
+            *self.options(["TOP", "TOP_KM", "ROAD", "OVERWRITE"], parameters, context),
         ]
         return {"OUTPUT": str(output), "COUNT": self.engine.require(arguments, feedback)["count"]}
 

@@ -13,41 +13,29 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingOutputVectorLayer,
-    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFeatureSource,
     QgsProviderRegistry,
     QgsWkbTypes,
 )
 
+from ..declarations import SERVICES
 from ..engine import Engine, Event
 from ..environment import stored_password
 from ..layers import copy_for_engine, crs_text, file_of, load_on_completion
-from ..words import street_view_terms, tr
+from ..options import FOLDER, SERVICE_AT, SOURCES, TABLE, VIDEO, Kind, Option, source_names, survey_options
+from ..words import tr
 from .base import Algorithm, Parameters
-from .parameters import (
-    CREDENTIALS,
-    FOLDER,
-    SERVICES,
-    SOURCES,
-    TABLE,
-    VIDEO,
-    advanced_parameters,
-    audit_parameters,
-    basic_parameters,
-    source_names,
-)
-
-# Parameters that the engine takes under the same name.
-OPTIONS = """ROAD_FIELD JOIN START_FIELD REVERSE SPACING SEGMENT MAX_OFFSET SINCE BOTH_DIRECTIONS GPX TIME_ZONE
-TIME_OFFSET VIDEO_START MODEL DEVICE SERVER PROFILE PROMPT OPERATING_POINT OVERWRITE"""
+from .parameters import parameter_for
 
 
 class SurveyAlgorithm(Algorithm):
+    def own_options(self) -> list[Option]:
+        return [option for option in survey_options() if self.name() == "audit" or not option.audit_only]
+
     def initAlgorithm(self, configuration: Parameters | None = None) -> None:
-        self.add(*basic_parameters())
-        # Not Processing's temporary file, which would lose hours of work when QGIS closes.
-        default = str(Path.home() / "road-audit.gpkg")
-        self.add(QgsProcessingParameterFileDestination("OUTPUT", tr("Results"), "GeoPackage (*.gpkg)", default))
-        self.add(*advanced_parameters(), advanced=True)
+        self.add(QgsProcessingParameterFeatureSource("INPUT", tr("Roads"), [Qgis.ProcessingSourceType.VectorLine]))
+        for option in self.own_options():
+            self.add(parameter_for(option), advanced=option.advanced)
         self.addOutput(QgsProcessingOutputVectorLayer("SEGMENTS", tr("Segments")))
         self.addOutput(QgsProcessingOutputVectorLayer("FRAMES", tr("Frames")))
 
@@ -56,7 +44,7 @@ class SurveyAlgorithm(Algorithm):
     ) -> bool:
         """All that needs the main thread: settings, the master password, and the project's layers."""
         self.engine = Engine()
-        for name in filter(self.parameterDefinition, CREDENTIALS):
+        for name in (option.name for option in self.own_options() if option.kind is Kind.KEY):
             if config_id := self.parameterAsString(parameters, name, context):
                 self.engine.environment[f"EGARSA_{name}"] = stored_password(config_id)
 
@@ -81,10 +69,10 @@ class SurveyAlgorithm(Algorithm):
             roads = copy_for_engine(self.roads, Path(folder, "roads"), context)
             arguments = [self.name(), str(roads), f"--output={self.output}", *imagery]
             arguments.append(f"--export-crs={crs_text(self.roads.sourceCrs())}")
-            arguments += [f"--copy-of={self.roads_file}"] * bool(self.roads_file)
-            if self.parameterDefinition("BUDGET"):
-                arguments.append(f"--budget={self.parameterAsInt(parameters, 'BUDGET', context)}")
-            outcome = self.engine.run([*arguments, *self.options(OPTIONS, parameters, context)], feedback)
+            if self.roads_file:
+                arguments.append(f"--copy-of={self.roads_file}")
+            passed_on = [option.name for option in self.own_options() if option.is_passed_on]
+            outcome = self.engine.run([*arguments, *self.options(passed_on, parameters, context)], feedback)
         if outcome.done is None:
             kept = " " + tr("The results so far are in {0}.").format(self.output) if outcome.wrote_results else ""
             raise QgsProcessingException((outcome.error or tr("Cancelled.")) + kept)
@@ -132,10 +120,8 @@ class SurveyAlgorithm(Algorithm):
         given = [name for name in SOURCES if name == "IMAGERY" or parameters.get(name) not in (None, "", -1)]
         choices = list(dict.fromkeys(self.parameterAsEnum(parameters, name, context) for name in given))
         folder, video = (self.parameterAsFile(parameters, name, context) for name in ("PHOTO_FOLDER", "VIDEO"))
-        sources, options = (
-            {**SERVICES, FOLDER: folder and Path(folder).resolve(), VIDEO: video and Path(video).resolve()},
-            [],
-        )
+        sources = {**SERVICE_AT, FOLDER: folder and Path(folder).resolve(), VIDEO: video and Path(video).resolve()}
+        options = []
         if TABLE in choices and self.table is not None:
             sources[TABLE] = copy_for_engine(self.table, scratch / "photos", context)
             start = (FOLDER not in choices and folder) or (self.table_file and self.table_file.parent)
@@ -198,10 +184,10 @@ class AuditAlgorithm(SurveyAlgorithm):
                 "A table of photos needs a file column, and without geometry also latitude and longitude. A video "
                 "needs a GPX track of the same name. Store each key as the password of a Basic authentication."
             ),
-            street_view_terms(),
+            *(tr(service["terms"]) for service in SERVICES.values() if service["terms"]),
             tr(
                 "The model eg-arsa was made for rural and suburban roads in Bangladesh. It downloads 17.5 GB and "
-                "needs an NVIDIA GPU with about 8 GB free. Otherwise give a model server, or ask for the cpu, which "
+                "needs an NVIDIA GPU of 8 GB or more. Otherwise give a model server, or ask for the cpu, which "
                 "is far slower. Its authors found that it almost never says Low, and misses a quarter of High "
                 "locations."
             ),
@@ -211,7 +197,6 @@ class AuditAlgorithm(SurveyAlgorithm):
 
     def initAlgorithm(self, configuration: Parameters | None = None) -> None:
         super().initAlgorithm()
-        self.add(*audit_parameters(), advanced=True)
         self.addOutput(QgsProcessingOutputNumber("FAILED", tr("Frames that failed")))
 
     def figures(self, done: Event) -> Parameters:

@@ -1,4 +1,4 @@
-"""The fields of the Audit tab, as the algorithms' parameters. They are remembered."""
+"""The form of the Audit tab. It gives the algorithms their parameters, and remembers its values."""
 
 from __future__ import annotations
 
@@ -8,23 +8,12 @@ from typing import Any
 
 from qgis.core import Qgis, QgsProcessingFeatureSourceDefinition, QgsProject, QgsSettings
 from qgis.gui import QgsFieldComboBox, QgsFileWidget, QgsMapLayerComboBox
-from qgis.PyQt.QtWidgets import QCheckBox, QComboBox, QMessageBox, QWidget
+from qgis.PyQt.QtWidgets import QCheckBox, QMessageBox, QWidget
 
-from ..algorithms.parameters import (
-    CREDENTIALS,
-    FOLDER,
-    MAPILLARY,
-    PANORAMAX,
-    SOURCES,
-    STREET_VIEW,
-    TABLE,
-    VIDEO,
-    source_names,
-    video_filter,
-)
-from ..installer.home import PLUGIN
+from ..declarations import PROFILES, SERVICES
 from ..layers import file_of, table_of
-from ..words import street_view_terms, tr
+from ..options import ON_SERVER, SERVICE_AT, SOURCES, Kind, Option, source_names, survey_options
+from ..words import tr
 from .widgets import (
     Form,
     KeyField,
@@ -41,18 +30,8 @@ from .widgets import (
     value_of,
 )
 
-FORM_SETTING, TERMS_SETTING = "egarsa/form", "egarsa/street_view_terms_accepted"
+FORM_SETTING = "egarsa/form"
 NONE = -1
-# The fields that only a source needs.
-NEEDS = {
-    FOLDER: ["PHOTO_FOLDER"],
-    TABLE: ["PHOTO_TABLE"],
-    VIDEO: ["VIDEO", "GPX", "TIME_ZONE", "TIME_OFFSET", "VIDEO_START"],
-    MAPILLARY: ["MAPILLARY_TOKEN"],
-    STREET_VIEW: ["STREETVIEW_KEY", "STREETVIEW_SECRET", "BUDGET"],
-}
-SERVER_NEEDS = ["SERVER", "SERVER_KEY", "PROFILE"]
-ON_SERVER = "server"
 
 
 class AuditForm:
@@ -60,55 +39,22 @@ class AuditForm:
         self.layer = narrow(QgsMapLayerComboBox())
         self.layer.setFilters(Qgis.LayerFilter.LineLayer)
         self.selected = QCheckBox(tr("Selected only"))
-        self.columns = {"ROAD_FIELD": narrow(QgsFieldComboBox()), "START_FIELD": narrow(QgsFieldComboBox())}
         self.about_model = Text()
         self.terms: QMessageBox | None = None
-        self.fields = fields = _fields()
-        self.forms = [
-            Form(
-                (tr("Roads"), row(self.layer, self.selected)),
-                (tr("Road id"), self.columns["ROAD_FIELD"]),
-                *self._rows(
-                    IMAGERY=tr("Imagery"),
-                    IMAGERY_2=tr("Gaps from"),
-                    PHOTO_FOLDER=tr("Photos"),
-                    PHOTO_TABLE=tr("Table"),
-                    VIDEO=tr("Video"),
-                ),
-                *self._rows(MAPILLARY_TOKEN=tr("Mapillary token"), STREETVIEW_KEY=tr("Street View key")),
-                *self._rows(MODEL=tr("Model"), DEVICE=tr("Runs on"), SERVER=tr("Server")),
-                ("", self.about_model),
-                *self._rows(OUTPUT=tr("Results")),
-            ),
-            Form(
-                (tr("Start chainage"), self.columns["START_FIELD"]),
-                *self._rows(
-                    JOIN="",
-                    REVERSE="",
-                    SPACING=tr("Station every"),
-                    SEGMENT=tr("Segment length"),
-                    MAX_OFFSET=tr("Farthest camera"),
-                ),
-                *self._rows(IMAGERY_3=tr("Last gaps from"), SINCE=tr("Oldest date"), BOTH_DIRECTIONS=""),
-                *self._rows(
-                    GPX=tr("GPX track"),
-                    TIME_ZONE=tr("Camera's zone"),
-                    TIME_OFFSET=tr("Clock offset"),
-                    VIDEO_START=tr("Video start"),
-                ),
-                *self._rows(BUDGET=tr("Most images billed"), STREETVIEW_SECRET=tr("Signing secret")),
-                *self._rows(
-                    SERVER_KEY=tr("Server key"),
-                    PROFILE=tr("Served profile"),
-                    PROMPT=tr("Instruction file"),
-                    OPERATING_POINT="",
-                    OVERWRITE="",
-                ),
-            ),
-        ]
+        self.options = {option.name: option for option in survey_options()}
+        widgets = {name: _widget(option) for name, option in self.options.items()}
+        self.columns = {name: box for name, box in widgets.items() if self.options[name].kind is Kind.FIELD}
+        self.fields = fields = {name: widget for name, widget in widgets.items() if name not in self.columns}
+        basic = [(tr("Roads"), row(self.layer, self.selected))]
+        advanced: list[tuple[str, QWidget]] = []
+        for name, option in self.options.items():
+            if option.kind is Kind.OUTPUT:
+                basic.append(("", self.about_model))
+            # A check box carries its own label.
+            label = "" if option.kind is Kind.SWITCH else option.short_label or option.label
+            (advanced if option.advanced else basic).append((label, widgets[name]))
+        self.forms = [Form(*basic), Form(*advanced)]
         self.widget = column(self.forms[0], folded(tr("More options"), "audit", self.forms[1]))
-        for box in self.columns.values():
-            box.setAllowEmptyFieldName(True)
         self.remembered = json.loads(QgsSettings().value(FORM_SETTING, "{}"))
         self.fill({name: value for name, value in self.remembered.items() if name in fields})
         self.layer.layerChanged.connect(self._layer_changed)
@@ -124,12 +70,12 @@ class AuditForm:
             set_value(self.fields[name], value)
 
     def reset(self) -> None:
-        self.fill({name: value_of(field) for name, field in _fields().items()})
+        self.fill({name: value_of(_widget(self.options[name])) for name in self.fields})
 
     def remember(self) -> None:
         # Dropping answers is asked for each time.
         values = {
-            name: value_of(field) for name, field in self.fields.items() if name not in (*CREDENTIALS, "OVERWRITE")
+            name: value_of(field) for name, field in self.fields.items() if name not in (*self.key_names(), "OVERWRITE")
         }
         self.remembered = {**values, **{name: box.currentField() for name, box in self.columns.items()}}
         QgsSettings().setValue(FORM_SETTING, json.dumps(self.remembered))
@@ -172,13 +118,18 @@ class AuditForm:
         ]
         self.layer.setExceptedLayerList(ours)
 
-    def _rows(self, **labels: str) -> list[tuple[str, QWidget]]:
-        return [(label, self.fields[name]) for name, label in labels.items()]
+    def key_names(self) -> list[str]:
+        return [name for name, option in self.options.items() if option.kind is Kind.KEY]
+
+    def _chosen(self) -> set[int | str]:
+        return {value_of(self.fields[name]) for name in (*SOURCES, "DEVICE")}
 
     def _idle(self) -> list[str]:
-        chosen = {value_of(self.fields[name]) for name in SOURCES}
-        idle = [name for source, names in NEEDS.items() if source not in chosen for name in names]
-        return idle + (SERVER_NEEDS if value_of(self.fields["DEVICE"]) != ON_SERVER else [])
+        """Returns the fields that do not apply to the chosen imagery and device."""
+        chosen = self._chosen()
+        return [
+            name for name, option in self.options.items() if option.needed_for and chosen.isdisjoint(option.needed_for)
+        ]
 
     def _layer_changed(self, *_: object) -> None:
         for name, box in self.columns.items():
@@ -194,22 +145,28 @@ class AuditForm:
                 ("PROFILE" not in idle and value_of(self.fields["PROFILE"])) or value_of(self.fields["MODEL"])
             )
         )
-        if "STREETVIEW_KEY" not in idle and not self.terms and not QgsSettings().value(TERMS_SETTING, False, type=bool):
-            self._show_terms()
+        for name in (SERVICE_AT[index] for index in SERVICE_AT.keys() & self._chosen()):
+            if (
+                SERVICES[name]["terms"]
+                and not self.terms
+                and not QgsSettings().value(_terms_setting(name), False, type=bool)
+            ):
+                self._show_terms(name)
 
-    def _show_terms(self) -> None:
+    def _show_terms(self, name: str) -> None:
+        service = SERVICES[name]
+
         def answered(answer: int) -> None:
             accepted = answer == QMessageBox.StandardButton.Ok
-            QgsSettings().setValue(TERMS_SETTING, accepted)
-            for box in (self.fields[name] for name in SOURCES):
-                if not accepted and value_of(box) == STREET_VIEW:
+            QgsSettings().setValue(_terms_setting(name), accepted)
+            for box in (self.fields[source] for source in SOURCES):
+                if not accepted and value_of(box) == service["processing_index"]:
                     box.setCurrentIndex(0)
             self.terms = None
 
         buttons = QMessageBox.StandardButton.Ok | QMessageBox.StandardButton.Cancel
-        self.terms = QMessageBox(
-            QMessageBox.Icon.Warning, tr("Street View's terms"), street_view_terms(), buttons, self.widget
-        )
+        title = tr("The terms of {0}").format(service["title"])
+        self.terms = QMessageBox(QMessageBox.Icon.Warning, title, tr(service["terms"]), buttons, self.widget)
         self.terms.button(QMessageBox.StandardButton.Ok).setText(tr("I have that right"))
         self.terms.setDefaultButton(QMessageBox.StandardButton.Cancel)
         self.terms.finished.connect(answered)
@@ -217,67 +174,40 @@ class AuditForm:
 
 
 def describe_model(model: str) -> str:
-    built_in = PLUGIN / "engine-source" / "engine" / "egarsa" / "model" / "profiles" / f"{model}.json"
-    for path in (built_in, Path(model, "profile.json"), Path(model)):
-        try:
-            profile = json.loads(path.read_text("utf-8-sig")) if path.suffix == ".json" else {}
-            return f"{profile['scope']} {profile['quality']}"
-        except (OSError, ValueError, KeyError, TypeError):
-            continue
-    return tr("Nothing here records what this model was made for, or how well it does. Its answers may be nonsense.")
+    path = Path(model) if model.endswith(".json") else Path(model, "profile.json")
+    try:
+        profile = PROFILES.get(model) or json.loads(path.read_text("utf-8-sig"))
+        return f"{profile['scope']} {profile['quality']}"
+    except (OSError, ValueError, KeyError, TypeError):
+        return tr(
+            "Nothing here records what this model was made for, or how well it does. Its answers may be nonsense."
+        )
 
 
-def _fields() -> dict[str, QWidget]:
-    def sources(optional: bool) -> QComboBox:
-        order = (FOLDER, TABLE, VIDEO, MAPILLARY, PANORAMAX, STREET_VIEW)
-        return choice(*[(tr("Nothing else"), NONE)] * optional, *((source_names()[source], source) for source in order))
+def _terms_setting(service: str) -> str:
+    return f"egarsa/terms_accepted/{service}"
 
-    model, output = (
-        line(tr("Name, folder or hub id")),
-        file_field(QgsFileWidget.StorageMode.SaveFile, "GeoPackage (*.gpkg)"),
-    )
-    model.setText("eg-arsa")
-    output.setFilePath(str(Path.home() / "road-audit.gpkg"))
-    starts = [
-        (tr("Work it out"), ""),
-        (tr("At the file's time"), "stamp"),
-        (tr("Ends at the file's time"), "end"),
-        (tr("With the track"), "track"),
-    ]
-    return {
-        **{name: sources(name != "IMAGERY") for name in SOURCES},
-        "PHOTO_FOLDER": file_field(QgsFileWidget.StorageMode.GetDirectory),
-        "PHOTO_TABLE": file_field(
-            kinds=tr("Tables and point layers") + " (*.csv *.tsv *.txt *.xlsx *.gpkg *.shp *.geojson)"
-        ),
-        "VIDEO": file_field(kinds=video_filter()),
-        "MAPILLARY_TOKEN": KeyField("mapillary", tr("Mapillary token")),
-        "STREETVIEW_KEY": KeyField("streetview", tr("Street View key")),
-        "STREETVIEW_SECRET": KeyField("signing", tr("Street View signing secret")),
-        "SERVER_KEY": KeyField("server", tr("Model server key")),
-        "MODEL": model,
-        "DEVICE": choice(
-            (tr("This computer's GPU"), "cuda"),
-            (tr("Its second GPU"), "cuda:1"),
-            (tr("Its CPU, far slower"), "cpu"),
-            (tr("A model server"), ON_SERVER),
-        ),
-        "SERVER": line("http://localhost:8000/v1"),
-        "OUTPUT": output,
-        "JOIN": QCheckBox(tr("Join pieces that have no road id")),
-        "REVERSE": QCheckBox(tr("Reverse the chainage")),
-        "SPACING": number(50, 1, 100_000, " m"),
-        "SEGMENT": number(100, 1, 100_000, " m"),
-        "MAX_OFFSET": number(25, 1, 1000, " m"),
-        "SINCE": line("2022-06-30"),
-        "BOTH_DIRECTIONS": QCheckBox(tr("Audit both directions")),
-        "GPX": file_field(kinds="GPX (*.gpx *.GPX)"),
-        "TIME_ZONE": line("+06:00"),
-        "TIME_OFFSET": number(0, -1e8, 1e8, " s", 1),
-        "VIDEO_START": choice(*starts),
-        "BUDGET": number(10_000, 0, 1e7),
-        "PROFILE": line(tr("Name or folder")),
-        "PROMPT": file_field(),
-        "OPERATING_POINT": QCheckBox(tr("Apply the model's operating point")),
-        "OVERWRITE": QCheckBox(tr("Drop answers that are no longer used")),
-    }
+
+def _widget(option: Option) -> QWidget:
+    kind = option.kind
+    if kind is Kind.KEY:
+        return KeyField(option.name, option.label)
+    if kind is Kind.FIELD:
+        box = narrow(QgsFieldComboBox())
+        box.setAllowEmptyFieldName(True)
+        return box
+    if kind is Kind.NUMBER:
+        least, most, decimals = option.bounds
+        return number(option.default or 0, least, most, option.hint, decimals)
+    if kind is Kind.SWITCH:
+        return QCheckBox(option.label)
+    if kind is Kind.IMAGERY:
+        nothing = [(tr("Nothing else"), NONE)] if option.default is None else []
+        return choice(*nothing, *((name, index) for index, name in source_names().items()))
+    if kind is Kind.TEXT:
+        widget = choice(*option.choices) if option.choices else line(option.hint)
+    else:
+        modes = {Kind.FOLDER: QgsFileWidget.StorageMode.GetDirectory, Kind.OUTPUT: QgsFileWidget.StorageMode.SaveFile}
+        widget = file_field(modes.get(kind, QgsFileWidget.StorageMode.GetFile), option.hint)
+    set_value(widget, option.default or "")
+    return widget

@@ -10,12 +10,12 @@ from qgis.core import QgsProcessingException, QgsVectorLayer
 from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtWidgets import QWidget
 
-from ..algorithms.parameters import TABLE
 from ..engine import Event
 from ..environment import stored_password
 from ..layers import layers_of
+from ..options import TABLE
 from ..sample import sample_folder, unpack_sample
-from ..words import duration, in_the_dock, tr
+from ..words import duration, tr
 from .audit_form import AuditForm
 from .progress import Progress
 from .session import Session
@@ -50,10 +50,7 @@ class AuditPage(QWidget):
         self.form.fields["OUTPUT"].fileChanged.connect(self._name_the_button)
 
     def keys(self) -> dict[str, str]:
-        ids = {
-            name: value_of(self.form.fields[name])
-            for name in ("STREETVIEW_KEY", "STREETVIEW_SECRET", "MAPILLARY_TOKEN")
-        }
+        ids = {name: value_of(self.form.fields[name]) for name in self.form.key_names()}
         return {f"EGARSA_{name}": stored_password(config_id) for name, config_id in ids.items() if config_id}
 
     def try_sample(self, with_model: bool) -> None:
@@ -96,9 +93,9 @@ class AuditPage(QWidget):
     def _heard(self, event: Event) -> None:
         if event["event"] == "written" and not self.refresher.isActive():
             self.refresher.start(self.pause_ms)
-        elif event["event"] == "warning" and not event["message"].startswith(("Model: ", "Google's terms")):
+        elif event["event"] == "warning" and event["code"] not in ("model_notice", "terms"):
             # Those two are on the form, and were accepted.
-            self.warnings.say(f"{self.warnings.text()}\n{in_the_dock(event['message'])}".strip())
+            self.warnings.say(f"{self.warnings.text()}\n{event['message']}".strip())
         elif event["event"] == "done":
             self.done = event
 
@@ -123,16 +120,12 @@ class AuditPage(QWidget):
         if self.is_shown or self.refresher.isActive():
             self.refresher.stop()
             self._refresh()
-        summary = (
-            ""
-            if not self.done
-            else _plan_text(self.done["plan"])
-            if "plan" in self.done
-            else _run_text(self.done["counts"])
-        )
+        summary = ""
+        if self.done:
+            summary = _plan_text(self.done["plan"]) if "plan" in self.done else _run_text(self.done["counts"])
         if cancelled and (self.is_shown or not error):
             error = tr("Stopped. Every answer so far is kept.") if self.is_shown else tr("Cancelled.")
-        self._tell(f"{summary}\n{in_the_dock(error)}".strip())
+        self._tell(f"{summary}\n{error}".strip())
 
     def _tell(self, text: str | None) -> None:
         self.outcome.say(text)

@@ -19,7 +19,7 @@ from ..installer.home import (
     plugin_version,
 )
 from ..installer.install import NEEDED_GB, Install
-from ..words import in_the_dock, tr
+from ..words import tr
 from .progress import Progress
 from .session import Session
 from .widgets import Text, button, column, file_field, fill_page, row
@@ -42,20 +42,17 @@ class EnginePage(QWidget):
         self.python.setVisible(False)
         self.existing.toggled.connect(self.python.setVisible)
         receipt = installed()
-        (
-            self.existing
-            if chosen_python()
-            else self.maps_only
-            if receipt and not receipt["with_model"]
-            else self.with_model
-        ).setChecked(True)
+        if chosen_python():
+            self.existing.setChecked(True)
+        else:
+            (self.maps_only if receipt and not receipt["with_model"] else self.with_model).setChecked(True)
         self.set_up = button(tr("Set up"), self._set_up)
         self.choices = column(
             self.with_model,
             _indented(
                 tr(
                     "About {0:g} GB. Audits on this computer's NVIDIA GPU. The first audit downloads the model, "
-                    "another 17.5 GB."
+                    "another 17.5 GB, and keeps a copy of 7.2 GB."
                 ).format(NEEDED_GB[True])
             ),
             self.maps_only,
@@ -85,7 +82,7 @@ class EnginePage(QWidget):
     def examine(self, then: Callable[[], None] | None = None) -> None:
         def show(done: Any, error: str) -> None:
             self.has_model = bool(done and done["has_model"])
-            self.findings.say(in_the_dock("\n".join(filter(None, [*(feedback.notes if feedback else []), error]))))
+            self.findings.say("\n".join(filter(None, [*(feedback.notes if feedback else []), error])))
             self.progress.end()
             self._show_state()
             if then:

@@ -11,7 +11,7 @@ from qgis.PyQt.QtGui import QColor, QDesktopServices, QKeySequence, QResizeEvent
 from qgis.PyQt.QtWidgets import QAction, QFileDialog, QToolButton, QWidget
 
 from ..results import Results, Row
-from ..words import CATEGORIES, COLOURS, GREY, LEVELS, NOT_SEEN, credit, hazard_names, level_name, tr
+from ..words import CATEGORIES, COLOURS, GREY, LEVELS, NOT_SEEN, credit, hazard_names, level_name, service_title, tr
 from .photo import Photo
 from .review_box import ReviewBox
 from .session import Session
@@ -144,7 +144,7 @@ class InspectPage(QWidget):
         self.place.say(f"{frame['road']}  {frame['chainage']}")
         self.photo.show_frames([frame, *filter(None, map(self._neighbour, (*range(1, FETCHED_AHEAD + 1), -1)))])
         self.credit.say(credit(frame) if frame["image_id"] else "")
-        self.link.setText(tr("Open in Street View") if frame["source"] == "streetview" else tr("Open in the browser"))
+        self.link.setText(tr("Open in {0}").format(service_title(frame)))
         self.risk.say(_verdict(frame))
         ink = "white" if frame["risk"] == "High" else "black"
         self.risk.setStyleSheet(

@@ -12,7 +12,7 @@ from qgis.PyQt.QtGui import QPainter, QPaintEvent, QPixmap
 from qgis.PyQt.QtWidgets import QWidget
 
 from ..results import Row
-from ..words import tr
+from ..words import may_be_shown, tr
 from .session import Session
 
 KEPT = 40
@@ -89,4 +89,4 @@ class Photo(QWidget):
 
 
 def _is_showable(frame: Row) -> bool:
-    return bool(frame["image_id"]) and frame["source"] != "streetview"
+    return bool(frame["image_id"]) and may_be_shown(frame)

@@ -123,7 +123,7 @@ class ReviewBox:
         reasons = {
             "unsure": tr("The model was unsure of this frame."),
             "contradictory": tr("This frame's risk does not fit the model's own hazards."),
-            "random": tr("This frame is from the random sample. Skipping it holds the sample up."),
+            "random": tr("This frame is from the random sample. The sample cannot grow until it is reviewed."),
         }
         for frame_id, why in queue:
             if frame_id not in self.skipped and self.session.results:

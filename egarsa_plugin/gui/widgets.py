@@ -8,6 +8,7 @@ from qgis.core import QgsApplication, QgsSettings
 from qgis.gui import QgsCollapsibleGroupBox, QgsDoubleSpinBox, QgsFileWidget
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import (
+    QBoxLayout,
     QCheckBox,
     QComboBox,
     QFormLayout,
@@ -15,7 +16,6 @@ from qgis.PyQt.QtWidgets import (
     QHBoxLayout,
     QInputDialog,
     QLabel,
-    QLayout,
     QLineEdit,
     QPushButton,
     QScrollArea,
@@ -25,6 +25,14 @@ from qgis.PyQt.QtWidgets import (
 
 from ..environment import store_password
 from ..words import tr
+
+# Users' settings hold the ids of their keys under these names.
+STORED_AS = {
+    "MAPILLARY_TOKEN": "mapillary",  # nosec B105 - a setting's name
+    "STREETVIEW_KEY": "streetview",
+    "STREETVIEW_SECRET": "signing",  # nosec B105 - a setting's name  # pragma: allowlist secret
+    "SERVER_KEY": "server",
+}
 
 
 class Text(QLabel):
@@ -99,12 +107,15 @@ def column(*parts: QWidget | None) -> QWidget:
     return _box(QVBoxLayout(), parts)
 
 
-def _box(layout: QLayout, parts: tuple[QWidget | None, ...]) -> QWidget:
+def _box(layout: QBoxLayout, parts: tuple[QWidget | None, ...]) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
     layout.setContentsMargins(0, 0, 0, 0)
     for part in parts:
-        layout.addStretch() if part is None else layout.addWidget(part)
+        if part is None:
+            layout.addStretch()
+        else:
+            layout.addWidget(part)
     return widget
 
 
@@ -115,7 +126,10 @@ class Form(QWidget):
         self.rows.setContentsMargins(0, 0, 0, 0)
         self.rows.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         for label, widget in rows:
-            self.rows.addRow(label, widget) if label else self.rows.addRow(widget)
+            if label:
+                self.rows.addRow(label, widget)
+            else:
+                self.rows.addRow(widget)
 
     def show_row(self, widget: QWidget, shown: bool) -> None:
         for part in filter(None, (widget, self.rows.labelForField(widget))):
@@ -151,7 +165,7 @@ class KeyField(QPushButton):
 
     def __init__(self, name: str, title: str) -> None:
         super().__init__()
-        self.setting, self.title = f"egarsa/credentials/{name}", title
+        self.setting, self.title = f"egarsa/credentials/{STORED_AS.get(name, name)}", title
         self.clicked.connect(lambda: self._ask())
         self._show()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..results import Results, Row
-from ..words import CATEGORIES, LEVELS, credit, hazard_names, level_name, tr
+from ..words import CATEGORIES, LEVELS, credit, hazard_names, level_name, may_be_shown, service_title, tr
 from .maps import Maps
 from .pages import FAINT, LEFT, SMALL_PT, WIDTH, Pages, shortened
 
@@ -89,8 +89,10 @@ class Sheets:
             pages.picture(bytes(photo["jpeg"]), *box)
         else:
             pages.box(
-                tr("Street View images may not be stored or printed. The link below opens this one.")
-                if frame["source"] == "streetview"
+                tr("{0} images may not be stored or printed. The link below opens this one.").format(
+                    service_title(frame)
+                )
+                if not may_be_shown(frame)
                 else tr("The results file has no photo of this stretch."),
                 *box,
             )
