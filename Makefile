@@ -5,7 +5,7 @@ ENGINE := .venv/installed
 QGIS := .qgis/bin/qgis_process
 LLAMA := build/llama.cpp/build/bin/llama-server
 
-.PHONY: setup demo test lint test-llama bench bench-student bench-scale package sample translation sample-student sample-evaluation
+.PHONY: setup demo test lint test-llama bench bench-student bench-priority bench-scale package sample translation sample-student sample-evaluation
 .DELETE_ON_ERROR:
 
 setup: $(ENGINE) $(QGIS)
@@ -42,6 +42,9 @@ bench: $(ENGINE)
 
 bench-student: $(LLAMA)
 	$(RUN) -m benchmarks.student_speed
+
+bench-priority: $(ENGINE)
+	$(RUN) -m benchmarks.priority
 
 bench-scale: setup
 	$(RUN) -m benchmarks.scale

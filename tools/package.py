@@ -1,17 +1,21 @@
 """Builds the zip for QGIS's "Install from ZIP"."""
 
 import json
+import tempfile
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from district.results_file import add_drawings, simulate
 from egarsa import __version__
 from egarsa.audit.vocabulary import VOCABULARY
+from egarsa.feedback import Feedback
 from egarsa.imagery.registry import DEFAULT_BUDGET, SERVICES
 from egarsa.model.profile import DEFAULT_MODEL, find_profile
 from egarsa.options import flags
 from egarsa.pipeline import ImageryOptions, ModelOptions, RoadOptions
+from egarsa.results.opening import writing
 from egarsa.results.store.schema import FORMAT_VERSION
 
 ROOT = Path(__file__).parents[1]
@@ -21,6 +25,7 @@ ENGINE_FILES = ("pyproject.toml", "README.md", "LICENSE")
 # Each build of torch pins its own.
 GPU_LIBRARIES = ("nvidia-", "cuda-", "triton")
 SAMPLE, STUDENT = ROOT / "resources" / "sample", ROOT / "resources" / "sample-student"
+DISTRICT_SEED = 1
 
 
 def _files(folder: Path) -> list[Path]:
@@ -29,7 +34,7 @@ def _files(folder: Path) -> list[Path]:
 
 def declarations() -> dict[str, Any]:
     """What the plugin must know of the engine, which it cannot import."""
-    defaults = {"--budget": DEFAULT_BUDGET, "--overwrite": False}
+    defaults = {"--budget": DEFAULT_BUDGET, "--overwrite": False, "--max-frames": None}
     for options in (RoadOptions, ImageryOptions, ModelOptions):
         defaults |= {flag: getattr(options, name) for name, flag in flags(options).items()}
     profile = find_profile(DEFAULT_MODEL)
@@ -40,6 +45,15 @@ def declarations() -> dict[str, Any]:
         "defaults": defaults,
         "profiles": {DEFAULT_MODEL: profile and profile.model_dump(include={"scope", "quality"})},
     }
+
+
+def simulated_district(folder: Path) -> Path:
+    """A finished audit of some 50 km, which shows a new user what real results look like."""
+    path = folder / "simulated-district.gpkg"
+    simulate(path, seed=DISTRICT_SEED)
+    with writing(path, Feedback()) as file, file.transaction():
+        add_drawings(file, sites=20)
+    return path
 
 
 def build_zip(folder: Path) -> Path:
@@ -60,6 +74,8 @@ def build_zip(folder: Path) -> Path:
             archive.write(file, Path(TOP, "sample-files", file.relative_to(SAMPLE)))
         for file in _files(STUDENT):
             archive.write(file, f"{TOP}/sample-files/student/{file.name}")
+        with tempfile.TemporaryDirectory() as scratch:
+            archive.write(simulated_district(Path(scratch)), f"{TOP}/sample-files/simulated-district.gpkg")
         archive.writestr(f"{TOP}/declarations.json", json.dumps(declarations(), indent=1))
     return path
 

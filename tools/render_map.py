@@ -26,7 +26,7 @@ def render(results: str, image: str, title: str) -> None:
     # Both are needed for the scale bar to show metres on the ground.
     project.setCrs(mercator)
     project.setEllipsoid("EPSG:7030")
-    layers = [QgsVectorLayer(f"{results}|layername={name}", name.capitalize()) for name in ("frames", "segments")]
+    layers = [QgsVectorLayer(f"{results}|layername={name}", name.capitalize()) for name in ("stretches", "segments")]
     project.addMapLayers(layers)
     layout = QgsPrintLayout(project)
     layout.initializeDefaults()

@@ -16,7 +16,8 @@ def declared_texts() -> list[str]:
     """The texts that the plugin gets from the engine's declarations, which Qt's scanner cannot see."""
     texts = [*VOCABULARY["levels"], *(kind.title for kind in ROW_TYPES)]
     texts += [VOCABULARY[name]["name"] for name in ("not_seen", "not_assessed")]
-    texts += [entry["label"] for entry in VOCABULARY["categories"].values()]
+    texts += [entry["label"] for group in ("categories", "priorities") for entry in VOCABULARY[group].values()]
+    texts += VOCABULARY["notes"].values()
     for service in SERVICES.values():
         texts += [
             service.label or service.title,

@@ -47,9 +47,10 @@ class Placement:
 
 
 class Network(Protocol):
-    """What imagery needs to know of the roads."""
+    """What imagery and results need to know of the roads."""
 
     stations: list[Station]
+    segments: list[Segment]
     spacing_m: float
     # No camera farther than this from a station can serve it.
     reach_m: float

@@ -26,6 +26,11 @@ LAYERS = ("frames", "segments", "stretches", "roads", "hazards")
 IN_FLIGHT = 2
 
 
+def layers(site):
+    """A site keeps the id that it had when a run stopped, so the ids are left out."""
+    return {name: [row | {"site_id": 0} for row in site.rows(name)] for name in LAYERS}
+
+
 @pytest.fixture
 def long_site(tmp_path, server):
     folder = tmp_path / "ঢাকা বিভাগ 2026"
@@ -35,7 +40,7 @@ def long_site(tmp_path, server):
     site.rate(*(chance.choice([None, 0.2, 0.6, 0.7, 0.9, 0.95]) for _ in range(150)))
     site.photo(24, image=Image.new("RGB", (64, 64)), taken="2026:01:01 00:00:00")
     site.audit()
-    site.unbroken = {name: site.rows(name) for name in LAYERS}
+    site.unbroken = layers(site)
     site.output = folder / "নিরীক্ষা 2.gpkg"
     site.server.images.clear()
     return site
@@ -57,7 +62,7 @@ def test_twenty_kills_change_nothing(long_site):
             engine.kill()
         assert engine.returncode == -signal.SIGKILL
     site.audit()
-    assert {name: site.rows(name) for name in LAYERS} == site.unbroken
+    assert layers(site) == site.unbroken
     assert sum(count - 1 for count in Counter(image.width for image in site.server.images).values()) <= 20 * IN_FLIGHT
     assert not list(site.folder.glob(".*")) and not list(site.folder.glob("*-wal"))
 
@@ -67,7 +72,7 @@ def test_a_full_disk(long_site, room):
     done = egarsa(*long_site.command(), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
     assert done.returncode == 1 and "could not be written" in done.stderr and "Traceback" not in done.stderr
     long_site.audit()
-    assert {name: long_site.rows(name) for name in LAYERS} == long_site.unbroken
+    assert layers(long_site) == long_site.unbroken
 
 
 @pytest.mark.parametrize(("status", "cause"), [(503, "stopped answering"), (429, "quota is spent")])
@@ -79,7 +84,7 @@ def test_a_server_that_goes_away(long_site, status, cause):
     assert long_site.column("frames", "status").count("audited") == len(server.images) and long_site.rows("stretches")
     server.fault = lambda request: None
     audited = long_site.audit().counts["audited"]
-    assert {name: long_site.rows(name) for name in LAYERS} == long_site.unbroken and len(server.images) == audited
+    assert layers(long_site) == long_site.unbroken and len(server.images) == audited
 
 
 def test_a_file_of_format_1_opens_whole(tmp_path, server):
@@ -103,3 +108,24 @@ def test_a_file_of_format_1_opens_whole(tmp_path, server):
         and site.column("segments", "src_Rank")[0] == "Upazila road"
     )
     assert site.audit().counts["audited"] == 3 and not server.images
+
+
+@pytest.fixture
+def released(tmp_path, server):
+    """An audit with reviews and a weighted ranking, as release 0.2.0 wrote it."""
+    with zipfile.ZipFile(Path(__file__).with_name("format-2.zip")) as archive:
+        archive.extractall(tmp_path)
+    return Site(tmp_path, server)
+
+
+def test_a_file_of_format_2_opens_whole(released):
+    released.roads = released.folder / "old roads.geojson"
+    old = {name: released.rows(name) for name in ("frames", "roads", "hazards", "answers", "reviews", "photos", "runs")}
+    before = released.output.read_bytes()
+    assert pipeline.summary(released.output).assessed_km == 0.3 and released.output.read_bytes() == before
+    pipeline.rank(released.output)
+    for name, rows in old.items():
+        assert [{key: new[key] for key in row} for row, new in zip(rows, released.rows(name), strict=True)] == rows
+    assert [review["note"] for review in released.rows("reviews")] == ["ভাঙা", None]
+    assert released.column("segments", "src_priority") == [3] * 3 and released.column("stretches", "weight")[0] == 3
+    assert released.audit().counts["audited"] == 5 and not released.server.images

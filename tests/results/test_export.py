@@ -66,7 +66,7 @@ def test_a_shapefile_loses_nothing(audited):
     ]
     assert (rows[0]["model"], rows[0]["unknown_km"], rows[0]["captured"]) == ("student", 0.3, "2020-01-02")
     assert path.with_suffix(".cpg").read_text() == "UTF-8" and "Gulshan" in path.with_suffix(".prj").read_text()
-    assert "risk = 'High'" in path.with_suffix(".qml").read_text()
+    assert "priority = 1" in path.with_suffix(".qml").read_text()
 
 
 @pytest.mark.parametrize("layer", ["segments", "stretches", "frames"])

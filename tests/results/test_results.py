@@ -144,7 +144,7 @@ def test_a_cancelled_run_keeps_its_answers(surveyed):
     surveyed.feedback.written = lambda: surveyed.server.images and surveyed.feedback.cancelled.set()
     with pytest.raises(Cancelled):
         surveyed.audit(model=ModelOptions("student", server=surveyed.server.url, batch_size=1))
-    assert surveyed.column("frames", "status")[:3] == ["audited", "pending", "pending"]
+    assert surveyed.column("frames", "status")[:3] == ["pending", "audited", "pending"]
     assert surveyed.column("segments", "status")[0] == "partial"
     assert surveyed.column("runs", "outcome") == ["cancelled"]
 

@@ -4,8 +4,9 @@ import pytest
 
 from egarsa import pipeline
 from egarsa.errors import InputError
+from egarsa.planning.agreement import Agreement
 from egarsa.results.opening import locked, reading
-from egarsa.results.reviews import Agreement, agreement, queue
+from egarsa.results.reviews import queue
 from tests.support.samples import write_roads
 from tests.support.site import egarsa
 
@@ -46,13 +47,12 @@ def test_a_verdict_changes_the_map_and_keeps_the_models_answer(site):
         note,
     )
     assert pick(frames[2], "score review h_markings") == (pytest.approx(80), "confirmed", "High")
-    assert pick(site.rows("segments")[0], "risk score n_high n_reviewed h_drainage rank") == (
+    assert pick(site.rows("segments")[0], "risk score n_high n_reviewed h_drainage") == (
         "Medium",
         pytest.approx(35),
         0,
         1,
         "High",
-        None,
     )
     assert (
         pick(site.rows("roads")[0], "high_m medium_m") == (100, 100)
@@ -103,6 +103,6 @@ def test_the_queue_mixes_doubt_with_chance_and_only_chance_is_scored(site):
         pipeline.review(site.output, frame_id, "Low" if frame_id in ids[:4] else "High")
     reviewed = set(site.column("reviews", "frame_id"))
     sample = [frame_id for frame_id in ids if frame_id < min(set(ids) - reviewed)]
-    with reading(site.output) as file:
-        assert agreement(file) == Agreement(len(set(sample) - set(ids[:4])), len(sample))
+    figures = pipeline.summary(site.output)
+    assert (figures.agreed, figures.sampled) == (len(set(sample) - set(ids[:4])), len(sample))
     assert 5 <= len(sample) < 9 and Agreement(8, 10).interval == pytest.approx((0.490, 0.943), abs=0.001)

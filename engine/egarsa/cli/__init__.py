@@ -21,6 +21,7 @@ for command in (
     results.photos,
     results.rank,
     results.export,
+    results.summary,
     audit.cache,
     models.doctor,
     models.download,

@@ -65,6 +65,9 @@ def audit(
     settings: ModelOptions,
     photo_folder: options.PhotoFolder = None,
     budget: Annotated[int, Option(min=0, help="The most images that this run may be billed for.")] = DEFAULT_BUDGET,
+    max_frames: Annotated[
+        int | None, Option(min=1, help="Audit at most so many more frames, chosen to find the worst road.")
+    ] = None,
     overwrite: options.DropAnswers = False,
 ) -> None:
     """Audit roads from street-level photos, into a styled GeoPackage.
@@ -81,6 +84,7 @@ def audit(
         choice=choice,
         photo_folder=photo_folder,
         budget=budget,
+        max_frames=max_frames,
         overwrite=overwrite,
         feedback=context.obj,
     )

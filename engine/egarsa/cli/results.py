@@ -1,6 +1,7 @@
 """Commands on a results file: `review`, `queue`, `photos`, `rank` and `export`."""
 
 import json
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -43,11 +44,14 @@ def queue(
     as_json: options.Json = False,
 ) -> None:
     """List the frames to review next, and how often reviewers have agreed with the model."""
+    from egarsa.planning.agreement import Agreement
     from egarsa.results import reviews
+    from egarsa.results.derived.overview import read_overview
     from egarsa.results.opening import reading
 
     with reading(results) as file:
-        waiting, agreement = reviews.queue(file, length), reviews.agreement(file)
+        waiting, overview = reviews.queue(file, length), read_overview(file)
+    agreement = Agreement(overview.agreed, overview.sampled)
     low, high = agreement.interval
     facts = {"queue": waiting, "agreed": agreement.agreed, "sampled": agreement.reviewed, "low": low, "high": high}
     summary = (
@@ -87,7 +91,7 @@ def rank(
         str | None, Option(help='A numeric field of the roads, such as traffic; "" for none.')
     ] = None,
 ) -> None:
-    """Change how high-risk stretches are cut and ranked. The file keeps the settings."""
+    """Change how sites are cut and ranked. The file keeps the settings."""
     count = pipeline.rank(results, window, weight_field, context.obj)
     context.obj.done(f"Ranked {count:,} stretch(es).", count=count)
 
@@ -96,8 +100,15 @@ def export(
     context: Context,
     results: options.Results,
     output: Annotated[Path, Option("--output", "-o", help=".shp, .zip, .gpkg, .geojson, .kml, .csv or .xlsx.")],
-    layer: Annotated[Literal["segments", "stretches", "frames"], Option(help="What a row is.")] = "segments",
-    min_risk: Annotated[str, Option(help="Low, Medium or High; or any, which includes what is not assessed.")] = "High",
+    layer: Annotated[Literal["segments", "stretches", "frames", "spots"], Option(help="What a row is.")] = "segments",
+    priority: Annotated[int | None, Option(help="Only rows of this priority, 1 to 4, or a more urgent one.")] = None,
+    min_risk: Annotated[
+        str | None,
+        Option(help="Low, Medium, High, or any, which includes what is not assessed. Without --priority: High."),
+    ] = None,
+    site: Annotated[list[str] | None, Option(help="Only this site, by its site_id. May be repeated.")] = None,
+    # The plugin's list of sites can be longer than a command line.
+    sites_file: Annotated[Path | None, Option(hidden=True)] = None,
     hazard: Annotated[list[str] | None, Option(help="Only rows with this hazard. May be repeated.")] = None,
     road: Annotated[list[str] | None, Option(help="Only this road. May be repeated.")] = None,
     top: Annotated[int | None, Option(help="Only the best-ranked N stretches.")] = None,
@@ -105,19 +116,27 @@ def export(
     crs: Annotated[str | None, Option(help="Default: the road layer's own; WGS 84 for GeoJSON and KML.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write high-risk road as a shapefile, or in another format."""
-    level = None if min_risk.lower() == "any" else _word(Risk, min_risk)
+    """Write the road that needs attention as a shapefile, or in another format."""
     selection = pipeline.Selection(
         layer=layer,
-        min_risk=level,
         hazards=tuple(map(_category, hazard or [])),
         roads=tuple(road or []),
         top=top,
         top_km=top_km,
+        priority=priority,
+        sites=(*(site or []), *(sites_file.read_text("utf-8").split() if sites_file else [])),
     )
+    if min_risk:
+        selection = replace(selection, min_risk=None if min_risk.lower() == "any" else _word(Risk, min_risk))
     extract = pipeline.export(results, output, selection, crs, overwrite)
     text = f"Wrote {len(extract.rows):,} {layer} to {output}. Not assessed: {extract.about['Not assessed']}."
     context.obj.done(text, count=len(extract.rows))
+
+
+def summary(context: Context, results: options.Results, as_json: options.Json = False) -> None:
+    """Show the kilometres by priority, and how sure they are."""
+    figures = pipeline.summary(results)
+    context.obj.done(json.dumps(asdict(figures), indent=1) if as_json else str(figures), summary=asdict(figures))
 
 
 def _category(name: str) -> Category:

@@ -53,7 +53,7 @@ def _read(source: str, layer: str | None, **options: object) -> geopandas.GeoDat
 
 
 def _has_length(features: geopandas.GeoDataFrame) -> np.ndarray:
-    return features.geom_type.isin(LINES) & (np.nan_to_num(shapely.length(features.geometry.to_numpy())) > 0)
+    return features.geom_type.isin(LINES).to_numpy() & (np.nan_to_num(shapely.length(features.geometry.to_numpy())) > 0)
 
 
 def _choose_layer(path: Path, wanted: str | None) -> tuple[str, str | None]:

@@ -9,3 +9,5 @@ from .plans import Plan as Plan
 from .plans import plan as plan
 from .reviewing import rank as rank
 from .reviewing import review as review
+from .summaries import AuditSummary as AuditSummary
+from .summaries import summary as summary

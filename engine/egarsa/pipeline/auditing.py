@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import chain, product
+from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -19,15 +19,19 @@ from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.quality import screened
 from egarsa.imagery.registry import DEFAULT_BUDGET, is_billed, may_be_stored
-from egarsa.imagery.source import NoFrame
+from egarsa.imagery.source import NoFrame, Source
 from egarsa.model.auditor import Auditor
 from egarsa.model.factory import open_auditor
 from egarsa.model.options import ModelOptions
 from egarsa.pipeline.reviewing import small_photo, supply_photos
+from egarsa.pipeline.rounds import rounds
 from egarsa.pipeline.speeds import remember_speed
 from egarsa.pipeline.surveying import Bill, Survey
 from egarsa.results.opening import create_file, is_results_file, writing
 from egarsa.results.run_writer import Outcome, RunWriter, count_statuses
+
+# A round of frames fills the model's batch at least so many times.
+ROUND_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ def audit(
     choice: ImageryOptions | None = None,
     photo_folder: Path | None = None,
     budget: int = DEFAULT_BUDGET,
+    max_frames: int | None = None,
     overwrite: bool = False,
     feedback: Feedback | None = None,
 ) -> Summary:
@@ -65,6 +70,7 @@ def audit(
         choice: Which photos may be used.
         photo_folder: Where the file names of a table of photos start. The default is beside the table.
         budget: The most images that this run may be billed for.
+        max_frames: The most frames that this run fetches and audits. They are chosen to find the worst road.
         overwrite: Whether answers that are no longer used may be dropped, or another file replaced.
         feedback: Receives progress and messages, and can cancel.
 
@@ -74,6 +80,8 @@ def audit(
     """
     output, feedback = Path(output), feedback or Feedback()
     model, sampling, choice = model or ModelOptions(), sampling or RoadOptions(), choice or ImageryOptions()
+    if max_frames is not None and max_frames < 1:
+        raise InputError("--max-frames must be at least 1.")
     survey = Survey(Path(roads), imagery, sampling, choice, photo_folder, feedback)
     if not survey.sources:
         raise InputError("An audit needs imagery.")
@@ -83,7 +91,7 @@ def audit(
         survey.choose(auditor.provenance.compatible_keys, overwrite)
         fingerprint = _check_fingerprint(survey, auditor, output, overwrite)
         survey.guard_answers(output, overwrite)
-        if (bill := Bill(survey.waiting())).images > budget:
+        if (bill := Bill(survey.waiting(), max_frames)).images > budget:
             raise InputError(f"This run would fetch {bill}. To go on, raise --budget from {budget:,}.")
 
         if not is_results_file(output):
@@ -95,7 +103,7 @@ def audit(
         with writing(output, feedback) as file:
             settings = inputs | asdict(sampling) | asdict(choice) | asdict(model) | fingerprint
             with file.transaction():
-                run = _Run(survey, auditor, RunWriter(file, auditor.provenance, settings), budget)
+                run = _Run(survey, auditor, RunWriter(file, auditor.provenance, settings), budget, max_frames)
                 survey.lay_out(file)
             try:
                 run.audit_all()
@@ -104,8 +112,10 @@ def audit(
                 raise
             finally:
                 remember_speed(model, run.answered, time.monotonic() - run.started)
+            run.writer.finish(
+                "stopped at the most frames" if survey.waiting() and run.limit == 0 else "finished", survey.frames
+            )
             supply_photos(file, output.parent, feedback)
-            run.writer.finish("finished", survey.frames)
     return Summary(output, count_statuses(survey.frames), auditor.provenance)
 
 
@@ -132,8 +142,8 @@ def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite
 
 
 class _Run:
-    def __init__(self, survey: Survey, auditor: Auditor, writer: RunWriter, budget: int) -> None:
-        self.survey, self.auditor, self.writer, self.budget = survey, auditor, writer, budget
+    def __init__(self, survey: Survey, auditor: Auditor, writer: RunWriter, budget: int, limit: int | None) -> None:
+        self.survey, self.auditor, self.writer, self.budget, self.limit = survey, auditor, writer, budget, limit
         self.feedback = survey.feedback
         self.started = time.monotonic()
         self.done = self.total = self.answered = self.failures = 0
@@ -145,12 +155,14 @@ class _Run:
             self.feedback.written()
             if chooser.stop:
                 raise chooser.stop
-            if (bill := Bill(survey.waiting())).images:
+            if (bill := Bill(survey.waiting(), self.limit)).images:
                 if bill.images > self.budget:
                     raise Stopped(f"Replacing unusable frames would fetch {bill}. To go on, raise --budget.")
                 self.budget -= bill.images
                 self.feedback.info(f"Fetching {bill}.")
-            self._audit(survey.waiting())
+            self._audit_waiting()
+            if self.limit == 0:
+                return
             chooser.fill()
             frames = chooser.frames()
             if frames == survey.frames and not chooser.stop:
@@ -159,32 +171,45 @@ class _Run:
             with self.writer.file.transaction():
                 survey.lay_out(self.writer.file)
 
-    def _audit(self, frames: list[Frame]) -> None:
-        self.total += len(frames)
+    def _audit_waiting(self) -> None:
+        survey, source_of = self.survey, self.survey.chooser.source_of
+        waiting = survey.waiting()
+        self.total += len(waiting[: self.limit])
         self.feedback.progress("Auditing frames", self.done, self.total)
-        source_of, failed = self.survey.chooser.source_of, self.survey.earlier.failed
-        # What failed before goes last, or a run of lasting failures would stop every rerun before anything new.
-        for is_retry, source in product((False, True), self.survey.sources):
-            gatherer = Gatherer(self.feedback, source.workers)
-            own = [f for f in frames if source_of[f.frame_id] is source and (f.frame_id in failed) == is_retry]
-            # Images that arrived are paid for, so they are audited even if the source has since refused.
-            for finished in self.auditor.stream(self._images(gatherer, own)):
-                for (frame, _), answer in finished:
-                    frame.status, frame.reason = Status.AUDITED if answer.audit else Status.FAILED, answer.fault
-                    self.failures = 0 if answer.audit else self.failures + 1
-                    self.answered += bool(answer.audit)
-                self._record([Outcome(frame, answer, photo) for (frame, photo), answer in finished])
-                if self.failures >= MAX_FAILURES_IN_A_ROW and is_billed(source.name) and self.done < self.total:
-                    raise Stopped(
-                        f"The model failed on {self.failures} frames in a row, so no more are bought: {answer.fault}"
-                    )
-            if gatherer.stop:
-                raise gatherer.stop
+        fetchers = {source: Gatherer(self.feedback, source.workers) for source in survey.sources}
+        least = ROUND_BATCHES * self.auditor.batch_size
+        for frames in rounds(self.writer.file, survey.frames, survey.earlier.failed, least, self.limit):
+            frames = frames[: self.limit]
+            for source, fetcher in fetchers.items():
+                self._audit([frame for frame in frames if source_of[frame.frame_id] is source], source, fetcher)
+            if self.limit is not None:
+                self.limit -= len(frames)
+                if not self.limit:
+                    break
+        for source in survey.sources:
+            own = [f for f in waiting if source_of[f.frame_id] is source and f.status is not Status.PENDING]
             if (gone := sum(frame.status is Status.NO_IMAGERY for frame in own)) > max(3, len(own) / 2):
                 self.feedback.warning(
                     f"{source.name} lists {gone} images that it does not deliver. It may be down; the same run again "
                     "retries them."
                 )
+
+    def _audit(self, frames: list[Frame], source: Source, fetcher: Gatherer) -> None:
+        if not frames:
+            return
+        # Images that arrived are paid for, so they are audited even if the source has since refused.
+        for finished in self.auditor.stream(self._images(fetcher, frames)):
+            for (frame, _), answer in finished:
+                frame.status, frame.reason = Status.AUDITED if answer.audit else Status.FAILED, answer.fault
+                self.failures = 0 if answer.audit else self.failures + 1
+                self.answered += bool(answer.audit)
+            self._record([Outcome(frame, answer, photo) for (frame, photo), answer in finished])
+            if self.failures >= MAX_FAILURES_IN_A_ROW and is_billed(source.name) and self.done < self.total:
+                raise Stopped(
+                    f"The model failed on {self.failures} frames in a row, so no more are bought: {answer.fault}"
+                )
+        if fetcher.stop:
+            raise fetcher.stop
 
     def _images(
         self, gatherer: Gatherer, frames: list[Frame]

@@ -10,7 +10,7 @@ from egarsa.errors import EgarsaError
 from egarsa.feedback import Feedback
 from egarsa.imagery.registry import may_be_stored
 from egarsa.results.derived.refresh import refresh_ranking
-from egarsa.results.derived.stretches import set_ranking
+from egarsa.results.derived.weights import set_ranking
 from egarsa.results.earlier_runs import views_of
 from egarsa.results.opening import reading, writing
 from egarsa.results.reviews import add_review, find_frame
@@ -67,7 +67,7 @@ def rank(
     weight_field: str | None = None,
     feedback: Feedback | None = None,
 ) -> int:
-    """Ranks the stretches afresh. The file keeps both settings for later runs and reviews.
+    """Ranks the sites afresh. The file keeps both settings for later runs and reviews.
 
     Args:
         results: The GeoPackage that an audit wrote.
@@ -107,8 +107,10 @@ def small_photo(image: "Image.Image") -> bytes:
 
 
 def supply_photos(file: ResultsFile, beside: Path, feedback: Feedback, **segments: str) -> None:
-    """Gives a photo to High segments that lack one of their worst frame, as after a review, if it can be fetched."""
+    """Fetches the worst frame of each High segment and urgent site that lacks its photo, as after a review."""
     worst = file.column(SegmentRow, "frame_id", risk=Risk.HIGH, **segments)
+    if not segments:
+        worst += file.column(StretchRow, "frame_id", priority=[1, 2])
     lacking = file.rows(FrameRow, frame_id=set(worst) - set(file.column(PhotoRow, "frame_id", frame_id=worst)))
     for view in views_of(file, [frame for frame in lacking if may_be_stored(frame.source)]):
         from egarsa.imagery.opening import view_again

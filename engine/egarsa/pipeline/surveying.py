@@ -25,9 +25,9 @@ from egarsa.results.store.schema import Settings
 class Bill:
     """The images of some frames that a service charges for."""
 
-    def __init__(self, frames: list[Frame]) -> None:
-        sources = Counter(frame.view.photo.source for frame in frames if frame.view)
-        self.counts = [(SERVICES[source], count) for source, count in sources.items() if is_billed(source)]
+    def __init__(self, frames: list[Frame], limit: int | None = None) -> None:
+        billed = [frame.view.photo.source for frame in frames if frame.view and is_billed(frame.view.photo.source)]
+        self.counts = [(SERVICES[source], count) for source, count in Counter(billed[:limit]).items()]
         self.images = sum(count for _, count in self.counts)
         # With none of the month's free images left, and with all of them.
         self.most_usd = sum(count * entry.usd_per_image for entry, count in self.counts)
@@ -123,4 +123,4 @@ class Survey:
     def lay_out(self, file: ResultsFile, is_plan: bool = False) -> None:
         # Exports take their default CRS from here, and never replace these inputs.
         file.change(Settings, {"crs": self.corridor.crs, "inputs": json.dumps(self.inputs)})
-        lay_out(file, self.corridor.segments, self.frames, self.feedback, is_plan)
+        lay_out(file, self.corridor, self.frames, self.feedback, is_plan)

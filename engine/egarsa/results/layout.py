@@ -7,13 +7,14 @@ from operator import attrgetter
 import numpy as np
 import shapely
 
-from egarsa.domain import Frame, Segment, Status, chainage_text, span_text
+from egarsa.domain import Frame, Network, Segment, Status, chainage_text, span_text
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.lines import joined_lines
 from egarsa.imagery.registry import link
 from egarsa.results.derived.refresh import refresh_all
-from egarsa.results.derived.stretches import set_ranking
+from egarsa.results.derived.site_ids import relocate_sites
+from egarsa.results.derived.weights import set_ranking
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import (
     SQL_TYPES,
@@ -29,7 +30,7 @@ IMAGE_COLUMNS = ("source", "image_id", "file", "captured", "credit", "licence", 
 
 
 def lay_out(
-    file: ResultsFile, segments: list[Segment], frames: list[Frame], feedback: Feedback, is_plan: bool = False
+    file: ResultsFile, network: Network, frames: list[Frame], feedback: Feedback, is_plan: bool = False
 ) -> None:
     """Rebuilds every layer, within the caller's transaction. Only the answers of audited frames are kept."""
     audited = {frame.frame_id for frame in frames if frame.status is Status.AUDITED}
@@ -37,14 +38,15 @@ def lay_out(
     file.delete(AnswerRow, frame_id=dropped)
     file.delete(PhotoRow, frame_id=dropped)
     _lay_out_frames(file, frames)
-    _lay_out_segments(file, segments)
-    _lay_out_roads(file, segments)
+    _lay_out_segments(file, network.segments)
+    _lay_out_roads(file, network.segments)
+    relocate_sites(file, network)
     try:
         set_ranking(file, None, file.settings().weight)
     except InputError as error:
         set_ranking(file, None, "")
         feedback.warning(f"The ranking is no longer weighted. {error}")
-    refresh_all(file, is_plan=is_plan and not audited)
+    refresh_all(file, is_plan=is_plan and not audited, remember_ids=is_plan)
 
 
 def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:

@@ -1,4 +1,4 @@
-"""People's verdicts on frames, which frames to ask them about, and how often they agree with the model."""
+"""People's verdicts on frames, and which frames to ask them about."""
 
 from collections import Counter
 from itertools import takewhile, zip_longest
@@ -6,7 +6,6 @@ from itertools import takewhile, zip_longest
 from egarsa.audit.vocabulary import CATEGORIES, NOT_SEEN, Category, Risk, counting_rule
 from egarsa.domain import Status
 from egarsa.errors import InputError
-from egarsa.planning.agreement import Agreement
 from egarsa.results.derived.refresh import refresh
 from egarsa.results.run_writer import now, user_name
 from egarsa.results.store.file import ResultsFile
@@ -54,13 +53,6 @@ def random_sample(file: ResultsFile) -> list[str]:
     """Ids are hashes, so their order is random. The sample is as far as that order has been reviewed without a gap."""
     reviewed = set(file.column(ReviewRow, "frame_id"))
     return list(takewhile(reviewed.__contains__, sorted(file.column(FrameRow, "frame_id", status=Status.AUDITED))))
-
-
-def agreement(file: ResultsFile) -> Agreement:
-    """Counts the random sample alone, since doubtful frames would understate the agreement."""
-    sample = file.column(ReviewRow, "frame_id", sampled=1)
-    risks = file.values(FrameRow, ["risk", "model_risk"], status=Status.AUDITED, frame_id=sample)
-    return Agreement(sum(risk == model_risk for risk, model_risk in risks), len(risks))
 
 
 def queue(file: ResultsFile, length: int) -> list[tuple[str, str]]:

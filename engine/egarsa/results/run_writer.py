@@ -58,7 +58,7 @@ class RunWriter:
             segments = refresh(file, [outcome.frame.frame_id for outcome in outcomes], ranking=False)
             self._keep_only_the_worst_photos(segments)
             if (started := time.monotonic()) >= self.next_ranking:
-                refresh_ranking(file)
+                refresh_ranking(file, remember_ids=False)
                 self.next_ranking = started + RANKING_PAUSE * (time.monotonic() - started)
 
     def finish(self, outcome: str, frames: list[Frame]) -> None:

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 
+from egarsa.results.derived.estimates import read_ratings
 from egarsa.results.derived.frames import refresh_frames
+from egarsa.results.derived.overview import refresh_overview
 from egarsa.results.derived.segments import refresh_roads, refresh_segments
+from egarsa.results.derived.spots import refresh_spots
 from egarsa.results.derived.stretches import refresh_stretches
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import FrameRow, HazardRow, RoadRow, SegmentRow, Settings
 from egarsa.results.store.stored_styles import store_styles
-from egarsa.results.styles import results_styles
+from egarsa.results.styles.layers import results_styles
 
 # So many frames are in memory at a time.
 FRAMES_AT_A_TIME = 20_000
@@ -28,19 +31,23 @@ def refresh(file: ResultsFile, frame_ids: Collection[str], ranking: bool = True)
     return segments
 
 
-def refresh_ranking(file: ResultsFile) -> None:
-    """Rebuilds the layers that depend on the whole audit."""
-    refresh_stretches(file)
+def refresh_ranking(file: ResultsFile, remember_ids: bool = True) -> None:
+    """Rebuilds the layers that depend on the whole audit. A run remembers its sites' ids only when it ends."""
+    ratings = read_ratings(file)
+    stretches = refresh_stretches(file, ratings, remember_ids)
+    refresh_spots(file, ratings)
+    refresh_overview(file, ratings, stretches)
     file.change(Settings, {"ranked": 1})
 
 
-def refresh_all(file: ResultsFile, is_plan: bool = False) -> None:
+def refresh_all(file: ResultsFile, is_plan: bool = False, remember_ids: bool = True) -> None:
     """Follows a new layout, or a migration. A plan is styled by its coverage."""
     file.delete(HazardRow)
     with_images = [frame_id for frame_id, image in file.values(FrameRow, ["frame_id", "image_id"]) if image]
     for start in range(0, len(with_images), FRAMES_AT_A_TIME):
         refresh(file, with_images[start : start + FRAMES_AT_A_TIME], ranking=False)
-    refresh_ranking(file)
+    file.change(Settings, {"process": None})
+    refresh_ranking(file, remember_ids)
     run = None if is_plan else file.last_run()
     file.change(RoadRow, {"model": run and run.model, "model_note": run and run.scope})
     store_styles(file.package, results_styles(run.caveat if run else None))

@@ -11,7 +11,7 @@ from egarsa.errors import InputError
 from egarsa.geo.crs import WGS84
 from egarsa.results.export.selection import Extract, free_name
 from egarsa.results.store.stored_styles import Style
-from egarsa.results.styles import layer_style
+from egarsa.results.styles.layers import layer_style
 
 DTYPES = {"REAL": "float64", "INTEGER": "Int64", "BOOLEAN": "boolean"}
 CUT = "…"
@@ -41,7 +41,7 @@ def as_features(extract: Extract, crs: CRS) -> geopandas.GeoDataFrame:
 
 def as_table(extract: Extract, crs: CRS) -> tuple[list[str], list[list[object]]]:
     """The fields, then where each row starts and ends."""
-    ends = ["x", "y"] if extract.layer == "frames" else ["from_x", "from_y", "to_x", "to_y"]
+    ends = ["x", "y"] if extract.layer in ("frames", "spots") else ["from_x", "from_y", "to_x", "to_y"]
     rows, code = [], ":".join(crs.to_authority() or [crs.name])
     for row, shape in zip(extract.rows, placed(extract, crs), strict=True):
         points = shapely.get_coordinates(shape)[[0, -1]].round(7 if crs.is_geographic else 2).ravel().tolist()

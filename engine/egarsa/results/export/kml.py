@@ -7,13 +7,26 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405
 import shapely
 from pyproj import CRS
 
-from egarsa.audit.vocabulary import Risk
 from egarsa.results.export.common import CONTROLS, about_text
 from egarsa.results.export.selection import Extract
-from egarsa.results.styles import COLOURS, GREY
+from egarsa.results.styles.layers import COLOURS, GREY, PRIORITY_COLOURS
 
 KML_TYPES = {"TEXT": "string", "REAL": "double", "INTEGER": "int", "BOOLEAN": "int"}
-SHOWN_IN_KML = ("rank", "road", "chainage", "risk", "hazards", "advice", "captured", "credit", "model", "model_note")
+SHOWN_IN_KML = (
+    "rank",
+    "site_id",
+    "priority",
+    "hazard",
+    "road",
+    "chainage",
+    "risk",
+    "hazards",
+    "advice",
+    "captured",
+    "credit",
+    "model",
+    "model_note",
+)
 
 
 def write_kml(extract: Extract, path: Path, crs: CRS) -> None:
@@ -22,7 +35,11 @@ def write_kml(extract: Extract, path: Path, crs: CRS) -> None:
     document = SubElement(root, "Document")
     _add(document, "name", extract.layer)
     _add(document, "description", escape(about_text(extract)).replace("\n", "<br>"))
-    for name, colour in (*COLOURS.items(), ("unknown", GREY)):
+    for name, colour in (
+        *COLOURS.items(),
+        *((f"priority{p}", c) for p, c in PRIORITY_COLOURS.items()),
+        ("unknown", GREY),
+    ):
         style = SubElement(document, "Style", id=str(name))
         line, reversed_colour = SubElement(style, "LineStyle"), f"ff{colour[5:7]}{colour[3:5]}{colour[1:3]}"
         _add(line, "color", reversed_colour)
@@ -34,10 +51,10 @@ def write_kml(extract: Extract, path: Path, crs: CRS) -> None:
         SubElement(schema, "SimpleField", name=CONTROLS.sub("", name), type=KML_TYPES.get(field.type, "string"))
     for row in extract.rows:
         mark = SubElement(document, "Placemark")
-        _add(mark, "name", f"{row['road']} {row['chainage']}")
+        _add(mark, "name", row.get("site_name") or f"{row['road']} {row['chainage']}")
         shown = [name for name in SHOWN_IN_KML if row.get(name) is not None]
         _add(mark, "description", "<br>".join(escape(f"{extract.fields[n].alias}: {row[n]}") for n in shown))
-        _add(mark, "styleUrl", f"#{row.get('risk', Risk.HIGH) or 'unknown'}")
+        _add(mark, "styleUrl", f"#priority{row['priority']}" if row.get("priority") else f"#{row['risk'] or 'unknown'}")
         values = SubElement(SubElement(mark, "ExtendedData"), "SchemaData", schemaUrl="#fields")
         for name in extract.fields:
             if row[name] is not None:

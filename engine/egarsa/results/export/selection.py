@@ -1,23 +1,25 @@
 """Which rows an export holds, and what must be known to read them rightly."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 from typing import Any, Literal
 
-from egarsa.audit.vocabulary import CATEGORIES, LEVELS, Category, Risk
+from egarsa.audit.vocabulary import CATEGORIES, LEVELS, VOCABULARY, Category, Risk
 from egarsa.errors import InputError
 from egarsa.options import documented, option
 from egarsa.results.derived.frames import credit
 from egarsa.results.derived.segments import joined_credits
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import TABLES, Column, FrameRow, RoadRow, SegmentRow, StretchRow, columns
+from egarsa.results.store.schema import TABLES, Column, FrameRow, RoadRow, SegmentRow, SpotRow, StretchRow, columns
 
-LayerName = Literal["segments", "stretches", "frames"]
+LayerName = Literal["segments", "stretches", "frames", "spots"]
 SCREENING = (
     "This is screening that tells auditors where to go. It is not a star rating. Road that is missing here may be "
     "unassessed, not safe."
 )
+
+UNFINISHED = "The audit was stopped before its end, so priorities may still change."
 
 
 @documented
@@ -25,16 +27,28 @@ SCREENING = (
 class Selection:
     """Which rows an export holds."""
 
-    layer: LayerName = option("segments", "What a row is: segments, stretches or frames.")
-    min_risk: Risk | None = option(Risk.HIGH, "The least risk. None takes everything, unassessed road too.")
+    layer: LayerName = option("segments", "What a row is: segments, stretches, frames or spots.")
+    min_risk: Risk | Literal["usual"] | None = option(
+        "usual", "The least risk. None takes unassessed road too. It is usually High, unless priority or sites choose."
+    )
     hazards: tuple[Category, ...] = option((), "Only rows with any one of these hazards, at any severity.")
     roads: tuple[str, ...] = option((), "Only rows on these roads.")
     top: int | None = option(None, "Only the first so many stretches, or the rows that lie in them.")
     top_km: float | None = option(None, "Only the first stretches that fit in so many kilometres.")
+    priority: int | None = option(None, "Only rows of this priority, 1 to 4, or a more urgent one.")
+    sites: tuple[str, ...] = option((), "Only the sites with these ids, or the rows that lie in them.")
+
+    @property
+    def least_risk(self) -> Risk | None:
+        if self.min_risk != "usual":
+            return self.min_risk and Risk(self.min_risk)
+        return None if self.priority or self.sites or self.layer == "stretches" else Risk.HIGH
 
     def __post_init__(self) -> None:
         if any(limit is not None and not limit > 0 for limit in (self.top, self.top_km)):
             raise InputError("--top and --top-km must be more than 0.")
+        if self.priority not in (None, 1, 2, 3, 4):
+            raise InputError(f"The priority is 1, 2, 3 or 4, not {self.priority}.")
 
 
 @dataclass(frozen=True)
@@ -57,15 +71,11 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
     if unknown := [road for road in selection.roads if road not in known]:
         raise InputError(f"There is no road {unknown[0]}. The roads are: {', '.join(sorted(known)[:20])}.")
     whole_km, unknown_km = sum(r.length_m for r in roads) / 1000, sum(r.unknown_m for r in roads) / 1000
-    rows = _matching(file, selection.layer, selection)
-    if selection.top or selection.top_km:
-        ranks = _top_ranks(_matching(file, "stretches", selection), selection)
-        of_segment = dict(file.values(SegmentRow, ["segment_id", "rank"]))
-        rows = [row for row in rows if (of_segment[row.segment_id] if isinstance(row, FrameRow) else row.rank) in ranks]
+    rows = selected_rows(file, selection)
     if not rows:
         raise InputError(
             f"No {selection.layer} match, so nothing was written. Of {whole_km:,.2f} km, {unknown_km:,.2f} km "
-            "are not assessed. Try a lower --min-risk, or fewer conditions."
+            "are not assessed. Try a lower --min-risk, a later --priority, or fewer conditions."
         )
 
     run, kind = file.last_run(), TABLES[selection.layer]
@@ -81,14 +91,18 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
     # These go into fields, because in most formats nothing else travels.
     quality, not_assessed = (free_name(name, fields) for name in ("model_qual", "unknown_km"))
     fields |= {quality: Column("TEXT", "Measured quality"), not_assessed: Column("REAL", "Not assessed, in all (km)")}
+    measured = run and (run.quality if run.outcome == "finished" else f"{UNFINISHED} {run.quality}")
     for record in records:
-        record |= {quality: run and run.quality, not_assessed: round(unknown_km, 3)}
+        record |= {quality: measured, not_assessed: round(unknown_km, 3)}
         if run and not record["model"]:
             record |= {"model": run.model, "model_note": run.scope}
     credits = joined_credits(credit(row) if isinstance(row, FrameRow) else row.credit for row in rows)
     dates = sorted(filter(None, (row.captured for row in rows)))
     about = {
         "What this is": SCREENING,
+        "Priority": VOCABULARY["notes"]["priority"],
+        "Estimates": VOCABULARY["notes"]["interval"],
+        **({"Unfinished": UNFINISHED} if run and run.outcome != "finished" else {}),
         "Model": f"{run.model}. {run.scope}" if run else "None: this is a plan.",
         "Measured quality": run.quality if run else "",
         "Not assessed": f"{unknown_km:,.2f} km of the {whole_km:,.2f} km in the audit",
@@ -98,16 +112,31 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
     return Extract(selection.layer, fields, records, about, run.caveat if run else None, file.settings().crs)
 
 
-def _matching(file: ResultsFile, layer: LayerName, selection: Selection) -> list[Any]:
-    conditions: dict[str, object] = {"road": selection.roads} if selection.roads else {}
-    if selection.min_risk and layer != "stretches":
-        conditions["risk"] = LEVELS[Risk(selection.min_risk).rank :]
+def selected_rows(file: ResultsFile, selection: Selection) -> list[Any]:
+    if unknown := sorted(set(selection.sites) - set(file.column(StretchRow, "site_id", site_id=selection.sites))):
+        raise InputError(f"There is no site {unknown[0]} in the present ranking.")
+    if selection.top or selection.top_km:
+        stretches = selected_rows(file, replace(selection, layer="stretches", top=None, top_km=None))
+        if not (sites := _top_sites(stretches, selection)):
+            return []
+        selection = replace(selection, min_risk=selection.least_risk, sites=sites)
+    conditions: dict[str, object] = {"site_id": selection.sites} if selection.sites else {}
+    if selection.priority:
+        conditions["priority"] = list(range(1, selection.priority + 1))
+    if conditions and selection.layer == "frames":
+        conditions = {"segment_id": file.column(SegmentRow, "segment_id", **conditions)}
+    if selection.roads:
+        conditions["road"] = selection.roads
+    if selection.layer == "spots":
+        return file.rows(SpotRow, **conditions | ({"category": selection.hazards} if selection.hazards else {}))
+    if selection.least_risk:
+        conditions["risk"] = LEVELS[selection.least_risk.rank :]
     places = [CATEGORIES.index(category) for category in selection.hazards]
-    rows = file.rows(TABLES[layer], **conditions)
+    rows = file.rows(TABLES[selection.layer], **conditions)
     return [row for row in rows if not places or any(row.severities[place] in LEVELS for place in places)]
 
 
-def _top_ranks(stretches: list[StretchRow], selection: Selection) -> set[int]:
+def _top_sites(stretches: list[StretchRow], selection: Selection) -> tuple[str, ...]:
     stretches = stretches[: selection.top]
     if selection.top_km and stretches:
         totals = accumulate(stretch.length_m for stretch in stretches)
@@ -115,7 +144,7 @@ def _top_ranks(stretches: list[StretchRow], selection: Selection) -> set[int]:
         if stretches[0].length_m > limit_m:
             raise InputError(f"The top stretch alone is {stretches[0].length_m / 1000:.2f} km. Raise --top-km.")
         stretches = stretches[: len(list(takewhile(lambda total: total <= limit_m, totals)))]
-    return {stretch.rank for stretch in stretches}
+    return tuple(stretch.site_id for stretch in stretches)
 
 
 def free_name(name: str, fields: Collection[str]) -> str:

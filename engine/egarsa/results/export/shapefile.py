@@ -19,7 +19,7 @@ def write_shapefile(extract: Extract, path: Path, crs: CRS) -> None:
     if len(extract.fields) > MOST_FIELDS:
         raise InputError(f"A shapefile holds {MOST_FIELDS} fields, and these are {len(extract.fields)}. Use .gpkg.")
     names = short_names(list(extract.fields))
-    key = {"segments": "segment_id", "stretches": "rank", "frames": "frame_id"}[extract.layer]
+    key = {"segments": "segment_id", "stretches": "site_id", "spots": "frame_id", "frames": "frame_id"}[extract.layer]
     rows, whole_texts = [], []
     for number, row in enumerate(extract.rows, 1):
         cells = {short: row[name] for name, short in names.items()}

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ from egarsa.results.store.schema import (
     Row,
     RunRow,
     Settings,
+    cached,
     columns,
     plain_columns,
 )
@@ -152,7 +152,7 @@ def _values_of(row: Row) -> tuple[object, ...]:
     return (*values, *row.severities) if row.has_hazards else values
 
 
-@cache
+@cached
 def _getter(kind: type[Row]) -> Callable[[Row], tuple[object, ...]]:
     return attrgetter(*plain_columns(kind))
 

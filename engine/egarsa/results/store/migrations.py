@@ -22,7 +22,10 @@ from egarsa.results.store.schema import (
 )
 
 # The fields that each format added to the segments. A user's field of such a name must make way.
-NEW_IN_SEGMENTS = {2: ("chainage", "frame_id", "credit", "rank", "n_images", "n_reviewed")}
+NEW_IN_SEGMENTS = {
+    2: ("chainage", "frame_id", "credit", "rank", "n_images", "n_reviewed"),
+    3: ("est", "est_low", "est_high", "priority", "site_id"),
+}
 
 
 def stored_format(path: Path) -> int | None:
@@ -91,5 +94,6 @@ def _fill_in_format_1(file: ResultsFile) -> None:
             frame.link = link(frame.source, frame.image_id, frame.heading)
     for segment in segments:
         segment.chainage = span_text(segment.from_m, segment.to_m)
+        segment.n_images = segment.n_reviewed = 0
     file.save(frames)
     file.save(segments)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast, get_args
 
 from egarsa.audit.vocabulary import CATEGORIES, UNKNOWN_SEVERITIES, Severities
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SQL_TYPES = {str: "TEXT", float: "REAL", int: "INTEGER", bool: "BOOLEAN", bytes: "BLOB"}
 
 
@@ -48,6 +48,9 @@ class Settings(Row):
     window_m: float = column("Longest stretch (m)", 500.0)
     weight: str | None = column("Field that weights the ranking")
     ranked: int = column("The ranking is up to date", 1)
+    process: str | None = column("The fit along the roads, as JSON")
+    fitted_to: str | None = column("The answers of that fit")
+    overview: str = column("Figures for the whole audit, as JSON", "{}")
     layers: str = column("Tables to load with their titles, as JSON", "[]")
 
 
@@ -81,19 +84,29 @@ class StretchRow(Row):
     table, title, geometry_type, has_hazards = "stretches", "Stretches", "LineString", True
 
     rank: int = column("Rank")
+    site_id: str = column("Site")
+    site_name: str = column("Name")
+    priority: int = column("Priority (1 is first)")
+    est: float | None = column("Estimate (0 to 100)")
+    est_low: float | None = column("Estimate, low end of its 90% interval")
+    est_high: float | None = column("Estimate, high end of its 90% interval")
+    p_top: float | None = column("Chance of being in the worst tenth")
+    status: str = column("Status")
     road: str = column("Road")
     route: int = column("Route")
     chainage: str = column("Chainage")
     from_m: float = column("From (m)")
     to_m: float = column("To (m)")
     length_m: float = column("Length (m)")
-    score: float = column("Score (0 to 100)")
+    risk: str | None = column("Risk")
+    score: float | None = column("Score (0 to 100)")
     weight: float | None = column("Weight")
     n_frames: int = column("Frames audited")
     n_high: int = column("Frames rated High")
     n_reviewed: int = column("Frames reviewed")
     evidence: str = column("Evidence")
-    hazards: str | None = column("Main hazards")
+    hazards: str | None = column("Distinctive hazards")
+    h_fields: str | None = column("Fields of the distinctive hazards")
     advice: str | None = column("Advice")
     captured: str | None = column("Oldest image")
     frame_id: str | None = column("Worst frame")
@@ -116,7 +129,12 @@ class SegmentRow(Row):
     status: str = column("Status", "not_assessed")
     risk: str | None = column("Risk")
     score: float | None = column("Score (0 to 100)")
-    rank: int | None = column("Rank of its stretch")
+    priority: int | None = column("Priority (1 is first)")
+    est: float | None = column("Estimate (0 to 100)")
+    est_low: float | None = column("Estimate, low end of its 90% interval")
+    est_high: float | None = column("Estimate, high end of its 90% interval")
+    rank: int | None = column("Rank of its site")
+    site_id: str | None = column("Site")
     n_stations: int = column("Stations", 0)
     n_images: int = column("Frames with an image", 0)
     n_frames: int = column("Frames audited", 0)
@@ -132,6 +150,28 @@ class SegmentRow(Row):
     @property
     def length_m(self) -> float:
         return self.to_m - self.from_m
+
+
+@dataclass(slots=True)
+class SpotRow(Row):
+    table, title, geometry_type = "spots", "Spots", "Point"
+
+    hazard: str = column("Rare severe hazard")
+    category: str = column("Category")
+    site_name: str = column("Name")
+    road: str = column("Road")
+    route: int = column("Route")
+    chainage: str = column("Chainage")
+    from_m: float = column("From (m)")
+    to_m: float = column("To (m)")
+    length_m: float = column("Length (m)")
+    priority: int | None = column("Priority of its road")
+    site_id: str | None = column("Site")
+    frame_id: str | None = column("A frame that shows it")
+    captured: str | None = column("Oldest image")
+    credit: str | None = column("Imagery credits")
+    model: str | None = column("Model")
+    model_note: str | None = column("About the model")
 
 
 @dataclass(slots=True)
@@ -183,6 +223,21 @@ class ReviewRow(Row):
     note: str | None = column("Note")
     model_risk: str | None = column("Model's risk at the time")
     sampled: int = column("In the random sample", 0)
+
+
+@dataclass(slots=True)
+class SiteRow(Row):
+    """Every id that a site has had, with its last place. This is how ids survive a new ranking or a rerun."""
+
+    table, indexed = "sites", ("site_id",)
+
+    site_id: str = column("Site")
+    is_current: int = column("In the present ranking", 1)
+    road: str | None = column("Road, if it is still in the audit")
+    route: int = column("Route")
+    from_m: float = column("From (m)")
+    to_m: float = column("To (m)")
+    anchors: str = column("Two points on it, as JSON")
 
 
 @dataclass(slots=True)
@@ -242,8 +297,8 @@ class RunRow(Row):
 
 # Those with a title are in the order of QGIS's layer tree, from the bottom up.
 ROW_TYPES: tuple[type[Row], ...] = (
-    *(HazardRow, RoadRow, StretchRow, SegmentRow, FrameRow),
-    *(Settings, ReviewRow, PhotoRow, AnswerRow, RunRow),
+    *(HazardRow, RoadRow, SegmentRow, StretchRow, FrameRow, SpotRow),
+    *(Settings, ReviewRow, SiteRow, PhotoRow, AnswerRow, RunRow),
 )
 TABLES = {kind.table: kind for kind in ROW_TYPES}
 

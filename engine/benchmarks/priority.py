@@ -1,0 +1,67 @@
+"""The ranking on simulated districts with known truth, and its speed. Writes `build/bench-priority.json`."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import fmean, median, stdev
+from typing import Any
+
+from district.results_file import simulate
+from district.trials import DISTRICTS, trial
+from egarsa import pipeline
+from egarsa.feedback import Feedback
+from egarsa.results.opening import writing
+from egarsa.results.store.schema import FrameRow, Settings
+from tools.package import ROOT
+
+
+def quality(seeds: int) -> dict[str, Any]:
+    """Each figure is a mean over the seeds, with its standard error."""
+    figures = {}
+    for name in DISTRICTS:
+        trials = [trial(name, seed) for seed in range(1000, 1000 + seeds)]
+        values = {key: [own[key] for own in trials] for key in trials[0]}
+        figures[name] = {
+            key: f"{fmean(own):.3f} ± {stdev(map(float, own)) / seeds**0.5:.3f}" for key, own in values.items()
+        }
+    return figures
+
+
+def speed(frames: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "audit.gpkg")
+        simulate(path, km=frames / 20, gaps=0)
+        with writing(path, Feedback()) as file, file.transaction():
+            frame_ids = file.column(FrameRow, "frame_id")[:: frames // 5][:5]
+            file.change(Settings, {"process": None})
+        started = time.perf_counter()
+        pipeline.rank(path)
+        figures, in_python, as_command = {"fit_and_rank_s": time.perf_counter() - started}, [], []
+        for frame_id in frame_ids[: 5 if frames < 100_000 else 1]:
+            started = time.perf_counter()
+            pipeline.review(path, frame_id, "Low")
+            in_python.append(time.perf_counter() - started)
+            command = [sys.executable, "-m", "egarsa", "review", str(path), frame_id, "--risk=High"]
+            subprocess.run(command, check=True, capture_output=True)
+            as_command.append(time.perf_counter() - started - in_python[-1])
+    figures |= {"review_s": median(in_python), "review_command_s": median(as_command)}
+    return {name: round(seconds, 2) for name, seconds in figures.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--frames", type=int, nargs="*", default=[20_000, 300_000])
+    given = parser.parse_args()
+    figures = quality(given.seeds) | {f"{frames:,} frames": speed(frames) for frames in given.frames}
+    (ROOT / "build").mkdir(exist_ok=True)
+    (ROOT / "build" / "bench-priority.json").write_text(json.dumps(figures, indent=1, ensure_ascii=False), "utf-8")
+    print(json.dumps(figures, indent=1, ensure_ascii=False))
+
+
+if __name__ == "__main__":
+    main()

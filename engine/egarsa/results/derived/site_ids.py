@@ -1,0 +1,101 @@
+"""Giving each site an id that stays with its place through reviews, new rankings and reruns."""
+
+import base64
+import hashlib
+import json
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from itertools import count
+from typing import Any
+
+import shapely
+
+from egarsa.domain import Network
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import SiteRow, StretchRow
+
+# A site takes over an id if the two places share this much of the shorter one.
+LEAST_OVERLAP = 1 / 3
+# The shares of a site's length at which its anchors lie. Its ends and its middle are often junctions.
+ANCHORS = (0.37, 0.63)
+
+
+def assign_site_ids(file: ResultsFile, stretches: list[StretchRow], lines: Any, remember: bool) -> None:
+    """Fills in each `site_id` that is empty. During a run, sites come and go, so they are not yet remembered."""
+    known = file.rows(SiteRow)
+    _inherit(known, stretches)
+    by_id, taken = {site.site_id: site for site in known}, {site.site_id for site in known}
+    changed = [
+        index
+        for index, stretch in enumerate(stretches)
+        if stretch.site_id not in by_id or _place(by_id[stretch.site_id]) != _place(stretch)
+    ]
+    points = shapely.line_interpolate_point(lines[changed, None], ANCHORS, normalized=True)
+    anchors = shapely.get_coordinates(points).round(7).reshape(-1, 2, 2).tolist()
+    moved = []
+    for stretch, own in zip((stretches[index] for index in changed), anchors, strict=True):
+        stretch.site_id = stretch.site_id or _new_id(own[0], taken)
+        site = by_id.get(stretch.site_id) or SiteRow(site_id=stretch.site_id)
+        site.road, site.route, site.from_m, site.to_m = _place(stretch)
+        site.anchors = json.dumps(own)
+        moved.append(site)
+    if remember:
+        file.save([site for site in moved if site.fid])
+        for site in (site for site in moved if not site.fid):
+            file.add(site)
+        current = {stretch.site_id for stretch in stretches}
+        for state in (True, False):
+            flipped = [s.site_id for s in known if (s.site_id in current) == state and bool(s.is_current) != state]
+            file.change(SiteRow, {"is_current": int(state)}, site_id=flipped)
+
+
+def relocate_sites(file: ResultsFile, network: Network) -> None:
+    """Finds each known site on roads that may have been redrawn, renamed or reversed."""
+    sites = file.rows(SiteRow)
+    placed = network.place([tuple(point) for site in sites for point in json.loads(site.anchors)])
+    for site, *pair in zip(sites, placed[::2], placed[1::2], strict=True):
+        found = sorted(filter(None, pair), key=lambda placement: placement.station.road != site.road)
+        site.road = found[0].station.road if found else None
+        if found:
+            site.route, half_m = found[0].station.route, (site.to_m - site.from_m) / 2
+            chainages = [p.chain_m for p in found if (p.station.road, p.station.route) == (site.road, site.route)]
+            middle_m = sum(chainages) / len(chainages)
+            # The anchors are not exactly even about the middle, so a site that has hardly moved stays as it is.
+            if abs(middle_m - half_m - site.from_m) > 0.05 * half_m:
+                site.from_m, site.to_m = round(middle_m - half_m, 3), round(middle_m + half_m, 3)
+    file.save(sites)
+
+
+def _place(row: SiteRow | StretchRow) -> tuple[Any, int, float, float]:
+    return row.road, row.route, row.from_m, row.to_m
+
+
+def _inherit(known: list[SiteRow], stretches: list[StretchRow]) -> None:
+    """Current ids choose first, and of those the oldest. Each takes the site that it overlaps most."""
+    routes: dict[tuple[str | None, int], list[StretchRow]] = defaultdict(list)
+    for stretch in sorted(stretches, key=lambda stretch: stretch.from_m):
+        routes[stretch.road, stretch.route].append(stretch)
+    given = {stretch.site_id for stretch in stretches}
+    for site in sorted(known, key=lambda site: not site.is_current):
+        along = [] if site.site_id in given else routes[site.road, site.route]
+        first = bisect_right(along, site.from_m, key=lambda stretch: stretch.to_m)
+        last = bisect_left(along, site.to_m, key=lambda stretch: stretch.from_m)
+        overlaps = [
+            (min(s.to_m, site.to_m) - max(s.from_m, site.from_m), s) for s in along[first:last] if not s.site_id
+        ]
+        if overlaps:
+            shared_m, stretch = max(overlaps, key=lambda pair: (round(pair[0]), -pair[1].rank))
+            if shared_m >= LEAST_OVERLAP * min(stretch.length_m, site.to_m - site.from_m):
+                stretch.site_id = site.site_id
+
+
+def _new_id(point: list[float], taken: set[str]) -> str:
+    """It follows from the place, so that equal audits get equal ids, and audits of other districts get others."""
+    for attempt in count():
+        content = hashlib.sha256(f"{point[0]:.5f} {point[1]:.5f} {attempt}".encode()).digest()
+        # The letter and the hyphen keep a spreadsheet from reading it as a number or a date.
+        site_id = f"S-{base64.b32encode(content).decode()[:6]}"
+        if site_id not in taken:
+            break
+    taken.add(site_id)
+    return site_id
