@@ -24,13 +24,14 @@ from qgis.core import (
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QMetaType, QObject, pyqtSignal
+from qgis.PyQt.QtXml import QDomDocument
 
 from .results import Results
 from .words import tr
 
 # On a layer: a checksum of the styles that its file held when it was last styled.
 STYLED_FOR = "egarsa/styled_for"
-# On the segments: the hazard that colours them in place of the risk.
+# On the segments: the field that colours them.
 COLOURED_BY = "egarsa/coloured_by"
 
 
@@ -136,6 +137,19 @@ def load_on_completion(path: Path, context: QgsProcessingContext) -> None:
         context.temporaryLayerStore().addMapLayer(layer)
         context.addLayerToLoadOnCompletion(layer.id(), details)
     news.written.emit(path)
+
+
+def colour_by(layer: QgsVectorLayer, field: str) -> None:
+    """Gives the segments one of the styles that their file holds: by priority, by risk or by a hazard."""
+    count, ids, names, *_ = layer.listStylesInDatabase()
+    wanted = "EG-ARSA" if field == "priority" else f"EG-ARSA {field}"
+    for style_id in (style_id for style_id, name in zip(ids[: max(0, count)], names) if name == wanted):
+        document = QDomDocument()
+        document.setContent(layer.getStyleFromDatabase(style_id)[0])
+        layer.importNamedStyle(document)
+        layer.setCustomProperty(COLOURED_BY, field)
+        layer.emitStyleChanged()
+        layer.triggerRepaint()
 
 
 def _missing_layers(path: Path, project: QgsProject) -> list[QgsVectorLayer]:

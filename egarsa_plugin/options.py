@@ -178,5 +178,13 @@ def _model_options() -> list[Option]:
 def _output_options() -> list[Option]:
     return [
         Option("OUTPUT", Kind.OUTPUT, tr("Results"), advanced=False, hint="GeoPackage (*.gpkg)"),
+        Option(
+            "MAX_FRAMES",
+            Kind.NUMBER,
+            tr("Most frames in this run, chosen to find the worst road"),
+            tr("Most frames"),
+            audit_only=True,
+            bounds=(0, 1e9, 0),
+        ),
         Option("OVERWRITE", Kind.SWITCH, tr("Drop answers that are no longer used")),
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,10 @@ class Results:
             del self.layers["egarsa"]
             return {"format_version": 1}
         return self.rows("egarsa")[0]
+
+    def overview(self) -> Row:
+        """The figures of the whole audit, as the engine last worked them out."""
+        return json.loads(self.settings()["overview"])
 
     def last_run(self) -> Row | None:
         return next(reversed(self.rows("runs")), None)

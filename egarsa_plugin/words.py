@@ -14,6 +14,7 @@ COLOURS = {level: look["colour"] for level, look in VOCABULARY["levels"].items()
 GREY = VOCABULARY["not_assessed"]["colour"]
 # This is for a hazard that was looked for and not seen. It must differ from grey, which is unknown.
 CLEAR = VOCABULARY["not_seen"]["colour"]
+PRIORITIES = {int(number): look for number, look in VOCABULARY["priorities"].items()}
 # Each category's name, by its field.
 CATEGORIES = {entry["field"]: name for name, entry in VOCABULARY["categories"].items()}
 
@@ -30,6 +31,43 @@ def level_name(level: str | None) -> str:
 def hazard_names() -> dict[str, str]:
     """Returns each category's label, by its field."""
     return {entry["field"]: tr(entry["label"]) for entry in VOCABULARY["categories"].values()}
+
+
+def priority_note() -> str:
+    return tr(VOCABULARY["notes"]["priority"])
+
+
+def interval_note() -> str:
+    return tr(VOCABULARY["notes"]["interval"])
+
+
+def status_name(status: str) -> str:
+    names = {"open": tr("Open"), "confirmed": tr("Confirmed"), "dismissed": tr("Dismissed"), "treated": tr("Treated")}
+    return names[status]
+
+
+def estimate_text(row: dict[str, Any]) -> str:
+    return "" if row["est"] is None else tr("{est:.0f} ({est_low:.0f} to {est_high:.0f})").format(**row)
+
+
+def common_hazards(overview: dict[str, Any]) -> str:
+    labels = [tr(VOCABULARY["categories"][name]["label"]) for name in overview["common_hazards"]]
+    return tr("On most of the road: {0}.").format(", ".join(labels)) if labels else ""
+
+
+def how_sure(overview: dict[str, Any]) -> str:
+    if not overview["sampled"]:
+        return tr(
+            "Nobody has reviewed a random sample yet, so it is not known how often the model is right here. About 100 "
+            "random reviews would tell."
+        )
+    sentences = [
+        tr("Reviewers agreed with the model on {agreed:,} of {sampled:,} frames chosen at random."),
+        tr("About {high_km:,.1f} km are truly High (90% interval {high_km_low:,.1f} to {high_km_high:,.1f} km)."),
+    ]
+    if overview["more_reviews"]:
+        sentences.append(tr("{more_reviews:,} more random reviews would halve that interval."))
+    return " ".join(sentences).format(**overview)
 
 
 def chainage(metres: float) -> str:

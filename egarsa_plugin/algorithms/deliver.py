@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import tempfile
 from pathlib import Path
 
 from qgis.core import (
@@ -29,12 +31,12 @@ from ..words import CATEGORIES, hazard_names, level_name, tr
 from .base import Algorithm, Parameters
 from .parameters import DOUBLE
 
-LAYERS = ("segments", "stretches", "frames")
+LAYERS = ("segments", "stretches", "frames", "spots")
 MIN_RISKS = ("High", "Medium", "Low", "any")
 
 
 def layer_names() -> list[str]:
-    return [tr("Segments"), tr("Stretches"), tr("Frames")]
+    return [tr("Segments"), tr("Sites (stretches)"), tr("Frames"), tr("Spots")]
 
 
 def min_risk_names() -> list[str]:
@@ -61,23 +63,52 @@ class ResultsAlgorithm(Algorithm):
         return Path(self.parameterAsFile(parameters, "INPUT", context)).resolve()
 
 
+class FilteredAlgorithm(ResultsAlgorithm):
+    """An export and the report choose their sites in the same way."""
+
+    def add_filters(self) -> None:
+        hazards = list(hazard_names().values())
+        self.add(
+            QgsProcessingParameterNumber(
+                "PRIORITY", tr("Only this priority or a more urgent one"), optional=True, minValue=1, maxValue=4
+            ),
+            QgsProcessingParameterNumber("TOP", tr("Only the first N sites"), optional=True, minValue=1),
+            QgsProcessingParameterNumber("TOP_KM", tr("Only the first K kilometres"), DOUBLE, optional=True),
+            QgsProcessingParameterEnum(
+                "HAZARD", tr("With any of these hazards"), hazards, allowMultiple=True, optional=True
+            ),
+            QgsProcessingParameterString("ROAD", tr("On this road"), optional=True),
+        )
+        self.add(QgsProcessingParameterString("SITES", tr("Only these site ids"), optional=True), advanced=True)
+
+    def filters(self, parameters: Parameters, context: QgsProcessingContext, scratch: str) -> list[str]:
+        options = self.options(["PRIORITY", "TOP", "TOP_KM", "ROAD"], parameters, context)
+        if parameters.get("HAZARD") not in (None, ""):
+            categories = list(CATEGORIES.values())
+            options += [f"--hazard={categories[i]}" for i in self.parameterAsEnums(parameters, "HAZARD", context)]
+        if sites := self.parameterAsString(parameters, "SITES", context):
+            Path(scratch, "sites.txt").write_text(sites.replace(",", " "), "utf-8")
+            options.append(f"--sites-file={Path(scratch, 'sites.txt')}")
+        return options
+
+
 class RankAlgorithm(ResultsAlgorithm):
     def name(self) -> str:
         return "rank"
 
     def displayName(self) -> str:
-        return tr("Rank high-risk stretches")
+        return tr("Rank sites")
 
     def shortHelpString(self) -> str:
         return tr(
-            "Every audit ranks its stretches. This changes the longest stretch, or weights the ranking by a numeric "
+            "Every audit ranks its sites. This changes the longest site, or weights the ranking by a numeric "
             "field of the roads, such as traffic. The results file keeps both settings."
         )
 
     def initAlgorithm(self, configuration: Parameters | None = None) -> None:
         super().initAlgorithm()
         self.add(
-            QgsProcessingParameterNumber("WINDOW", tr("Most metres in a stretch"), DOUBLE, 500),
+            QgsProcessingParameterNumber("WINDOW", tr("Most metres in a site"), DOUBLE, 500),
             QgsProcessingParameterString("WEIGHT_FIELD", tr("Field to weight by"), optional=True),
         )
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Stretches")))
@@ -99,12 +130,12 @@ class RankAlgorithm(ResultsAlgorithm):
         return {}
 
 
-class ExportAlgorithm(ResultsAlgorithm):
+class ExportAlgorithm(FilteredAlgorithm):
     def name(self) -> str:
         return "export"
 
     def displayName(self) -> str:
-        return tr("Export high-risk road")
+        return tr("Export priority road")
 
     def shortHelpString(self) -> str:
         return tr(
@@ -115,19 +146,12 @@ class ExportAlgorithm(ResultsAlgorithm):
 
     def initAlgorithm(self, configuration: Parameters | None = None) -> None:
         super().initAlgorithm()
+        self.add(QgsProcessingParameterEnum("LAYER", tr("Rows"), layer_names(), defaultValue=0))
+        self.add_filters()
         self.add(
-            QgsProcessingParameterEnum("LAYER", tr("Rows"), layer_names(), defaultValue=0),
-            QgsProcessingParameterNumber("TOP", tr("Only the top N stretches"), optional=True, minValue=1),
-            QgsProcessingParameterNumber("TOP_KM", tr("Only the top K kilometres"), DOUBLE, optional=True),
-            QgsProcessingParameterEnum("MIN_RISK", tr("Risk"), min_risk_names(), defaultValue=0),
             QgsProcessingParameterEnum(
-                "HAZARD",
-                tr("With any of these hazards"),
-                list(hazard_names().values()),
-                allowMultiple=True,
-                optional=True,
+                "MIN_RISK", tr("Risk (without a priority: High)"), min_risk_names(), optional=True
             ),
-            QgsProcessingParameterString("ROAD", tr("On this road"), optional=True),
             QgsProcessingParameterCrs("CRS", tr("CRS, if not the road layer's own"), optional=True),
             QgsProcessingParameterBoolean("OVERWRITE", tr("Replace an existing file"), False),
             QgsProcessingParameterFileDestination("OUTPUT", tr("Export"), export_filter()),
@@ -138,32 +162,31 @@ class ExportAlgorithm(ResultsAlgorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).resolve()
-        hazards = (
-            self.parameterAsEnums(parameters, "HAZARD", context) if parameters.get("HAZARD") not in (None, "") else []
-        )
-        crs = self.parameterAsCrs(parameters, "CRS", context)
-        arguments = [
-            *("export", str(self.results(parameters, context)), f"--output={output}"),
-            f"--layer={LAYERS[self.parameterAsEnum(parameters, 'LAYER', context)]}",
-            f"--min-risk={MIN_RISKS[self.parameterAsEnum(parameters, 'MIN_RISK', context)]}",
-            *(f"--hazard={list(CATEGORIES.values())[index]}" for index in hazards),
-            *([f"--crs={crs_text(crs)}"] if crs.isValid() else []),
-            *self.options(["TOP", "TOP_KM", "ROAD", "OVERWRITE"], parameters, context),
-        ]
-        return {"OUTPUT": str(output), "COUNT": self.engine.require(arguments, feedback)["count"]}
+        arguments = ["export", str(self.results(parameters, context)), f"--output={output}"]
+        arguments.append(f"--layer={LAYERS[self.parameterAsEnum(parameters, 'LAYER', context)]}")
+        if parameters.get("MIN_RISK") not in (None, "", -1):
+            arguments.append(f"--min-risk={MIN_RISKS[self.parameterAsEnum(parameters, 'MIN_RISK', context)]}")
+        if (crs := self.parameterAsCrs(parameters, "CRS", context)).isValid():
+            arguments.append(f"--crs={crs_text(crs)}")
+        with tempfile.TemporaryDirectory(prefix="egarsa") as scratch:
+            arguments += [
+                *self.filters(parameters, context, scratch),
+                *self.options(["OVERWRITE"], parameters, context),
+            ]
+            return {"OUTPUT": str(output), "COUNT": self.engine.require(arguments, feedback)["count"]}
 
 
-class ReportAlgorithm(ResultsAlgorithm):
+class ReportAlgorithm(FilteredAlgorithm):
     def name(self) -> str:
         return "report"
 
     def displayName(self) -> str:
-        return tr("Report on high-risk stretches")
+        return tr("Report on the first sites")
 
     def shortHelpString(self) -> str:
         return tr(
-            "Writes a PDF with a summary, a map, strip charts, the ranked stretches, and a sheet for each of the top "
-            "ones. Its print layout is added to the project, where you can edit it; without a project, it is saved "
+            "Writes a PDF for a meeting: two pages with the decision, a sheet for each of the first sites, and an "
+            "appendix. Its print layout is added to the project, where you can edit it; without a project, it is saved "
             "beside the PDF as a .qgz file."
         )
 
@@ -173,10 +196,11 @@ class ReportAlgorithm(ResultsAlgorithm):
 
     def initAlgorithm(self, configuration: Parameters | None = None) -> None:
         super().initAlgorithm()
+        self.add_filters()
         self.add(
             QgsProcessingParameterString("TITLE", tr("Title"), tr("Road safety screening")),
             QgsProcessingParameterNumber(
-                "SHEETS", tr("Stretches that get a sheet"), defaultValue=10, minValue=0, maxValue=500
+                "SHEETS", tr("Sites that get a sheet"), defaultValue=10, minValue=0, maxValue=500
             ),
             QgsProcessingParameterMapLayer("BACKGROUND", tr("Background layer for the maps"), optional=True),
             QgsProcessingParameterBoolean("OVERWRITE", tr("Replace an existing file"), False),
@@ -205,7 +229,8 @@ class ReportAlgorithm(ResultsAlgorithm):
         if results.is_behind():
             Engine().require(["rank", str(results.path)], feedback)
             results = Results(results.path)
-        report = Report(results, project, self.parameterAsLayer(parameters, "BACKGROUND", context))
+        background = self.parameterAsLayer(parameters, "BACKGROUND", context)
+        report = Report(results, project, background, self._chosen_sites(results, parameters, context, feedback))
         report.build(
             self.parameterAsString(parameters, "TITLE", context), self.parameterAsInt(parameters, "SHEETS", context)
         )
@@ -213,3 +238,14 @@ class ReportAlgorithm(ResultsAlgorithm):
         if not context.project() and not project.write(str(files[1])):
             raise QgsProcessingException(project.error())
         return {"OUTPUT": str(output), "LAYOUT": report.name}
+
+    def _chosen_sites(
+        self, results: Results, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> set[str] | None:
+        """Returns the ids of the sites that an export with these filters would hold, or None without filters."""
+        with tempfile.TemporaryDirectory(prefix="egarsa") as scratch:
+            if not (filters := self.filters(parameters, context, scratch)):
+                return None
+            path = Path(scratch, "sites.geojson")
+            Engine().require(["export", str(results.path), f"--output={path}", "--layer=stretches", *filters], feedback)
+            return {feature["properties"]["site_id"] for feature in json.loads(path.read_bytes())["features"]}

@@ -86,6 +86,9 @@ class AuditForm:
         values = {
             name: value for name, value in values.items() if value != "" and not (name in SOURCES and value == NONE)
         }
+        for name in [name for name, value in values.items() if self.options[name].kind is Kind.NUMBER and not value]:
+            if self.options[name].default is None:
+                del values[name]
         if values["DEVICE"] == ON_SERVER:
             del values["DEVICE"]
         layer = self.layer.currentLayer()
@@ -198,7 +201,10 @@ def _widget(option: Option) -> QWidget:
         return box
     if kind is Kind.NUMBER:
         least, most, decimals = option.bounds
-        return number(option.default or 0, least, most, option.hint, decimals)
+        box = number(option.default or 0, least, most, option.hint, decimals)
+        if option.default is None:
+            box.setSpecialValueText(tr("No limit"))
+        return box
     if kind is Kind.SWITCH:
         return QCheckBox(option.label)
     if kind is Kind.IMAGERY:

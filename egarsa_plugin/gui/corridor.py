@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsLineSymbol, QgsRuleBasedRenderer, QgsSimpleLineSymbolLayer
 from qgis.gui import QgsDockWidget
 from qgis.PyQt.QtCore import QLineF, QRectF, QSize
 from qgis.PyQt.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 from qgis.PyQt.QtWidgets import QLabel, QWidget
 
-from ..layers import COLOURED_BY, layers_of, table_of
-from ..strip import Strip, road_segments
-from ..words import CLEAR, COLOURS, GREY, LEVELS, NOT_SEEN, hazard_names, level_name, tr
+from ..layers import COLOURED_BY, colour_by, layers_of, table_of
+from ..strip import Strip, band_names, road_segments
+from ..words import tr
 from .session import Session
 from .widgets import Text, choice, column, row, set_value, value_of
 
-WIDTHS_MM = {"High": 2.6, "Medium": 2.0, "Low": 1.5, NOT_SEEN: 1.0, None: 1.2}
 CLOSEST_M = 200
 
 
@@ -24,7 +22,7 @@ class CorridorDock(QgsDockWidget):
         self.setObjectName("egarsa_corridor")
         self.session = session
         self.road = choice()
-        self.shown_by = choice((tr("Risk"), "risk"), *((name, field) for field, name in hazard_names().items()))
+        self.shown_by = choice(*((name, field) for field, name in band_names().items()))
         self.chart = Chart(self)
         hint = Text(tr("Click a name to map it. Scroll to zoom."))
         hint.setWordWrap(False)
@@ -47,7 +45,7 @@ class CorridorDock(QgsDockWidget):
         layers = (
             [x for x in layers_of(results.path, self.session.project) if table_of(x) == "segments"] if results else []
         )
-        set_value(self.shown_by, layers[0].customProperty(COLOURED_BY, "risk") if layers else "risk")
+        set_value(self.shown_by, layers[0].customProperty(COLOURED_BY, "priority") if layers else "priority")
 
     def _list_roads(self) -> None:
         results = self.session.results
@@ -88,14 +86,12 @@ class CorridorDock(QgsDockWidget):
         results, field = self.session.results, value_of(self.shown_by)
         for layer in layers_of(results.path, self.session.project) if results else []:
             if table_of(layer) == "segments":
-                if layer.customProperty(COLOURED_BY, "risk") == field:
-                    continue
-                layer.setCustomProperty(COLOURED_BY, field)
-                layer.loadDefaultStyle() if field == "risk" else layer.setRenderer(hazard_renderer(field))
-                layer.triggerRepaint()
-            elif table_of(layer) in ("frames", "stretches"):
-                # They show risk, in the same colours.
-                self.session.project.layerTreeRoot().findLayer(layer).setItemVisibilityChecked(field == "risk")
+                if layer.customProperty(COLOURED_BY, "priority") != field:
+                    colour_by(layer, field)
+            elif table_of(layer) == "frames":
+                # They show risk, in the colours that a hazard's severity now has.
+                node = self.session.project.layerTreeRoot().findLayer(layer)
+                node.setItemVisibilityChecked(field in ("priority", "risk"))
         self.chart.update()
 
 
@@ -104,10 +100,10 @@ class Chart(QWidget):
         super().__init__()
         self.dock, self.session = dock, dock.session
         self.strip: Strip | None = None
-        self.setMinimumHeight(165)
+        self.setMinimumHeight(185)
 
     def sizeHint(self) -> QSize:
-        return QSize(500, 185)
+        return QSize(500, 210)
 
     def look_at(self, metres: float, width_m: float, share: float) -> None:
         """Shows so many metres, with this chainage at that share of the way across."""
@@ -122,7 +118,7 @@ class Chart(QWidget):
         if not self.strip:
             return
         painter, font, frame = QPainter(self), self.font(), self.session.frame
-        font.setPixelSize(min(14, self.height() // 18))
+        font.setPixelSize(min(14, self.height() // 21))
         painter.setFont(font)
         # On white in any theme: the dark red of High would sink into a dark one.
         painter.fillRect(self.rect(), QColor("white"))
@@ -159,23 +155,3 @@ class Chart(QWidget):
             self.look_at(
                 metres, width_m * 0.7 ** (event.angleDelta().y() / 120), (metres - self.strip.from_m) / width_m
             )
-
-
-def hazard_renderer(field: str) -> QgsRuleBasedRenderer:
-    root = QgsRuleBasedRenderer.Rule(None)
-    root.appendChild(QgsRuleBasedRenderer.Rule(None, filterExp="FALSE", label=hazard_names()[field]))
-    for level in (*reversed(LEVELS), NOT_SEEN, None):
-        colour, width = COLOURS.get(level or "", CLEAR if level else GREY), WIDTHS_MM[level]
-        lines = [("#333333", width + 0.4)] * bool(level) + [(colour, width)]
-        symbol = QgsLineSymbol(
-            [
-                QgsSimpleLineSymbolLayer.create({"line_color": c, "line_width": str(w), "capstyle": "flat"})
-                for c, w in lines
-            ]
-        )
-        root.appendChild(
-            QgsRuleBasedRenderer.Rule(
-                symbol, filterExp=f"{field} = '{level}'" if level else f"{field} IS NULL", label=level_name(level)
-            )
-        )
-    return QgsRuleBasedRenderer(root)

@@ -7,6 +7,7 @@ from qgis.gui import QgisInterface, QgsDockWidget
 from qgis.PyQt.QtCore import Qt, QTimer
 from qgis.PyQt.QtWidgets import QTabWidget
 
+from ..sample import unpack_sample
 from ..words import tr
 from .audit_page import AuditPage
 from .corridor import CorridorDock
@@ -14,8 +15,9 @@ from .engine_page import EnginePage
 from .export_page import ExportPage
 from .inspect_page import InspectPage
 from .session import Session
+from .sites_page import SitesPage
 
-WIDTH = 370
+WIDTH = 390
 # Of the window's height. QGIS would give the chart half, and leave little map.
 CHART_SHARE = 0.37
 
@@ -28,9 +30,10 @@ class Dock(QgsDockWidget):
         self.session = session = Session(iface)
         self.audit, self.inspect, self.export = AuditPage(session), InspectPage(session), ExportPage(session)
         self.engine, self.corridor = EnginePage(session, self.audit.keys), CorridorDock(session)
-        self.tabs = QTabWidget()
+        self.sites, self.tabs = SitesPage(session), QTabWidget()
         for page, name in (
             (self.audit, tr("Audit")),
+            (self.sites, tr("Sites")),
             (self.inspect, tr("Inspect")),
             (self.export, tr("Export")),
             (self.engine, tr("Engine")),
@@ -47,7 +50,9 @@ class Dock(QgsDockWidget):
         self.engine.sample_wanted.connect(self._try_sample)
         self.closed.connect(self.corridor.hide)
         session.opened.connect(self._suit_the_tab)
-        session.moved.connect(lambda: self.tabs.setCurrentWidget(self.inspect))
+        session.moved.connect(self._show_frame)
+        self.sites.inspect_wanted.connect(lambda: self.tabs.setCurrentWidget(self.inspect))
+        self.engine.district_wanted.connect(self._show_district)
         session.find_results()
 
     def dispose(self) -> None:
@@ -57,6 +62,20 @@ class Dock(QgsDockWidget):
         for dock in (self.corridor, self):
             self.iface.removeDockWidget(dock)
             dock.deleteLater()
+
+    def _show_frame(self) -> None:
+        # Someone who goes down the list stays on it.
+        if self.tabs.currentWidget() is not self.sites:
+            self.tabs.setCurrentWidget(self.inspect)
+
+    def _show_district(self) -> None:
+        try:
+            self.session.open(unpack_sample() / "simulated-district.gpkg")
+        except (QgsProcessingException, OSError) as error:
+            self.session.complain(str(error))
+            return
+        self.tabs.setCurrentWidget(self.sites)
+        QTimer.singleShot(200, self.session.zoom_to_all)
 
     def _suit_the_tab(self, *_: object) -> None:
         if not self.session.results:

@@ -28,6 +28,7 @@ from .widgets import Text, button, column, file_field, fill_page, row
 class EnginePage(QWidget):
     # With whether this engine can run a model.
     sample_wanted = pyqtSignal(bool)
+    district_wanted = pyqtSignal()
 
     def __init__(self, session: Session, keys: Callable[[], dict[str, str]]) -> None:
         super().__init__()
@@ -70,8 +71,11 @@ class EnginePage(QWidget):
             button(tr("Clear image cache"), self._clear_cache),
         )
         self.sample = button(tr("Try the sample"), self._try_sample)
+        self.district = button(tr("See a simulated district"), self.district_wanted.emit)
         self.area = fill_page(
-            self, [self.state, self.choices, self.findings], [self.progress, row(self.check, self.clear), self.sample]
+            self,
+            [self.state, self.choices, self.findings],
+            [self.progress, row(self.check, self.clear), row(self.sample, self.district)],
         )
         self._show_state()
 

@@ -1,4 +1,4 @@
-"""The Export tab: the top stretches for planners, as a file or a report."""
+"""The Export tab: the first sites for planners, as a file or a report."""
 
 from __future__ import annotations
 
@@ -9,15 +9,16 @@ from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingExcepti
 from qgis.gui import QgsMapLayerComboBox, QgsProjectionSelectionWidget
 from qgis.PyQt.QtCore import Qt, QUrl
 from qgis.PyQt.QtGui import QDesktopServices
-from qgis.PyQt.QtWidgets import QApplication, QFileDialog, QWidget
+from qgis.PyQt.QtWidgets import QApplication, QWidget
 
-from ..algorithms.deliver import export_filter, min_risk_names
+from ..algorithms.deliver import LAYERS, export_filter, min_risk_names
 from ..words import hazard_names, tr
 from .session import Session
 from .tasks import Feedback
 from .widgets import (
     Form,
     Text,
+    ask_path,
     button,
     choice,
     column,
@@ -31,8 +32,6 @@ from .widgets import (
     value_of,
 )
 
-STRETCHES = 1
-
 
 class ExportPage(QWidget):
     def __init__(self, session: Session) -> None:
@@ -40,14 +39,15 @@ class ExportPage(QWidget):
         self.session = session
         self.summary, self.outcome = Text(bold=True), Text()
         self.what = choice(
-            (tr("The top stretches"), "top"),
-            (tr("The top kilometres"), "km"),
-            (tr("All stretches"), "all"),
+            (tr("The first sites"), "top"),
+            (tr("The first kilometres"), "km"),
+            (tr("All sites"), "all"),
             (tr("Segments"), "segments"),
             (tr("Frames"), "frames"),
         )
         self.top, self.top_km = number(10, 1, 1e6), number(5, 0.1, 1e6, " km", 1)
-        self.min_risk = choice(*((name, index) for index, name in enumerate(min_risk_names())))
+        self.min_risk = choice((tr("The usual"), None), *((name, index) for index, name in enumerate(min_risk_names())))
+        self.priority = choice((tr("Any"), None), *((tr("{0} or more urgent").format(n), n) for n in (1, 2, 3)))
         self.hazard = choice(
             (tr("Any or none"), -1), *((name, index) for index, name in enumerate(hazard_names().values()))
         )
@@ -63,6 +63,7 @@ class ExportPage(QWidget):
             (tr("Export"), self.what),
             (tr("How many"), self.top),
             (tr("How much"), self.top_km),
+            (tr("Priority"), self.priority),
             (tr("Risk"), self.min_risk),
         )
         self.export, self.report = button(tr("Export…"), self._ask_export), button(tr("Report…"), self._ask_report)
@@ -85,7 +86,7 @@ class ExportPage(QWidget):
             folded(
                 tr("Ranking"),
                 "ranking",
-                Form((tr("Longest stretch"), self.window_m), (tr("Weight by"), self.weight), ("", self.rerank)),
+                Form((tr("Longest site"), self.window_m), (tr("Weight by"), self.weight), ("", self.rerank)),
             ),
             folded(
                 tr("Report"),
@@ -107,12 +108,9 @@ class ExportPage(QWidget):
     def export_to(self, path: Path, overwrite: bool) -> None:
         what = value_of(self.what)
         parameters = {
-            "LAYER": {"segments": 0, "frames": 2}.get(what, STRETCHES),
-            "TOP": int(self.top.value()) if what == "top" else None,
-            "TOP_KM": self.top_km.value() if what == "km" else None,
-            "MIN_RISK": value_of(self.min_risk) if what in ("segments", "frames") else 0,
-            "HAZARD": [value_of(self.hazard)] if value_of(self.hazard) >= 0 else None,
-            "ROAD": value_of(self.road),
+            **self._filters(),
+            "LAYER": LAYERS.index(what if what in LAYERS else "stretches"),
+            "MIN_RISK": value_of(self.min_risk) if what in ("segments", "frames") else None,
             "CRS": self.crs.crs() if self.crs.crs().isValid() else None,
         }
 
@@ -125,6 +123,7 @@ class ExportPage(QWidget):
         if not self.session.results:
             return
         parameters = {
+            **self._filters(),
             "TITLE": value_of(self.title),
             "SHEETS": int(self.sheets.value()),
             "BACKGROUND": self.background.currentLayer(),
@@ -147,6 +146,17 @@ class ExportPage(QWidget):
         finally:
             QApplication.restoreOverrideCursor()
 
+    def _filters(self) -> dict[str, Any]:
+        """An export and the report both obey these."""
+        what = value_of(self.what)
+        return {
+            "TOP": int(self.top.value()) if what == "top" else None,
+            "TOP_KM": self.top_km.value() if what == "km" else None,
+            "PRIORITY": value_of(self.priority),
+            "HAZARD": [value_of(self.hazard)] if value_of(self.hazard) >= 0 else None,
+            "ROAD": value_of(self.road),
+        }
+
     def _run(self, name: str, parameters: dict[str, Any], then: Any) -> None:
         if self.session.results:
             self.report_actions.hide()
@@ -154,18 +164,11 @@ class ExportPage(QWidget):
             self.session.tasks.algorithm(name, {**parameters, "INPUT": str(self.session.results.path)}, then)
 
     def _ask_path(self, title: str, name: str, kinds: str) -> tuple[Path, bool] | None:
-        """With whether the dialog has asked about replacing that very file."""
-        start = self.session.results.path.with_name(name) if self.session.results else name
-        chosen, kind = QFileDialog.getSaveFileName(self, title, str(start), kinds)
-        if not chosen:
-            return None
-        known = f"*{Path(chosen).suffix.lower()})" in kinds
-        return (
-            (Path(chosen), Path(chosen).exists()) if known else (Path(chosen + kind[kind.index("*") + 1 : -1]), False)
-        )
+        results = self.session.results
+        return ask_path(self, title, results.path.with_name(name), kinds) if results else None
 
     def _ask_export(self) -> None:
-        if chosen := self._ask_path(tr("Export"), "high-risk.shp", export_filter()):
+        if chosen := self._ask_path(tr("Export"), "priority.shp", export_filter()):
             self.export_to(*chosen)
 
     def _ask_report(self) -> None:
@@ -214,11 +217,7 @@ class ExportPage(QWidget):
                 self.ranking = ranking
                 self.window_m.setValue(settings["window_m"])
                 set_value(self.weight, settings["weight"])
-            roads = results.rows("roads", ["length_m", "high_m", "unknown_m"])
-            high, whole, unknown = (
-                sum(road[name] for road in roads) / 1000 for name in ("high_m", "length_m", "unknown_m")
-            )
-            words = tr("{0:,.2f} of {1:,.2f} km rate High, in {2:,} ranked stretch(es). {3:,.2f} km are not assessed.")
-            self.summary.say(
-                f"{results.path.name}: " + words.format(high, whole, len(results.rows("stretches", ["rank"])), unknown)
-            )
+            overview = results.overview()
+            words = tr("{0}: {1:,} site(s) are ranked. {2:,.2f} of {3:,.2f} km are assessed.")
+            sites = sum(overview["priority_sites"])
+            self.summary.say(words.format(results.path.name, sites, overview["assessed_km"], overview["length_km"]))

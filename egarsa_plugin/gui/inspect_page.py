@@ -11,7 +11,19 @@ from qgis.PyQt.QtGui import QColor, QDesktopServices, QKeySequence, QResizeEvent
 from qgis.PyQt.QtWidgets import QAction, QFileDialog, QToolButton, QWidget
 
 from ..results import Results, Row
-from ..words import CATEGORIES, COLOURS, GREY, LEVELS, NOT_SEEN, credit, hazard_names, level_name, service_title, tr
+from ..words import (
+    CATEGORIES,
+    COLOURS,
+    GREY,
+    LEVELS,
+    NOT_SEEN,
+    credit,
+    estimate_text,
+    hazard_names,
+    level_name,
+    service_title,
+    tr,
+)
 from .photo import Photo
 from .review_box import ReviewBox
 from .session import Session
@@ -50,11 +62,12 @@ class InspectPage(QWidget):
             Text(),
             Text(),
         )
+        self.site = Text()
         self.photo, self.link = Photo(session), button("", self._open_link)
         self.review = ReviewBox(session)
         head = row(*map(_tool_button, (opener, self.pick, self.back, self.forward)), self.place)
         head.layout().setStretchFactor(self.place, 1)
-        body = [self.credit, self.link, self.risk, self.chances, self.findings, self.review.details]
+        body = [self.credit, self.link, self.risk, self.site, self.chances, self.findings, self.review.details]
         self.area = fill_page(self, body, [self.review.controls])
         # The photo stays in sight while the hazards are scrolled through.
         self.layout().insertWidget(0, self.photo)
@@ -120,7 +133,8 @@ class InspectPage(QWidget):
 
     def _arrive(self) -> None:
         self._show()
-        self.setFocus()
+        if self.isVisible():
+            self.setFocus()
         if not self.canvas.extent().scaled(0.9).contains(self.marker.center()):
             self.canvas.setCenter(self.marker.center())
             self.canvas.refresh()
@@ -132,7 +146,7 @@ class InspectPage(QWidget):
         self.review.details.setVisible(frame is not None)
         if not results or not frame:
             self.photo.hide()
-            for text in (self.place, self.risk, self.credit, self.chances):
+            for text in (self.place, self.risk, self.site, self.credit, self.chances):
                 text.say("")
             self.findings.say(
                 tr("Click a frame or a segment on the map. The arrow keys then step along the road.")
@@ -142,6 +156,7 @@ class InspectPage(QWidget):
             return
         self.marker.setCenter(self.session.to_map().transform(results.geometry("frames", frame).asPoint()))
         self.place.say(f"{frame['road']}  {frame['chainage']}")
+        self.site.say(_site_text(results, frame))
         self.photo.show_frames([frame, *filter(None, map(self._neighbour, (*range(1, FETCHED_AHEAD + 1), -1)))])
         self.credit.say(credit(frame) if frame["image_id"] else "")
         self.link.setText(tr("Open in {0}").format(service_title(frame)))
@@ -171,6 +186,18 @@ def _verdict(frame: Row) -> str:
     if frame["review"] == "corrected":
         return f"{text} " + tr("Corrected; the model said {0}.").format(level_name(frame["model_risk"]))
     return f"{text} " + tr("Confirmed.") if frame["review"] else text
+
+
+def _site_text(results: Results, frame: Row) -> str:
+    segment = results.row("segments", segment_id=frame["segment_id"])
+    if not segment or segment["priority"] is None:
+        return ""
+    text = tr("Its segment has priority {0}, with an estimate of {1}.").format(
+        segment["priority"], estimate_text(segment)
+    )
+    if site := segment["site_id"] and results.row("stretches", site_id=segment["site_id"]):
+        text += " " + tr("It lies in the site of rank {rank}: {site_name} ({site_id}).").format(**site)
+    return text
 
 
 def _findings(results: Results, frame: Row) -> str:

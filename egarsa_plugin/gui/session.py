@@ -12,6 +12,7 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsProcessingException,
     QgsProject,
+    QgsRectangle,
 )
 from qgis.gui import QgisInterface
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
@@ -22,6 +23,8 @@ from ..words import tr
 from .tasks import Tasks
 
 WGS84 = QgsCoordinateReferenceSystem("EPSG:4326")
+# This is about 400 m.
+LEAST_DEGREES = 0.004
 
 
 class Session(QObject):
@@ -96,9 +99,13 @@ class Session(QObject):
 
     def zoom_to_all(self) -> None:
         if self.results:
-            extent = self.to_map().transformBoundingBox(self.results.layer("segments").extent())
-            self.iface.mapCanvas().setExtent(extent.buffered(0.1 * max(extent.width(), extent.height())))
-            self.iface.mapCanvas().refresh()
+            self.zoom_to(self.results.layer("segments").extent(), margin=0.08)
+
+    def zoom_to(self, place: QgsRectangle, margin: float = 0.4) -> None:
+        """`place` is in WGS 84. A small one is shown with its surroundings."""
+        size = max(place.width(), place.height(), LEAST_DEGREES)
+        self.iface.mapCanvas().setExtent(self.to_map().transformBoundingBox(place.buffered(margin * size)))
+        self.iface.mapCanvas().refresh()
 
     def complain(self, error: str) -> None:
         self.iface.messageBar().pushMessage(tr("EG-ARSA"), escape(error), Qgis.MessageLevel.Warning, 0)
@@ -116,7 +123,7 @@ class Session(QObject):
         path = file_of(layer)
         if (
             path
-            and table_of(layer) in ("segments", "frames", "stretches")
+            and table_of(layer) in ("segments", "frames", "stretches", "spots")
             and not (self.results and self.results.path == path)
         ):
             # A layer of such a name need not be ours: an export has them too.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any, Callable
 
 from qgis.core import QgsApplication, QgsSettings
@@ -11,6 +12,7 @@ from qgis.PyQt.QtWidgets import (
     QBoxLayout,
     QCheckBox,
     QComboBox,
+    QFileDialog,
     QFormLayout,
     QFrame,
     QHBoxLayout,
@@ -96,6 +98,16 @@ def file_field(mode: QgsFileWidget.StorageMode = QgsFileWidget.StorageMode.GetFi
     field.setFilter(kinds)
     field.setConfirmOverwrite(False)
     return field
+
+
+def ask_path(parent: QWidget, title: str, start: Path, kinds: str) -> tuple[Path, bool] | None:
+    """Returns a file to save, and whether the dialog has asked about replacing that very file."""
+    chosen, kind = QFileDialog.getSaveFileName(parent, title, str(start), kinds)
+    if not chosen:
+        return None
+    if f"*{Path(chosen).suffix.lower()})" in kinds:
+        return Path(chosen), Path(chosen).exists()
+    return Path(chosen + kind[kind.index("*") + 1 : -1]), False
 
 
 def row(*parts: QWidget | None) -> QWidget:

@@ -11,8 +11,10 @@ from qgis.core import (
     QgsLayoutItemScaleBar,
     QgsLegendRenderer,
     QgsLegendStyle,
+    QgsLineSymbol,
     QgsMapLayer,
     QgsMapLayerLegendUtils,
+    QgsMapLayerStyle,
     QgsProject,
     QgsRectangle,
     QgsVectorLayer,
@@ -21,7 +23,7 @@ from qgis.PyQt.QtCore import QBuffer, QRectF
 from qgis.PyQt.QtGui import QColor, QImage, QPainter
 
 from ..layers import file_of, table_of
-from ..results import Results
+from ..results import Results, Row
 from ..strip import Strip
 from ..words import tr
 from .pages import INK, LEFT, MM_A_POINT, SMALL_PT, WIDTH, Pages, font, framed, text_format
@@ -29,7 +31,7 @@ from .pages import INK, LEFT, MM_A_POINT, SMALL_PT, WIDTH, Pages, font, framed, 
 # Marks the report's own copies of the layers, which keep the stored style whatever the user does to the map.
 FOR_REPORT = "egarsa/for_report"
 NARROWEST_M = 400
-CHART_HEIGHT, DOTS_A_MM = 66, 9
+CHART_HEIGHT, DOTS_A_MM = 72, 9
 
 
 class Maps:
@@ -40,7 +42,7 @@ class Maps:
             background = project.addMapLayer(background.clone(), False)
         self.background = [background] if background else []
 
-    def draw(self, extent: QgsRectangle, tables: list[str], *box: float) -> QgsLayoutItemMap:
+    def draw(self, extent: QgsRectangle, tables: list[str], *box: float, margin: float = 1.5) -> QgsLayoutItemMap:
         """North up, in the UTM zone of its middle, so that the scale bar is true."""
         middle = extent.center()
         crs = QgsCoordinateReferenceSystem(
@@ -48,7 +50,7 @@ class Maps:
         )
         shown = QgsCoordinateTransform(self.layers["segments"].crs(), crs, self.project).transformBoundingBox(extent)
         x, y, width, height = box
-        metres_a_mm = 1.3 * max(shown.width() / width, shown.height() / height, NARROWEST_M / width)
+        metres_a_mm = margin * max(shown.width() / width, shown.height() / height, NARROWEST_M / width)
         view = QgsLayoutItemMap(self.pages.layout)
         self.pages.put(view, x, y, width, height)
         view.setCrs(crs)
@@ -60,21 +62,38 @@ class Maps:
         self.pages.label("↑ " + tr("N"), text_format(SMALL_PT, bold=True), x + width - 8, y + 2, 8, 5)
         return view
 
+    def label_sites(self, view: QgsLayoutItemMap, sites: list[Row], highlight: bool = False) -> None:
+        """On this map alone, only these sites have their rank, and the first three of them the largest."""
+        layer = self.layers["stretches"].clone()
+        renderer, labels = layer.renderer().rootRule(), layer.labeling().rootRule()
+
+        def among(some: list[Row]) -> str:
+            return f"rank IN ({', '.join(str(site['rank']) for site in some) or 0})"
+
+        for rule, own in zip(labels.children(), (sites[:3], sites[3:], [])):
+            rule.setFilterExpression(among(own))
+        renderer.children()[-1].setFilterExpression(among(sites))
+        if highlight:
+            glow = QgsLineSymbol.createSimple({"line_color": "0,160,220,90", "line_width": "7", "capstyle": "flat"})
+            renderer.children()[-1].setSymbol(glow)
+        style = QgsMapLayerStyle()
+        style.readFromLayer(layer)
+        view.setKeepLayerStyles(True)
+        view.setLayerStyleOverrides({self.layers["stretches"].id(): style.xmlData()})
+
     def legend(self, view: QgsLayoutItemMap, y: float) -> None:
         legend = QgsLayoutItemLegend(self.pages.layout)
         legend.setLinkedMap(view)
         legend.setAutoUpdateModel(False)
         root = legend.model().rootGroup()
         root.removeAllChildren()
-        for table in ("segments", "stretches"):
-            node = root.addLayer(self.layers[table])
-            QgsLegendRenderer.setNodeLegendStyle(node, QgsLegendStyle.Style.Hidden)
-            # Less the lines of text about the model, which the page gives in full.
-            items = self.layers[table].renderer().legendSymbolItems()
-            QgsMapLayerLegendUtils.setLegendNodeOrder(
-                node, [index for index, item in enumerate(items) if item.symbol()]
-            )
-            legend.model().refreshLayerLegend(node)
+        node = root.addLayer(self.layers["segments"])
+        QgsLegendRenderer.setNodeLegendStyle(node, QgsLegendStyle.Style.Hidden)
+        # The page gives the notes in full, and marks that show only at larger scales are left out.
+        items = self.layers["segments"].renderer().legendSymbolItems()
+        shown = [index for index, item in enumerate(items) if item.symbol() and item.scaleMaxDenom() <= 0]
+        QgsMapLayerLegendUtils.setLegendNodeOrder(node, shown)
+        legend.model().refreshLayerLegend(node)
         style = legend.style(QgsLegendStyle.Style.SymbolLabel)
         style.setTextFormat(text_format(SMALL_PT))
         legend.setStyle(QgsLegendStyle.Style.SymbolLabel, style)

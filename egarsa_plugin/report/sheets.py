@@ -1,11 +1,22 @@
-"""A sheet for one stretch: its map, photo, hazards and advice, and room for the road owner's response."""
+"""A sheet for one site: its map, photo, hazards and advice, and room for the road owner's response."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from ..results import Results, Row
-from ..words import CATEGORIES, LEVELS, credit, hazard_names, level_name, may_be_shown, service_title, tr
+from ..words import (
+    CATEGORIES,
+    LEVELS,
+    credit,
+    estimate_text,
+    hazard_names,
+    level_name,
+    may_be_shown,
+    service_title,
+    status_name,
+    tr,
+)
 from .maps import Maps
 from .pages import FAINT, LEFT, SMALL_PT, WIDTH, Pages, shortened
 
@@ -15,60 +26,34 @@ PICTURE_WIDTH, PICTURE_HEIGHT, RESPONSE_HEIGHT = 85, 68, 42
 @dataclass
 class Sheets:
     results: Results
-    segments: list[Row]
     pages: Pages
     maps: Maps
 
     def add(self, stretch: Row) -> None:
         pages, line = self.pages, self.results.geometry("stretches", stretch)
+        segments = self.results.rows("segments", road=stretch["road"], site_id=stretch["site_id"])
+        frames = [frame for s in segments for frame in self.results.rows("frames", segment_id=s["segment_id"])]
         pages.new_page()
-        pages.text(
-            shortened(tr("Rank {0}: {1}").format(stretch["rank"], stretch["road"]), WIDTH, 15, True),
-            15,
-            bold=True,
-            after=0,
-        )
-        facts = tr(
-            "{chainage} · {length_m:,.0f} m · score {score:.1f} · frames rated High: {n_high} of {n_frames} · "
-            "reviewed: {n_reviewed}"
-        )
-        pages.text(
-            facts.format(**stretch) + (" · " + tr("thin evidence") if stretch["evidence"] == "thin" else ""), after=0
-        )
-        start, end = line.asPolyline()[0], line.asPolyline()[-1]
-        pages.text(
-            tr("From {0:.5f}, {1:.5f} to {2:.5f}, {3:.5f} (latitude, longitude)").format(
-                start.y(), start.x(), end.y(), end.x()
-            ),
-            SMALL_PT,
-            colour=FAINT,
-        )
-        self.maps.draw(
-            line.boundingBox(), ["frames", "segments", "stretches"], LEFT, pages.y, PICTURE_WIDTH, PICTURE_HEIGHT
-        )
-        self._photo(stretch)
-
-        pages.heading(tr("Hazards"))
-        own = [segment for segment in self.segments if segment["rank"] == stretch["rank"]]
-        said = self._observations(stretch)
-        fields = sorted(
-            (f for f in CATEGORIES if stretch[f] in LEVELS), key=lambda field: -LEVELS.index(stretch[field])
-        )
-        rows = [
-            [
-                hazard_names()[f],
-                level_name(stretch[f]),
-                tr("{0} of {1}").format(sum(s[f] in LEVELS for s in own), len(own)),
-                said.get(f, tr("Reported by a reviewer.")),
-            ]
-            for f in fields
+        title = tr("Rank {0}: {1}").format(stretch["rank"], stretch["site_name"])
+        pages.text(shortened(title, WIDTH, 15, True), 15, bold=True, after=0)
+        facts = [
+            tr("{site_id} · {chainage} · {length_m:,.0f} m · priority {priority}").format(**stretch),
+            tr("estimate {0}").format(estimate_text(stretch)),
+            status_name(stretch["status"]),
         ]
-        if rows:
-            pages.table(
-                [(tr("Hazard"), 38), (tr("Worst"), 17), (tr("Segments"), 19), (tr("What the model saw"), 100)], rows
-            )
-        else:
-            pages.text(tr("No hazard was reported."))
+        pages.text(" · ".join(facts), after=0)
+        seen = tr("Frames rated High: {n_high} of {n_frames}. Reviewed: {n_reviewed}.").format(**stretch)
+        start, end = line.asPolyline()[0], line.asPolyline()[-1]
+        ends = tr("From {0:.5f}, {1:.5f} to {2:.5f}, {3:.5f} (latitude, longitude).")
+        pages.text(f"{seen} {ends.format(start.y(), start.x(), end.y(), end.x())}", SMALL_PT, colour=FAINT)
+        layers = ["frames", "segments", "stretches"]
+        view = self.maps.draw(line.boundingBox(), layers, LEFT, pages.y, PICTURE_WIDTH, PICTURE_HEIGHT)
+        self.maps.label_sites(view, [stretch], highlight=True)
+        self._photo(stretch)
+        self._hazards(stretch, segments, frames)
+        if notes := [f"{frame['chainage']}: {frame['note']}" for frame in frames if frame["note"]]:
+            pages.heading(tr("Reviewers' notes"))
+            pages.text("\n".join(notes))
         pages.heading(tr("The model's advice"))
         pages.text(stretch["advice"] or tr("None was given."))
         pages.heading(tr("Road owner's response"), followed_by=RESPONSE_HEIGHT)
@@ -84,7 +69,10 @@ class Sheets:
 
     def _photo(self, stretch: Row) -> None:
         pages, box = self.pages, (LEFT + WIDTH - PICTURE_WIDTH, self.pages.y, PICTURE_WIDTH, PICTURE_HEIGHT)
-        frame = self.results.row("frames", frame_id=stretch["frame_id"]) or {}
+        frame = self.results.row("frames", frame_id=stretch["frame_id"])
+        if not frame:
+            pages.y += PICTURE_HEIGHT
+            return
         if photo := self.results.row("photos", frame_id=stretch["frame_id"]):
             pages.picture(bytes(photo["jpeg"]), *box)
         else:
@@ -105,12 +93,33 @@ class Sheets:
             after=0,
         )
 
-    def _observations(self, stretch: Row) -> dict[str, str]:
-        """For each hazard, the model's words from a frame in which it is at its worst."""
-        segments = self.results.rows("segments", ["segment_id"], rank=stretch["rank"])
-        frames = [
-            frame for segment in segments for frame in self.results.rows("frames", segment_id=segment["segment_id"])
+    def _hazards(self, stretch: Row, segments: list[Row], frames: list[Row]) -> None:
+        pages, said, names = self.pages, self._observations(stretch, frames), hazard_names()
+        pages.heading(tr("What sets it apart"))
+        found = sorted((f for f in CATEGORIES if stretch[f] in LEVELS), key=lambda field: -LEVELS.index(stretch[field]))
+        distinctive = [field for field in found if field in (stretch["h_fields"] or "").split()]
+        rows = [
+            [
+                names[field],
+                level_name(stretch[field]),
+                tr("{0} of {1}").format(sum(segment[field] in LEVELS for segment in segments), len(segments)),
+                said.get(field, tr("Reported by a reviewer.")),
+            ]
+            for field in distinctive
         ]
+        if rows:
+            columns = [(tr("Hazard"), 38.0), (tr("Worst"), 17), (tr("Segments"), 19), (tr("What the model saw"), 100)]
+            pages.table(columns, rows)
+        others = ", ".join(f"{names[f]} ({level_name(stretch[f])})" for f in found if f not in distinctive)
+        if others:
+            pages.text(
+                (tr("Also seen: {0}.") if rows else tr("It has only common hazards: {0}.")).format(others), SMALL_PT
+            )
+        elif not rows:
+            pages.text(tr("No hazard was reported."))
+
+    def _observations(self, stretch: Row, frames: list[Row]) -> dict[str, str]:
+        """For each hazard, the model's words from a frame in which it is at its worst."""
         said: dict[str, str] = {}
         for frame in frames:
             for hazard in self.results.rows("hazards", frame_id=frame["frame_id"]):

@@ -213,6 +213,40 @@ def reload_the_plugin(roads, results, **fields):
     return [len(docks), str(dock.session.results.path), dock.audit.form.parameters()["SERVER"]]
 
 
+def district(folder):
+    """The simulated district, whole and at street scale. The first picture is the README's."""
+    dock = open_dock()
+    dock.tabs.setCurrentWidget(dock.engine)
+    click(dock.engine.district)
+    pause(600)
+    page, canvas = dock.sites, iface.mapCanvas()
+    wait(lambda: not canvas.isDrawing())
+    seen = {"labels": sorted(int(label.labelText) for label in canvas.labelingResults().allLabels())}
+    seen["legend"] = " ".join(item.label() for item in layer("Segments").renderer().legendSymbolItems())
+    seen["listed"], seen["sureness"] = [site["priority"] for site in page.list.sites], page.sureness.text()
+    shot("district")
+    whole_scale = canvas.scale()
+    page.table.selectRow(1)
+    seen["zoomed"] = [
+        canvas.scale() < whole_scale / 5,
+        dock.session.frame["frame_id"] == page.list.sites[1]["frame_id"],
+    ]
+    shot("district-site")
+    click(page.inspect)
+    idle(dock)
+    seen["inspector"] = dock.inspect.site.text()
+    shot("district-street")
+    dock.tabs.setCurrentWidget(page)
+    page.hazard.setCurrentText("Embankment safety")
+    page.search.setText("mango")
+    seen["filtered"] = [site["site_id"] for site in page.list.sites]
+    page.export_to(Path(folder, "listed.shp"), False)
+    idle(dock)
+    page.priority.setCurrentText("Rare severe hazards")
+    shot("district-spots")
+    return seen
+
+
 def several(names, **settings):
     """Runs scenarios one after another in one QGIS, which is slow to start. Each one's fault is kept apart."""
     seen = {}

@@ -20,7 +20,7 @@ def form(site):
 
 CHANCES = (*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
 SCENARIOS = """an_input_as_the_output plan click_and_step review_two_frames chart_and_hazard_map export_and_report
-rank_through_processing reload_the_plugin"""
+rank_through_processing reload_the_plugin district"""
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +100,24 @@ def test_the_dock_follows_a_ranking_made_through_processing(seen):
 @pytest.mark.xdist_group("dock")
 def test_a_reloaded_plugin_has_one_dock_with_its_file_and_its_form(seen):
     assert seen("reload_the_plugin") == [1, str(seen.folder / "reload_the_plugin.gpkg"), seen.server]
+
+
+@pytest.mark.xdist_group("dock")
+def test_the_simulated_district_has_its_first_ten_sites_labelled_and_says_what_it_is(seen):
+    district = seen("district")
+    assert district["labels"] == list(range(1, 11))
+    assert all(words in district["legend"] for words in ("Priority is relative", "means safe", "SIMULATED"))
+    assert "Nobody has reviewed" in district["sureness"]
+
+
+@pytest.mark.xdist_group("dock")
+def test_the_ranked_list_zooms_filters_and_exports_what_it_shows(seen):
+    district = seen("district")
+    assert district["listed"] == sorted(district["listed"]) and set(district["listed"]) == {1, 2}
+    assert district["zoomed"] == [True, True] and "site of rank 2" in district["inspector"]
+    exported = read_layer(seen.folder / "listed.shp", 0)
+    assert [site["site_id"] for site in exported] == district["filtered"]
+    assert all("Mango" in site["site_name"] and site["h_embank"] != "Not seen" for site in exported)
 
 
 def test_a_run_fills_the_map_and_can_be_cancelled_and_continued(new_qgis, site, form):
