@@ -140,6 +140,7 @@ def _report(event: Event, outcome: Outcome, feedback: QgsProcessingFeedback) -> 
     elif kind == "written":
         outcome.wrote_results = True
     elif kind in ("info", "done"):
-        feedback.pushInfo(event["message"])
+        if event["message"]:
+            feedback.pushInfo(event["message"])
         if kind == "done":
             outcome.done = event

@@ -101,6 +101,12 @@ def layers_of(path: Path, project: QgsProject) -> list[QgsVectorLayer]:
     return [node.layer() for node in project.layerTreeRoot().findLayers() if file_of(node.layer()) == path.resolve()]
 
 
+def open_audit(project: QgsProject) -> QgsVectorLayer | None:
+    """Returns the segments of the uppermost audit in the layer tree."""
+    layers = (node.layer() for node in project.layerTreeRoot().findLayers())
+    return next((x for x in layers if x and x.customProperty(STYLED_FOR) and table_of(x) == "segments"), None)
+
+
 def refresh_results(path: Path, project: QgsProject, restyle: bool = False) -> None:
     """With `restyle`, a layer takes its stored style again if that has changed, as from a plan's to an audit's."""
     for layer in layers_of(path, project):

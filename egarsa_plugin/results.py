@@ -55,6 +55,9 @@ class Results:
         """The figures of the whole audit, as the engine last worked them out."""
         return json.loads(self.settings()["overview"])
 
+    def contexts(self) -> list[str]:
+        return [row["name"] for row in self.rows("contexts", ["name"])]
+
     def last_run(self) -> Row | None:
         return next(reversed(self.rows("runs")), None)
 

@@ -70,6 +70,44 @@ def how_sure(overview: dict[str, Any]) -> str:
     return " ".join(sentences).format(**overview)
 
 
+def against_crashes(check: dict[str, Any] | None) -> str:
+    if not check:
+        return ""
+    if check["too_few"]:
+        return tr("{0} crash(es) lie on assessed road. That is too few to check the priorities.").format(
+            check["crashes"]
+        )
+    share = tr("{value:.0%} (90% interval {low:.0%} to {high:.0%})")
+    sentences = [tr("{0:,} recorded crashes lie on assessed road.").format(check["crashes"])]
+    for own in check["captures"]:
+        road = tr("priority 1") if own["priority"] == 1 else tr("priority 1 and 2")
+        caught = tr("{0} of them lie on {1}, where chance would give {2:.0%}.")
+        sentences.append(caught.format(share.format(**own["crashes"]), road, own["chance"]))
+        if own["traffic_alone"]:
+            sentences.append(tr("As much of the busiest road has {0}.").format(share.format(**own["traffic_alone"])))
+    return " ".join(sentences)
+
+
+def context_text(site: dict[str, Any], contexts: list[str]) -> str:
+    """Returns a site's context, and its tightest curve."""
+    facts = [
+        f"{name}: {site[name]:g}" if isinstance(site[name], float) else f"{name}: {site[name]}"
+        for name in contexts
+        if site[name] is not None
+    ]
+    if site["radius_m"]:
+        facts.append(tr("tightest curve: {0:,.0f} m radius").format(site["radius_m"]))
+    return " · ".join(facts)
+
+
+def quantity_text(quantity: float, unit: str) -> str:
+    return (tr("{0:,.2f} km") if unit == "km" else tr("{0:,.0f} place(s)")).format(quantity)
+
+
+def money(amount: float | None) -> str:
+    return tr("no rate") if amount is None else f"{amount:,.0f}"
+
+
 def chainage(metres: float) -> str:
     return "{}+{:03d}".format(*divmod(round(metres), 1000))
 

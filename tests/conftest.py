@@ -1,8 +1,12 @@
+import os
+
 import pytest
 from hypothesis import settings
+from selenium import webdriver
 
 from egarsa.io import http, retry
 from tests.support.catalogues import Mapillary, Panoramax
+from tests.support.desktop import program
 from tests.support.samples import Recorder
 from tests.support.servers import Hub, ModelServer, StreetView
 from tests.support.site import Site
@@ -87,3 +91,18 @@ def hub(monkeypatch, tmp_path):
 @pytest.fixture
 def site(tmp_path, server):
     return Site(tmp_path, server)
+
+
+QUIET = (
+    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+)
+
+
+@pytest.fixture
+def browser(tmp_path):
+    options = webdriver.ChromeOptions()
+    for flag in [*QUIET.split(), f"user-data-dir={tmp_path / 'profile'}", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as chrome:
+        yield chrome

@@ -22,6 +22,8 @@ def run_demo(folder: Path, qgis: ScratchQgis) -> None:
     qgis.algorithm("audit", parameters, check=True)
     results = {"INPUT": folder / "audit.gpkg"}
     qgis.algorithm("export", results | {"OUTPUT": folder / "high-risk.shp"}, check=True)
+    qgis.algorithm("works", results | {"OUTPUT": folder / "works.xlsx"}, check=True)
+    qgis.algorithm("export", results | {"OUTPUT": folder / "map.html"}, check=True)
     qgis.algorithm(
         "report", results | {"TITLE": "Demonstration on drawings", "OUTPUT": folder / "report.pdf"}, check=True
     )
@@ -35,8 +37,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as profile:
         run_demo(folder, ScratchQgis(Path(profile), build_zip(ROOT / "dist")))
     print(
-        f"\n{folder} holds map.png, report.pdf, high-risk.shp and audit.gpkg.\nThis is a demonstration: the sample "
-        "student (SmolVLM-256M) knows only drawings, and must not be used to rate real roads."
+        f"\n{folder} holds report.pdf, map.html, works.xlsx, high-risk.shp and audit.gpkg.\n"
+        "This is a demonstration: the sample student (SmolVLM-256M) knows only drawings, and must not be used to rate "
+        "real roads."
     )
 
 

@@ -1,19 +1,23 @@
 """Builds the zip for QGIS's "Install from ZIP"."""
 
 import json
+import re
 import tempfile
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from markdown_it import MarkdownIt
+
 from district.results_file import add_drawings, simulate
 from egarsa import __version__
 from egarsa.audit.vocabulary import VOCABULARY
 from egarsa.feedback import Feedback
 from egarsa.imagery.registry import DEFAULT_BUDGET, SERVICES
+from egarsa.io.html_report import STYLE
 from egarsa.model.profile import DEFAULT_MODEL, find_profile
-from egarsa.options import flags
+from egarsa.options import DEFAULT_WITHIN_M, flags
 from egarsa.pipeline import ImageryOptions, ModelOptions, RoadOptions
 from egarsa.results.opening import writing
 from egarsa.results.store.schema import FORMAT_VERSION
@@ -34,7 +38,7 @@ def _files(folder: Path) -> list[Path]:
 
 def declarations() -> dict[str, Any]:
     """What the plugin must know of the engine, which it cannot import."""
-    defaults = {"--budget": DEFAULT_BUDGET, "--overwrite": False, "--max-frames": None}
+    defaults = {"--budget": DEFAULT_BUDGET, "--overwrite": False, "--max-frames": None, "--within": DEFAULT_WITHIN_M}
     for options in (RoadOptions, ImageryOptions, ModelOptions):
         defaults |= {flag: getattr(options, name) for name, flag in flags(options).items()}
     profile = find_profile(DEFAULT_MODEL)
@@ -54,6 +58,19 @@ def simulated_district(folder: Path) -> Path:
     with writing(path, Feedback()) as file, file.transaction():
         add_drawings(file, sites=20)
     return path
+
+
+def help_page(page: Path) -> str:
+    """A page of the manual as HTML, for the algorithms' Help buttons. It needs no network."""
+    body = MarkdownIt("commonmark").enable("table").render(page.read_text("utf-8"))
+    body = re.sub(r'(href="[\w-]+)\.md', r"\1.html", body)
+
+    def with_anchor(heading: re.Match[str]) -> str:
+        anchor = re.sub("[^a-z0-9 -]", "", heading[2].lower()).replace(" ", "-")
+        return f'<{heading[1]} id="{anchor}">{heading[2]}<'
+
+    body = re.sub(r"<(h\d)>(.*?)<", with_anchor, body)
+    return f'<!doctype html><meta charset="utf-8"><title>EG-ARSA</title><style>{STYLE}</style>{body}'
 
 
 def build_zip(folder: Path) -> Path:
@@ -76,6 +93,10 @@ def build_zip(folder: Path) -> Path:
             archive.write(file, f"{TOP}/sample-files/student/{file.name}")
         with tempfile.TemporaryDirectory() as scratch:
             archive.write(simulated_district(Path(scratch)), f"{TOP}/sample-files/simulated-district.gpkg")
+        for page in (ROOT / "docs").glob("*.md"):
+            archive.writestr(f"{TOP}/help/{page.stem}.html", help_page(page))
+        for picture in (ROOT / "docs").glob("*.png"):
+            archive.write(picture, f"{TOP}/help/{picture.name}")
         archive.writestr(f"{TOP}/declarations.json", json.dumps(declarations(), indent=1))
     return path
 

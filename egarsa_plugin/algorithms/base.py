@@ -2,27 +2,43 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     Qgis,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingParameterDefinition,
 )
+
+from ..installer.home import PLUGIN
+from ..layers import file_of
 
 Parameters = dict[str, Any]
 
 
 class Algorithm(QgsProcessingAlgorithm):
+    help_page = "qgis"
+
     def createInstance(self) -> Algorithm:
         return type(self)()
+
+    def helpUrl(self) -> str:
+        return (PLUGIN / "help" / f"{self.help_page}.html").as_uri()
 
     def add(self, *parameters: QgsProcessingParameterDefinition, advanced: bool = False) -> None:
         for parameter in parameters:
             if advanced:
                 parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
             self.addParameter(parameter)
+
+    def source_file(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> Path | None:
+        value = parameters.get(name)
+        if isinstance(value, QgsProcessingFeatureSourceDefinition):
+            value = value.source
+        return file_of(self.parameterAsVectorLayer({name: value}, name, context))
 
     def options(self, names: list[str], parameters: Parameters, context: QgsProcessingContext) -> list[str]:
         """Those of these parameters that the algorithm has and that are set, as the engine's options of that name."""

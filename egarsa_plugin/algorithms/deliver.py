@@ -16,7 +16,7 @@ from qgis.core import (
     QgsProcessingParameterBoolean,
     QgsProcessingParameterCrs,
     QgsProcessingParameterEnum,
-    QgsProcessingParameterFile,
+    QgsProcessingParameterField,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterMapLayer,
     QgsProcessingParameterNumber,
@@ -24,11 +24,11 @@ from qgis.core import (
     QgsProject,
 )
 
-from ..engine import Engine
-from ..layers import crs_text, news, refresh_results
+from ..layers import crs_text
 from ..results import Results
 from ..words import CATEGORIES, hazard_names, level_name, tr
-from .base import Algorithm, Parameters
+from .base import Parameters
+from .on_results import ChangingAlgorithm, ResultsAlgorithm
 from .parameters import DOUBLE
 
 LAYERS = ("segments", "stretches", "frames", "spots")
@@ -45,22 +45,10 @@ def min_risk_names() -> list[str]:
 
 def export_filter() -> str:
     zipped = tr("Zipped shapefile")
-    others = "GeoPackage (*.gpkg);;GeoJSON (*.geojson);;KML (*.kml);;CSV (*.csv);;Excel (*.xlsx)"
+    others = (
+        "GeoPackage (*.gpkg);;GeoJSON (*.geojson);;KML (*.kml);;CSV (*.csv);;Excel (*.xlsx);;HTML (*.html);;GPX (*.gpx)"
+    )
     return f"Shapefile (*.shp);;{zipped} (*.zip);;{others}"
-
-
-class ResultsAlgorithm(Algorithm):
-    def initAlgorithm(self, configuration: Parameters | None = None) -> None:
-        self.add(QgsProcessingParameterFile("INPUT", tr("Results file"), extension="gpkg"))
-
-    def prepareAlgorithm(
-        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> bool:
-        self.engine = Engine()
-        return True
-
-    def results(self, parameters: Parameters, context: QgsProcessingContext) -> Path:
-        return Path(self.parameterAsFile(parameters, "INPUT", context)).resolve()
 
 
 class FilteredAlgorithm(ResultsAlgorithm):
@@ -78,11 +66,12 @@ class FilteredAlgorithm(ResultsAlgorithm):
                 "HAZARD", tr("With any of these hazards"), hazards, allowMultiple=True, optional=True
             ),
             QgsProcessingParameterString("ROAD", tr("On this road"), optional=True),
+            QgsProcessingParameterString("WHERE", tr("With a field's value (crashes>0)"), optional=True),
         )
         self.add(QgsProcessingParameterString("SITES", tr("Only these site ids"), optional=True), advanced=True)
 
     def filters(self, parameters: Parameters, context: QgsProcessingContext, scratch: str) -> list[str]:
-        options = self.options(["PRIORITY", "TOP", "TOP_KM", "ROAD"], parameters, context)
+        options = self.options(["PRIORITY", "TOP", "TOP_KM", "ROAD", "WHERE"], parameters, context)
         if parameters.get("HAZARD") not in (None, ""):
             categories = list(CATEGORIES.values())
             options += [f"--hazard={categories[i]}" for i in self.parameterAsEnums(parameters, "HAZARD", context)]
@@ -92,7 +81,7 @@ class FilteredAlgorithm(ResultsAlgorithm):
         return options
 
 
-class RankAlgorithm(ResultsAlgorithm):
+class RankAlgorithm(ChangingAlgorithm):
     def name(self) -> str:
         return "rank"
 
@@ -109,25 +98,18 @@ class RankAlgorithm(ResultsAlgorithm):
         super().initAlgorithm()
         self.add(
             QgsProcessingParameterNumber("WINDOW", tr("Most metres in a site"), DOUBLE, 500),
-            QgsProcessingParameterString("WEIGHT_FIELD", tr("Field to weight by"), optional=True),
+            QgsProcessingParameterField("WEIGHT_FIELD", tr("Field to weight by"), None, "INPUT", optional=True),
         )
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Stretches")))
 
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        self.path = self.results(parameters, context)
         weight = f"--weight-field={self.parameterAsString(parameters, 'WEIGHT_FIELD', context)}"
         done = self.engine.require(
             ["rank", str(self.path), weight, *self.options(["WINDOW"], parameters, context)], feedback
         )
-        return {"COUNT": done["count"]}
-
-    def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Parameters:
-        if context.project():
-            refresh_results(self.path, context.project())
-            news.written.emit(self.path)
-        return {}
+        return {"OUTPUT": str(self.path), "COUNT": done["count"]}
 
 
 class ExportAlgorithm(FilteredAlgorithm):
@@ -162,7 +144,7 @@ class ExportAlgorithm(FilteredAlgorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).resolve()
-        arguments = ["export", str(self.results(parameters, context)), f"--output={output}"]
+        arguments = ["export", str(self.path), f"--output={output}"]
         arguments.append(f"--layer={LAYERS[self.parameterAsEnum(parameters, 'LAYER', context)]}")
         if parameters.get("MIN_RISK") not in (None, "", -1):
             arguments.append(f"--min-risk={MIN_RISKS[self.parameterAsEnum(parameters, 'MIN_RISK', context)]}")
@@ -208,11 +190,6 @@ class ReportAlgorithm(FilteredAlgorithm):
         )
         self.addOutput(QgsProcessingOutputString("LAYOUT", tr("Name of the layout")))
 
-    def prepareAlgorithm(
-        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> bool:
-        return True
-
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
@@ -225,12 +202,13 @@ class ReportAlgorithm(FilteredAlgorithm):
             raise QgsProcessingException(tr("The report's name must end in .pdf."))
         for taken in filter(Path.exists, [] if self.parameterAsBoolean(parameters, "OVERWRITE", context) else files):
             raise QgsProcessingException(tr("{0} exists. Choose another name, or allow replacing it.").format(taken))
-        results = Results(self.results(parameters, context))
+        results = Results(self.path)
         if results.is_behind():
-            Engine().require(["rank", str(results.path)], feedback)
+            self.engine.require(["rank", str(results.path)], feedback)
             results = Results(results.path)
         background = self.parameterAsLayer(parameters, "BACKGROUND", context)
-        report = Report(results, project, background, self._chosen_sites(results, parameters, context, feedback))
+        facts = self.engine.require(["report-facts", str(results.path)], feedback)
+        report = Report(results, project, background, self._chosen_sites(results, parameters, context, feedback), facts)
         report.build(
             self.parameterAsString(parameters, "TITLE", context), self.parameterAsInt(parameters, "SHEETS", context)
         )
@@ -247,5 +225,7 @@ class ReportAlgorithm(FilteredAlgorithm):
             if not (filters := self.filters(parameters, context, scratch)):
                 return None
             path = Path(scratch, "sites.geojson")
-            Engine().require(["export", str(results.path), f"--output={path}", "--layer=stretches", *filters], feedback)
+            self.engine.require(
+                ["export", str(results.path), f"--output={path}", "--layer=stretches", *filters], feedback
+            )
             return {feature["properties"]["site_id"] for feature in json.loads(path.read_bytes())["features"]}

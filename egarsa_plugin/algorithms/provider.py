@@ -11,7 +11,13 @@ from qgis.PyQt.QtGui import QIcon
 from ..installer.home import PYTHON_SETTING
 from ..words import tr
 from .deliver import ExportAlgorithm, RankAlgorithm, ReportAlgorithm
+from .planning import ContextAlgorithm, SummaryAlgorithm, WorksAlgorithm
 from .survey import AuditAlgorithm, PlanAlgorithm
+
+ALGORITHMS = (
+    *(PlanAlgorithm, AuditAlgorithm, ContextAlgorithm, RankAlgorithm),
+    *(WorksAlgorithm, SummaryAlgorithm, ExportAlgorithm, ReportAlgorithm),
+)
 
 
 class Provider(QgsProcessingProvider):
@@ -36,5 +42,5 @@ class Provider(QgsProcessingProvider):
         ProcessingConfig.removeSetting(PYTHON_SETTING)
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (PlanAlgorithm, AuditAlgorithm, RankAlgorithm, ExportAlgorithm, ReportAlgorithm):
+        for algorithm in ALGORITHMS:
             self.addAlgorithm(algorithm())

@@ -9,7 +9,6 @@ from qgis.core import (
     Qgis,
     QgsProcessingContext,
     QgsProcessingException,
-    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingOutputVectorLayer,
@@ -21,7 +20,7 @@ from qgis.core import (
 from ..declarations import SERVICES
 from ..engine import Engine, Event
 from ..environment import stored_password
-from ..layers import copy_for_engine, crs_text, file_of, load_on_completion
+from ..layers import copy_for_engine, crs_text, load_on_completion
 from ..options import FOLDER, SERVICE_AT, SOURCES, TABLE, VIDEO, Kind, Option, source_names, survey_options
 from ..words import tr
 from .base import Algorithm, Parameters
@@ -52,11 +51,11 @@ class SurveyAlgorithm(Algorithm):
         self._refuse_several_layers(parameters["INPUT"])
         self.roads = self.parameterAsSource(parameters, "INPUT", context)
         self.table = self.parameterAsSource(parameters, "PHOTO_TABLE", context)
-        self.table_file = self._file("PHOTO_TABLE", parameters, context)
+        self.table_file = self.source_file("PHOTO_TABLE", parameters, context)
         if self.roads is None:
             raise QgsProcessingException(self.invalidSourceError(parameters, "INPUT"))
         # The engine sees only copies, so it cannot tell.
-        self.roads_file = self._file("INPUT", parameters, context)
+        self.roads_file = self.source_file("INPUT", parameters, context)
         if self.output in (self.roads_file, self.table_file):
             raise QgsProcessingException(tr("The results file holds an input of this audit. Choose another file."))
         return True
@@ -109,12 +108,6 @@ class SurveyAlgorithm(Algorithm):
                     "{0} has several layers. Add one to the project, or write |layername=NAME after the path: {1}."
                 )
                 raise QgsProcessingException(message.format(roads, ", ".join(names)))
-
-    def _file(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> Path | None:
-        value = parameters.get(name)
-        if isinstance(value, QgsProcessingFeatureSourceDefinition):
-            value = value.source
-        return file_of(self.parameterAsVectorLayer({name: value}, name, context))
 
     def _imagery(self, parameters: Parameters, context: QgsProcessingContext, scratch: Path) -> list[str]:
         given = [name for name in SOURCES if name == "IMAGERY" or parameters.get(name) not in (None, "", -1)]

@@ -16,6 +16,7 @@ from .export_page import ExportPage
 from .inspect_page import InspectPage
 from .session import Session
 from .sites_page import SitesPage
+from .works_page import WorksPage
 
 WIDTH = 390
 # Of the window's height. QGIS would give the chart half, and leave little map.
@@ -30,11 +31,12 @@ class Dock(QgsDockWidget):
         self.session = session = Session(iface)
         self.audit, self.inspect, self.export = AuditPage(session), InspectPage(session), ExportPage(session)
         self.engine, self.corridor = EnginePage(session, self.audit.keys), CorridorDock(session)
-        self.sites, self.tabs = SitesPage(session), QTabWidget()
+        self.sites, self.works, self.tabs = SitesPage(session), WorksPage(session), QTabWidget()
         for page, name in (
             (self.audit, tr("Audit")),
             (self.sites, tr("Sites")),
             (self.inspect, tr("Inspect")),
+            (self.works, tr("Works")),
             (self.export, tr("Export")),
             (self.engine, tr("Engine")),
         ):

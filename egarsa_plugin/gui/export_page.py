@@ -52,6 +52,7 @@ class ExportPage(QWidget):
             (tr("Any or none"), -1), *((name, index) for index, name in enumerate(hazard_names().values()))
         )
         self.road, self.crs = line(tr("Every road")), QgsProjectionSelectionWidget()
+        self.where = line("crashes>0")
         self.crs.setOptionVisible(QgsProjectionSelectionWidget.CrsOption.CrsNotSet, True)
         self.crs.setNotSetText(tr("The road layer's own"))
         self.window_m, self.weight = number(500, 10, 100_000, " m"), choice()
@@ -81,7 +82,12 @@ class ExportPage(QWidget):
             folded(
                 tr("Filter and CRS"),
                 "filter",
-                Form((tr("Hazard"), self.hazard), (tr("Road"), self.road), (tr("CRS"), self.crs)),
+                Form(
+                    (tr("Hazard"), self.hazard),
+                    (tr("Road"), self.road),
+                    (tr("Field"), self.where),
+                    (tr("CRS"), self.crs),
+                ),
             ),
             folded(
                 tr("Ranking"),
@@ -98,11 +104,14 @@ class ExportPage(QWidget):
         fill_page(self, [self.summary, self.options], [self.outcome, self.report_actions, self.actions_row])
         self.what.currentIndexChanged.connect(self._show_what_applies)
         session.opened.connect(self._list_fields)
+        session.opened.connect(lambda: self.outcome.say(""))
         session.changed.connect(self._summarise)
         self._show_what_applies()
         self._summarise()
 
     def showEvent(self, event: object) -> None:
+        # A context that was attached meanwhile is a new field.
+        self._list_fields()
         self._summarise()
 
     def export_to(self, path: Path, overwrite: bool) -> None:
@@ -155,6 +164,7 @@ class ExportPage(QWidget):
             "PRIORITY": value_of(self.priority),
             "HAZARD": [value_of(self.hazard)] if value_of(self.hazard) >= 0 else None,
             "ROAD": value_of(self.road),
+            "WHERE": value_of(self.where),
         }
 
     def _run(self, name: str, parameters: dict[str, Any], then: Any) -> None:
@@ -198,7 +208,6 @@ class ExportPage(QWidget):
     def _list_fields(self) -> None:
         results = self.session.results
         self.weight.clear()
-        self.outcome.say("")
         if results:
             self.weight.addItem(tr("Nothing"), "")
             for field in results.own_fields():

@@ -16,6 +16,7 @@ from ..words import (
     LEVELS,
     PRIORITIES,
     common_hazards,
+    context_text,
     estimate_text,
     hazard_names,
     how_sure,
@@ -28,7 +29,7 @@ from .session import Session
 from .widgets import Text, ask_path, button, choice, line, row, value_of
 
 FIELDS = """rank site_id site_name priority est est_low est_high p_top status length_m chainage hazards evidence
-frame_id road"""
+frame_id road radius_m"""
 SPOTS = 0
 
 
@@ -73,6 +74,7 @@ class SitesPage(QWidget):
         self.session = session
         self.sites: list[Row] = []
         self.spots: list[Row] = []
+        self.contexts: list[str] = []
         self.common, self.is_restoring = "", False
         self.summary, self.details, self.sureness, self.outcome = Text(bold=True), Text(), Text(), Text()
         self.priority = choice(
@@ -159,7 +161,8 @@ class SitesPage(QWidget):
             self.sureness.say("")
         elif self.isVisible():
             overview, run = results.overview(), results.last_run()
-            self.sites = results.rows("stretches", [*FIELDS.split(), *CATEGORIES])
+            self.contexts = results.contexts()
+            self.sites = results.rows("stretches", [*FIELDS.split(), *CATEGORIES, *self.contexts])
             self.spots = results.rows("spots")
             words = tr("{0}: {1:,.1f} km are priority 1, of {2:,.1f} km assessed. {3:,.1f} km are not assessed.")
             unseen_km = overview["length_km"] - overview["assessed_km"]
@@ -212,6 +215,8 @@ class SitesPage(QWidget):
             self.details.say(f"{site['site_name']}: {tr(site['hazard'])}, {site['chainage']}.")
         else:
             lines = [f"{site['site_id']}, {site['chainage']}.", f"{site['hazards'] or tr('Only the common hazards')}."]
+            if context := context_text(site, self.contexts):
+                lines.append(f"{context}.")
             if site["p_top"] is not None:
                 lines.append(tr("Chance of being in the worst tenth: {0:.0%}.").format(site["p_top"]))
             if site["evidence"] == "thin":

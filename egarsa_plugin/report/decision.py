@@ -1,13 +1,25 @@
-"""The report's first two pages: where to go first, and how sure that is. They use no technical terms."""
+"""The report's first two pages: where to go first, what it costs, and how sure that is. They use no technical terms."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from qgis.PyQt.QtCore import QDate, Qt
 
 from ..results import Results, Row
-from ..words import common_hazards, estimate_text, how_sure, interval_note, priority_note, status_name, tr
+from ..words import (
+    against_crashes,
+    common_hazards,
+    estimate_text,
+    how_sure,
+    interval_note,
+    money,
+    priority_note,
+    quantity_text,
+    status_name,
+    tr,
+)
 from .maps import Maps
 from .pages import BOTTOM, FAINT, LEFT, SMALL_PT, WIDTH, Pages
 
@@ -20,6 +32,7 @@ class Decision:
     results: Results
     run: Row
     sites: list[Row]
+    facts: Row
     pages: Pages
     maps: Maps
 
@@ -30,8 +43,9 @@ class Decision:
         self.pages.new_page()
         if self.sites:
             self._first_sites(overview)
+            self._works()
         self.pages.heading(tr("How sure this is"))
-        self.pages.text(how_sure(overview))
+        self.pages.text(" ".join([how_sure(overview), against_crashes(self.facts["crash_check"])]), after=1)
         self.pages.text(interval_note())
 
     def _opening(self, title: str, overview: Row) -> None:
@@ -109,3 +123,44 @@ class Decision:
                 tr("Rare severe hazards are at {0:,} spot(s), whatever the priority: see the appendix.").format(spots)
             )
         pages.text(" ".join(filter(None, notes)), SMALL_PT, colour=FAINT)
+
+    def _works(self) -> None:
+        pages, listed = self.pages, self.facts["works"]
+        ids = {site["site_id"] for site in self.sites}
+        funded = {work["site_id"] for work in listed["table"] if work["funded"] == "yes"} & ids
+        chosen = funded or {site["site_id"] for site in self.sites[:FIRST_SITES]}
+        totals: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for work in (work for work in listed["table"] if work["site_id"] in chosen):
+            totals[work["treatment"], work["unit"]].append(work)
+        if not totals:
+            return
+        title = tr("Works at the {0:,} funded site(s)") if funded else tr("Works at these {0:,} site(s)")
+        pages.heading(title.format(len(chosen)))
+        rows = []
+        for (treatment, unit), works in totals.items():
+            quantity = sum(work["quantity"] for work in works)
+            rows.append([treatment, f"{len(works):,}", quantity_text(quantity, unit), money(_cost(works))])
+        everything = _cost([work for works in totals.values() for work in works])
+        rows.append(
+            [tr("All"), f"{len(chosen):,}", "", tr("a rate is missing") if everything is None else money(everything)]
+        )
+        columns = [(tr("Treatment"), 90.0), (tr("Sites"), 20), (tr("Quantity"), 30), (tr("Cost"), 34)]
+        pages.table(columns, rows, numbers=(1, 2, 3))
+        if listed["budget"] is not None:
+            text = tr(
+                "In order of rank, a budget of {budget:,.0f} funds {funded_sites:,} site(s), for {funded_total:,.0f}."
+            )
+            text = text.format(**listed)
+            if any(work["funded"] == "unknown" for work in listed["table"]):
+                text += " " + tr("Whether it funds more cannot be said until the missing rates are given.")
+            elif missed := listed["first_missed"] and self.results.row("stretches", site_id=listed["first_missed"]):
+                text += " " + tr("The first that it misses is rank {rank}: {site_name}.").format(**missed)
+            pages.text(text, after=1)
+        pages.text(
+            tr("These are first estimates from photos. An engineer must confirm them on site."), SMALL_PT, colour=FAINT
+        )
+
+
+def _cost(works: list[Row]) -> float | None:
+    """A missing rate makes the sum missing."""
+    return None if any(work["cost"] is None for work in works) else sum(work["cost"] for work in works)

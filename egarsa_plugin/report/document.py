@@ -7,7 +7,7 @@ from pathlib import Path
 from qgis.core import Qgis, QgsLayoutExporter, QgsMapLayer, QgsProcessingException, QgsProject
 from qgis.PyQt.QtCore import Qt
 
-from ..results import Results
+from ..results import Results, Row
 from ..words import tr
 from .appendix import Appendix
 from .decision import Decision
@@ -18,9 +18,14 @@ from .sheets import Sheets
 
 class Report:
     def __init__(
-        self, results: Results, project: QgsProject, background: QgsMapLayer | None, site_ids: set[str] | None
+        self,
+        results: Results,
+        project: QgsProject,
+        background: QgsMapLayer | None,
+        site_ids: set[str] | None,
+        facts: Row,
     ) -> None:
-        """With `site_ids`, the report is on those sites alone."""
+        """With `site_ids`, the report is on those sites alone. `facts` has the works and the check of crashes."""
         run = results.last_run()
         if run is None or not results.overview()["assessed_km"]:
             raise QgsProcessingException(
@@ -30,12 +35,14 @@ class Report:
         self.sites = [site for site in results.rows("stretches") if site_ids is None or site["site_id"] in site_ids]
         self.pages = Pages(project)
         self.maps = Maps(results, project, self.pages, background)
-        self.name = ""
+        self.name, self.facts = "", facts
 
     def build(self, title: str, sheets: int) -> None:
-        Decision(self.results, self.run, self.sites, self.pages, self.maps).add(title)
+        Decision(self.results, self.run, self.sites, self.facts, self.pages, self.maps).add(title)
         for site in self.sites[:sheets]:
-            Sheets(self.results, self.pages, self.maps).add(site)
+            Sheets(self.results, self.pages, self.maps).add(
+                site, [work for work in self.facts["works"]["table"] if work["site_id"] == site["site_id"]]
+            )
         Appendix(self.results, self.run, self.sites, self.pages, self.maps).add()
         self._footers(title)
         # A layout that is there may hold the user's edits.

@@ -8,11 +8,14 @@ from ..results import Results, Row
 from ..words import (
     CATEGORIES,
     LEVELS,
+    context_text,
     credit,
     estimate_text,
     hazard_names,
     level_name,
     may_be_shown,
+    money,
+    quantity_text,
     service_title,
     status_name,
     tr,
@@ -29,7 +32,7 @@ class Sheets:
     pages: Pages
     maps: Maps
 
-    def add(self, stretch: Row) -> None:
+    def add(self, stretch: Row, works: list[Row]) -> None:
         pages, line = self.pages, self.results.geometry("stretches", stretch)
         segments = self.results.rows("segments", road=stretch["road"], site_id=stretch["site_id"])
         frames = [frame for s in segments for frame in self.results.rows("frames", segment_id=s["segment_id"])]
@@ -42,6 +45,7 @@ class Sheets:
             status_name(stretch["status"]),
         ]
         pages.text(" · ".join(facts), after=0)
+        pages.text(context_text(stretch, self.results.contexts()), after=0)
         seen = tr("Frames rated High: {n_high} of {n_frames}. Reviewed: {n_reviewed}.").format(**stretch)
         start, end = line.asPolyline()[0], line.asPolyline()[-1]
         ends = tr("From {0:.5f}, {1:.5f} to {2:.5f}, {3:.5f} (latitude, longitude).")
@@ -51,6 +55,10 @@ class Sheets:
         self.maps.label_sites(view, [stretch], highlight=True)
         self._photo(stretch)
         self._hazards(stretch, segments, frames)
+        if works:
+            pages.heading(tr("Treatments"))
+            rows = [[w["treatment"], quantity_text(w["quantity"], w["unit"]), money(w["cost"])] for w in works]
+            pages.table([(tr("Treatment"), 110), (tr("Quantity"), 30), (tr("Cost"), 34)], rows, numbers=(1, 2))
         if notes := [f"{frame['chainage']}: {frame['note']}" for frame in frames if frame["note"]]:
             pages.heading(tr("Reviewers' notes"))
             pages.text("\n".join(notes))

@@ -36,6 +36,17 @@ class Segment:
 
 
 @dataclass(slots=True)
+class Section:
+    """The part of a route that is one feature of the road layer."""
+
+    road: str
+    route: int
+    from_m: float
+    to_m: float
+    attributes: dict[str, Any]
+
+
+@dataclass(slots=True)
 class Placement:
     """Where a camera stood, in the road's terms."""
 
@@ -54,6 +65,8 @@ class Network(Protocol):
     spacing_m: float
     # No camera farther than this from a station can serve it.
     reach_m: float
+
+    def sections(self) -> list[Section]: ...
 
     def place(self, positions: Sequence[tuple[float, float]]) -> list[Placement | None]: ...
 

@@ -4,6 +4,8 @@ from dataclasses import field, fields
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+# A feature of another layer belongs to a road that lies within so many metres.
+DEFAULT_WITHIN_M = 50.0
 
 
 def option(default: T, description: str, flag: str | None = None, hidden: bool = False) -> T:

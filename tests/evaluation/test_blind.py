@@ -1,22 +1,16 @@
 """The blind review's page, in a real browser."""
 
 import json
-import os
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
 from egarsa.errors import InputError
 from egarsa.evaluation.blind.page import build_page
 from egarsa.evaluation.blind.scores import QUESTIONS, score_tables
-from tests.support.desktop import program
 from tests.support.samples import audit_json, noise, record, write_jsonl
 
 ATTACK = "</script><img src=x onerror=\"document.title='run'\">"
-QUIET = (
-    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
-)
 
 
 def make(folder, count):
@@ -36,16 +30,6 @@ def make(folder, count):
     ]
     records = write_jsonl(folder / "records.jsonl", map(record, range(count)))
     return build_page(records, files, folder / "page.html", folder / "key.json", "test", 80, 0)
-
-
-@pytest.fixture
-def browser(tmp_path):
-    options = webdriver.ChromeOptions()
-    for flag in [*QUIET.split(), f"user-data-dir={tmp_path / 'profile'}", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as chrome:
-        yield chrome
 
 
 def test_an_expert_scores_stops_and_continues(tmp_path, browser):

@@ -13,7 +13,7 @@ import pytest
 from egarsa import __version__, pipeline
 from egarsa.audit.vocabulary import Category
 from egarsa.results.store.schema import FORMAT_VERSION
-from egarsa.results.styles import COLOURS, GREY
+from egarsa.results.styles.layers import COLOURS, GREY, PRIORITY_COLOURS
 from tests.support.samples import REAL_DATA, ROOT, SMOLVLM, audit_json, needs_real_data, noise, place, write_roads
 from tests.support.site import read_layer
 
@@ -42,11 +42,15 @@ def test_selected_features_become_styled_layers(qgis, site, parameters):
     seen = in_qgis(qgis, "selection", parameters=parameters, lines=lines)
 
     high, low = COLOURS["High"], COLOURS["Low"]
-    assert [sorted(colours) for colours in seen["segments"]] == [[high], [low, "#ffffff"], [GREY]]
+    assert [sorted(colours) for colours in seen["segments"]] == [
+        [PRIORITY_COLOURS[1]],
+        sorted([PRIORITY_COLOURS[4], "#333333", "#ffffff"]),
+        [GREY],
+    ]
     assert seen["frames"] == [[high], [GREY], [low], [GREY], [GREY], [GREY]]
     assert seen["aliases"] == ["Bus stoppage", "Observation"] and seen["read_only"]
     assert "Model: student" in seen["legend"]
-    assert seen["tree"] == [["audit", ["Frames", "Segments", "Stretches", "Roads", "Hazards"]]]
+    assert seen["tree"] == [["audit", ["Spots", "Frames", "Stretches", "Segments", "Roads", "Hazards"]]]
     assert seen["roads"] == ["feature -2"] + ["feature 1"] * 3
     assert site.column("segments", "src_fid") == ["ঢাকা", "012", "012", "012"]
 

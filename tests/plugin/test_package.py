@@ -9,7 +9,7 @@ from pathlib import Path
 
 TEXT = {".py", ".txt", ".md", ".toml", ".json", ".html", ".svg", ".csv", ".geojson", ".typed", ".pyi", ""}
 # The sample's photos, results and adapter. None is a program.
-DATA = {".jpg", ".gpkg", ".safetensors"}
+DATA = {".jpg", ".png", ".gpkg", ".safetensors"}
 
 
 def test_the_zip_holds_what_it_must_and_nothing_to_run(plugin_zip):
@@ -19,7 +19,9 @@ def test_the_zip_holds_what_it_must_and_nothing_to_run(plugin_zip):
         metadata.read_string(archive.read("egarsa_plugin/metadata.txt").decode())
     assert plugin_zip.stat().st_size < 25e6 and {file.parts[0] for file in files} == {"egarsa_plugin"}
     assert {"__init__.py", "metadata.txt", "LICENSE"} <= {file.name for file in files if len(file.parts) == 2}
-    assert all(file.suffix in TEXT or (file.suffix in DATA and file.parts[1] == "sample-files") for file in files)
+    assert all(
+        file.suffix in TEXT or (file.suffix in DATA and file.parts[1] in ("sample-files", "help")) for file in files
+    )
     assert not [file for file in files if any(part.startswith(".") for part in file.parts)]
     assert metadata["general"]["qgisMaximumVersion"] == "4.99"
 

@@ -36,7 +36,7 @@ def test_awkward_text_stays_text_and_none_is_lost(qgis, site, google):
     text = " ".join(pages)
     assert f"Rank 1: {NAME}" in text and "[% 2+2 %]" in text and all(f"Step{index} " in text for index in range(400))
     assert "0.30 km could not be assessed" in pages[0] and "unmeasured" in pages[-1] and "© Google" in pages[-1]
-    assert "*1" in pages[0] and "* Thin evidence" in pages[0]
+    assert "1*" in pages[1] and "* Few frames" in pages[1] and not {"QWK", "NF4"} & set(" ".join(pages[:2]).split())
     own, street = (next(i for i, page in enumerate(pages) if f"Rank {rank}:" in page) for rank in (1, 2))
     assert (
         (images[own], images[street]) == (1, 0)
@@ -56,10 +56,10 @@ def test_no_high_segment(qgis, site):
     site.rate(0.2, 0.1)
     site.audit()
     pages, _ = report(qgis, site)
-    assert "None of the 0.10 km assessed rates High, so there are no stretches to rank" in pages[0] and len(pages) == 3
+    assert "All of the 0.10 km assessed rate Low, so there are no sites to rank" in pages[0]
 
 
-def test_two_hundred_stretches(qgis, site):
+def test_two_hundred_sites_make_a_short_report(qgis, site):
     write_roads(site.roads, [(0, 0), (15_000, 0), (30_000, 0), (40_000, 0)], properties=[{"name": BANGLA}])
     chance, kinds = (
         random.Random(0),
@@ -75,8 +75,11 @@ def test_two_hundred_stretches(qgis, site):
     site.audit(road_field="name")
     pages, _ = report(qgis, site, SHEETS=3)
     text, stretches = " ".join(pages), site.rows("stretches")
-    assert len(stretches) == 200 and all(f"{s['chainage']} 100 {s['score']:.1f}" in text for s in stretches)
+    assert len(stretches) == 200 and len(pages) <= 8 and all(site["site_id"] in text for site in stretches[:3])
     assert text.count("Road owner's response") == 3 and pages[-1].endswith(f"{len(pages)} / {len(pages)}")
+    pages, _ = report(qgis, site, HAZARD=10, TOP=4, OVERWRITE=1)
+    chosen = [site["site_id"] for site in stretches if site["h_drainage"] == "High"][:4]
+    assert [site["site_id"] for site in stretches if site["site_id"] in " ".join(pages)] == chosen
 
 
 @pytest.mark.parametrize("name", ["out.shp", "out.gpkg"])
@@ -90,7 +93,7 @@ def test_an_export_opens_styled_in_qgis(qgis, site, name):
     )
     assert done.returncode == 0, done.stderr
     (seen,) = in_qgis(qgis, "read_back", paths=[str(site.folder / name)])
-    assert (seen["count"], seen["crs"], seen["colours"]) == (1, "EPSG:9678", [["#99000d"]]) and seen[
+    assert (seen["count"], seen["crs"], seen["colours"]) == (1, "EPSG:9678", [["#8e0152"]]) and seen[
         "start"
     ] == pytest.approx(place(0), abs=1e-5)
 

@@ -71,9 +71,7 @@ def draw_roads(seed: int, lengths: Integers) -> geopandas.GeoDataFrame:
     numbers = range(1, len(lines) + 1)
     fields = {
         "code": [f"SIM-{number}" for number in numbers],
-        "name": [
-            f"Simulated {PLACES[(n - 1) % len(PLACES)]} Road {(n - 1) // len(PLACES) or ''}".strip() for n in numbers
-        ],
+        "name": [f"{PLACES[(n - 1) % len(PLACES)]} Road (simulated)" for n in numbers],
         "aadt": (chance.lognormal(6, 0.6, len(lines)) * lengths**0.4).round(-1).astype(int),
     }
     return geopandas.GeoDataFrame(fields, geometry=list(map(shapely.LineString, lines)), crs=4326)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from egarsa import __version__
-from egarsa.cli import audit, blind, dataset, evaluate, experts, models, results, teacher, train
+from egarsa.cli import audit, blind, dataset, evaluate, experts, models, planning, results, teacher, train
 from egarsa.cli.output import JsonLines, Terminal
 
 # Typer's own tracebacks would print local variables, and so keys.
@@ -21,7 +21,10 @@ for command in (
     results.photos,
     results.rank,
     results.export,
-    results.summary,
+    planning.summary,
+    planning.context,
+    planning.works,
+    planning.rates,
     audit.cache,
     models.doctor,
     models.download,
@@ -32,6 +35,7 @@ for command in (
     evaluate.operating_point,
 ):
     app.command()(command)
+app.command(hidden=True)(planning.report_facts)
 for name, group in {"dataset": dataset, "experts": experts, "teacher": teacher, "blind": blind}.items():
     app.add_typer(group.app, name=name)
 

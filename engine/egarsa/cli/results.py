@@ -1,7 +1,7 @@
 """Commands on a results file: `review`, `queue`, `photos`, `rank` and `export`."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -99,7 +99,9 @@ def rank(
 def export(
     context: Context,
     results: options.Results,
-    output: Annotated[Path, Option("--output", "-o", help=".shp, .zip, .gpkg, .geojson, .kml, .csv or .xlsx.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help=".shp, .zip, .gpkg, .geojson, .kml, .csv, .xlsx, .html or .gpx.")
+    ],
     layer: Annotated[Literal["segments", "stretches", "frames", "spots"], Option(help="What a row is.")] = "segments",
     priority: Annotated[int | None, Option(help="Only rows of this priority, 1 to 4, or a more urgent one.")] = None,
     min_risk: Annotated[
@@ -107,6 +109,7 @@ def export(
         Option(help="Low, Medium, High, or any, which includes what is not assessed. Without --priority: High."),
     ] = None,
     site: Annotated[list[str] | None, Option(help="Only this site, by its site_id. May be repeated.")] = None,
+    where: Annotated[list[str] | None, Option(help='Only rows with, say, "crashes>0". May be repeated.')] = None,
     # The plugin's list of sites can be longer than a command line.
     sites_file: Annotated[Path | None, Option(hidden=True)] = None,
     hazard: Annotated[list[str] | None, Option(help="Only rows with this hazard. May be repeated.")] = None,
@@ -124,19 +127,14 @@ def export(
         top=top,
         top_km=top_km,
         priority=priority,
+        where=tuple(where or []),
         sites=(*(site or []), *(sites_file.read_text("utf-8").split() if sites_file else [])),
     )
     if min_risk:
         selection = replace(selection, min_risk=None if min_risk.lower() == "any" else _word(Risk, min_risk))
     extract = pipeline.export(results, output, selection, crs, overwrite)
-    text = f"Wrote {len(extract.rows):,} {layer} to {output}. Not assessed: {extract.about['Not assessed']}."
+    text = f"Wrote {len(extract.rows):,} {extract.layer} to {output}. Not assessed: {extract.about['Not assessed']}."
     context.obj.done(text, count=len(extract.rows))
-
-
-def summary(context: Context, results: options.Results, as_json: options.Json = False) -> None:
-    """Show the kilometres by priority, and how sure they are."""
-    figures = pipeline.summary(results)
-    context.obj.done(json.dumps(asdict(figures), indent=1) if as_json else str(figures), summary=asdict(figures))
 
 
 def _category(name: str) -> Category:

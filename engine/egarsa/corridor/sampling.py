@@ -13,7 +13,7 @@ from egarsa.corridor.layers import read_lines
 from egarsa.corridor.measuring import Indices, RouteGeometry, counting
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.roads import SHORTEST_M, build_routes, feature_attributes, some
-from egarsa.domain import Placement, Segment, Station
+from egarsa.domain import Placement, Section, Segment, Station
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.crs import parse_crs, to_wgs84
@@ -103,6 +103,22 @@ class Corridor:
         holders, metres = np.append(holders, bare), np.append(metres, middles[bare])
         order = holders.argsort(kind="stable")
         return holders[order], metres[order]
+
+    def sections(self) -> list[Section]:
+        lines = self.geometry
+        starts = np.flatnonzero((np.diff(lines.owners, prepend=-1) != 0) | (np.diff(lines.features, prepend=-1) != 0))
+        starts = np.union1d(starts, lines.first)
+        routes = lines.owners[starts]
+        ends = np.minimum(np.append(starts[1:], len(lines.along)), lines.last[routes])
+        from_m, to_m = (
+            (self.from_m[routes] + lines.along[at] - lines.starts[routes]).round(3) for at in (starts, ends)
+        )
+        return [
+            Section(self.routes[route].road, self.routes[route].number, start_m, end_m, self.attributes[feature])
+            for route, feature, start_m, end_m in zip(
+                *(a.tolist() for a in (routes, lines.features[starts], from_m, to_m)), strict=True
+            )
+        ]
 
     @cached_property
     def _index(self) -> shapely.STRtree:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -57,6 +58,21 @@ def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
             [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
             for row in (header, *rows)
         )
+
+
+def parse_number(text: str) -> float:
+    """Reads 1200.5, 1,200.50, 1.200,50, 1 200 and 12,00,000. Raises ValueError for other text.
+
+    A comma before exactly three digits groups thousands, and so does a mark that comes more than once.
+    """
+    digits = re.sub(r"[\s']", "", text)
+    if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?", digits):
+        digits = digits.replace(",", "")
+    elif re.fullmatch(r"-?[1-9]\d{0,2}((\.\d{3}){2,}|(\.\d{3})+,\d+)", digits):
+        digits = digits.replace(".", "")
+    if not math.isfinite(number := float(digits.replace(",", "."))):
+        raise ValueError(text)
+    return number
 
 
 def _plain(name: str) -> str:

@@ -1,6 +1,9 @@
 from .auditing import Summary as Summary
 from .auditing import audit as audit
+from .contexts import Attached as Attached
+from .contexts import context as context
 from .exporting import export as export
+from .group_summaries import summarise as summarise
 from .options import ImageryOptions as ImageryOptions
 from .options import ModelOptions as ModelOptions
 from .options import RoadOptions as RoadOptions
@@ -11,3 +14,5 @@ from .reviewing import rank as rank
 from .reviewing import review as review
 from .summaries import AuditSummary as AuditSummary
 from .summaries import summary as summary
+from .works_lists import WorksList as WorksList
+from .works_lists import works as works

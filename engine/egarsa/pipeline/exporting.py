@@ -2,6 +2,8 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pyogrio.errors import DataLayerError, DataSourceError
@@ -9,21 +11,27 @@ from pyproj import CRS
 
 from egarsa.errors import InputError, Stopped
 from egarsa.geo.crs import WGS84, parse_crs, require_datum_shift
-from egarsa.results.export import csv, geojson, geopackage, kml, shapefile, xlsx
-from egarsa.results.export.selection import Extract, Selection, select
+from egarsa.results.export import csv, geojson, geopackage, gpx, html, kml, shapefile, xlsx
+from egarsa.results.export.selection import Extract, Selection, select, surroundings
 from egarsa.results.opening import LOGS, is_results_file, reading
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import TABLES
 
 WRITERS = {
     ".shp": shapefile.write_shapefile,
     ".zip": shapefile.write_zipped_shapefile,
     ".gpkg": geopackage.write_geopackage,
     ".geojson": geojson.write_geojson,
+    ".html": html.write_html,
+    ".gpx": gpx.write_gpx,
     ".kml": kml.write_kml,
     ".csv": csv.write_csv,
     ".xlsx": xlsx.write_xlsx,
 }
 # Their standards allow no other CRS, though GeoJSON's readers mostly do.
-ONLY_WGS84 = (".kml", ".geojson")
+ONLY_WGS84 = (".kml", ".geojson", ".gpx", ".html")
+# These are for people who go to the places, so they hold sites in place of segments.
+OF_SITES = (".html", ".gpx")
 # Indexes that other programs leave beside a shapefile. A stale one hides features.
 INDEXES = (".qix", ".sbn", ".sbx")
 
@@ -47,14 +55,32 @@ def export(
     Returns:
         The rows that were written.
     """
-    results, output = Path(results), Path(output)
+    selection, output = selection or Selection(), Path(output)
+    if output.suffix.lower() in OF_SITES and selection.layer == "segments":
+        selection = replace(selection, layer="stretches")
+    with reading(Path(results)) as file:
+        extract = select(file, selection)
+        write_extract(extract, output, file, overwrite, crs)
+    return extract
+
+
+def write_extract(
+    extract: Extract,
+    output: Path,
+    file: ResultsFile,
+    overwrite: bool,
+    crs: str | None = None,
+    inputs: Sequence[Path] = (),
+) -> None:
+    """`file` is the audit that it comes from. Neither that audit's inputs nor these `inputs` are ever replaced."""
     suffix = output.suffix.lower()
     if suffix not in WRITERS:
         raise InputError(f"The format follows the extension, which must be one of {', '.join(WRITERS)}.")
-    with reading(results) as file:
-        extract = select(file, selection or Selection())
-        inputs = list(map(Path, json.loads(file.settings().inputs)))
-
+    if suffix in (*OF_SITES, ".kml") and extract.layer not in TABLES:
+        raise InputError(f"This table cannot be written as {suffix}. Use .xlsx, .csv, .gpkg, .shp or .geojson.")
+    if suffix == ".html":
+        extract = replace(extract, surroundings=surroundings(file, extract))
+    inputs = [*inputs, *map(Path, json.loads(file.settings().inputs))]
     target = _crs(crs, extract, suffix)
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".egarsa") as folder:
@@ -78,13 +104,12 @@ def export(
             path.unlink(missing_ok=True)
         for part, path in parts.items():
             part.replace(path)
-    return extract
 
 
 def _crs(given: str | None, extract: Extract, suffix: str) -> CRS:
     crs = parse_crs(given or (WGS84 if suffix in ONLY_WGS84 else extract.crs) or WGS84)
-    if suffix == ".kml" and not crs.equals(WGS84, ignore_axis_order=True):
-        raise InputError("KML is always in WGS 84. Leave out --crs, or choose another format.")
+    if suffix in (".kml", *OF_SITES) and not crs.equals(WGS84, ignore_axis_order=True):
+        raise InputError(f"{suffix[1:].upper()} is always in WGS 84. Leave out --crs, or choose another format.")
     if suffix == ".geojson" and not crs.to_epsg():
         raise InputError("GeoJSON can name a CRS only by its EPSG code. Give one as --crs, or choose another format.")
     require_datum_shift(crs, "the export")

@@ -1,12 +1,23 @@
 """What a whole audit found, and how sure that is."""
 
+import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from egarsa.audit.vocabulary import VOCABULARY, Category
+from egarsa.errors import InputError
 from egarsa.planning.agreement import Agreement
+from egarsa.planning.crashes import CrashCheck, check_crashes
 from egarsa.results.derived.overview import Overview, read_overview
+from egarsa.results.derived.weights import own_column, read_weights
 from egarsa.results.opening import reading
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import ContextRow, SegmentRow
+
+TRAFFIC_NAMES = ("aadt", "adt", "traffic")
 
 
 @dataclass
@@ -16,6 +27,7 @@ class AuditSummary(Overview):
     model: str | None = None
     # Whether the last run audited all that it could.
     finished: bool = False
+    crash_check: CrashCheck | None = None
 
     def __str__(self) -> str:
         unseen_km = self.length_km - self.assessed_km
@@ -31,7 +43,23 @@ class AuditSummary(Overview):
         lines.append(VOCABULARY["notes"]["priority"])
         if self.common_hazards:
             lines.append(f"On most of the road: {', '.join(Category(name).label for name in self.common_hazards)}.")
-        return "\n".join([*lines, *self.how_sure(), VOCABULARY["notes"]["interval"], self.model or ""]).strip()
+        return "\n".join(
+            [*lines, *self.how_sure(), *self.against_crashes(), VOCABULARY["notes"]["interval"], self.model or ""]
+        ).strip()
+
+    def against_crashes(self) -> list[str]:
+        if not self.crash_check:
+            return []
+        if self.crash_check.too_few:
+            return [
+                f"{self.crash_check.crashes} crash(es) lie on assessed road. That is too few to check the priorities."
+            ]
+        lines = [f"Of the {self.crash_check.crashes:,} crashes on assessed road, with 90% intervals:"]
+        for own in self.crash_check.captures:
+            traffic = f", and traffic alone {own.traffic_alone}" if own.traffic_alone else ""
+            road = "priority 1" if own.priority == 1 else "priority 1 and 2"
+            lines.append(f"  {own.crashes} lie on {road}. Chance would give {own.chance:.0%}{traffic}.")
+        return lines
 
     def how_sure(self) -> list[str]:
         if not self.sampled:
@@ -51,13 +79,37 @@ class AuditSummary(Overview):
         return lines
 
 
-def summary(results: str | Path) -> AuditSummary:
+def summary(results: str | Path, crashes: str | None = None, traffic: str | None = None) -> AuditSummary:
     """Gives the kilometres by priority and by risk, and how sure they are. The file is only read.
 
     Args:
         results: The GeoPackage that an audit wrote.
+        crashes: The context that counts crashes. The default is one with crash or accident in its name.
+        traffic: The context or field with the traffic. The default is one called aadt, adt or traffic.
     """
     with reading(Path(results)) as file:
         run = file.last_run()
         model, finished = (run.caveat, run.outcome == "finished") if run else (None, False)
-        return AuditSummary(**vars(read_overview(file)), model=model, finished=finished)
+        check = _crash_check(file, crashes, traffic)
+        return AuditSummary(**vars(read_overview(file)), model=model, finished=finished, crash_check=check)
+
+
+def _crash_check(file: ResultsFile, crashes: str | None, traffic: str | None) -> CrashCheck | None:
+    counted = file.column(ContextRow, "name", is_point_count=True)
+    numeric = [name for name, sql_type in file.other_columns(SegmentRow).items() if sql_type in ("INTEGER", "REAL")]
+    crashes = crashes or next((name for name in counted if re.search("crash|accident", name.lower())), None)
+    traffic = traffic or next((name for name in numeric if name.lower() in TRAFFIC_NAMES), None)
+    if not crashes:
+        return None
+    crashes = own_column(file, crashes)
+    if crashes not in file.column(ContextRow, "name", field=None):
+        raise InputError(f"{crashes} is not a context of counted points. Attach the crashes with `egarsa context`.")
+    roads, from_m, to_m, priorities = zip(*file.values(SegmentRow, ["road", "from_m", "to_m", "priority"]), strict=True)
+    assessed = np.array([priority is not None for priority in priorities])
+    return check_crashes(
+        np.cumsum([0, *(one != other for one, other in pairwise(roads))])[assessed],
+        np.subtract(to_m, from_m)[assessed],
+        np.array(priorities)[assessed].astype(int),
+        read_weights(file, crashes)[assessed],
+        read_weights(file, own_column(file, traffic))[assessed] if traffic else None,
+    )

@@ -1,5 +1,6 @@
 """Laying the roads and their frames out in a results file, before any answer."""
 
+import json
 from collections.abc import Iterable
 from itertools import groupby
 from operator import attrgetter
@@ -7,23 +8,23 @@ from operator import attrgetter
 import numpy as np
 import shapely
 
-from egarsa.domain import Frame, Network, Segment, Status, chainage_text, span_text
-from egarsa.errors import InputError
+from egarsa.domain import Frame, Network, Section, Segment, Status, chainage_text, span_text
 from egarsa.feedback import Feedback
 from egarsa.geo.lines import joined_lines
 from egarsa.imagery.registry import link
 from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.derived.site_ids import relocate_sites
-from egarsa.results.derived.weights import set_ranking
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import (
-    SQL_TYPES,
     AnswerRow,
+    ContextRow,
     FrameRow,
     PhotoRow,
     RoadRow,
+    SectionRow,
     SegmentRow,
     attribute_names,
+    sql_type_of,
 )
 
 IMAGE_COLUMNS = ("source", "image_id", "file", "captured", "credit", "licence", "link", "yaw", "offset_m")
@@ -40,13 +41,9 @@ def lay_out(
     _lay_out_frames(file, frames)
     _lay_out_segments(file, network.segments)
     _lay_out_roads(file, network.segments)
+    _lay_out_sections(file, network.sections())
     relocate_sites(file, network)
-    try:
-        set_ranking(file, None, file.settings().weight)
-    except InputError as error:
-        set_ranking(file, None, "")
-        feedback.warning(f"The ranking is no longer weighted. {error}")
-    refresh_all(file, is_plan=is_plan and not audited, remember_ids=is_plan)
+    refresh_all(file, feedback, is_plan=is_plan and not audited, remember_ids=is_plan)
 
 
 def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:
@@ -82,8 +79,8 @@ def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:
 def _lay_out_segments(file: ResultsFile, segments: list[Segment]) -> None:
     # Segments of one feature share its attributes.
     features = {id(segment.attributes): segment.attributes for segment in segments}.values()
-    names = attribute_names(SegmentRow, list(segments[0].attributes))
-    own = {column: _column_type(type(row[name]) for row in features) for name, column in names.items()}
+    names = attribute_names(SegmentRow, list(segments[0].attributes), file.column(ContextRow, "name"))
+    own = {column: sql_type_of(row[name] for row in features) for name, column in names.items()}
     file.set_other_columns(SegmentRow, own)
     placed = ("segment_id", "road", "route", "from_m", "to_m", "chainage", "n_stations")
     unrated = {"status": "not_assessed", "n_frames": 0, "n_high": 0, "n_images": 0, "n_reviewed": 0}
@@ -109,9 +106,13 @@ def _lay_out_roads(file: ResultsFile, segments: list[Segment]) -> None:
     file.replace_layer(RoadRow, rows, shapely.multilinestrings(lines, indices=owners))
 
 
-def _column_type(kinds: Iterable[type]) -> str:
-    found = set(kinds) - {type(None)}
-    return SQL_TYPES.get(found.pop(), "TEXT") if len(found) == 1 else "TEXT"
+def _lay_out_sections(file: ResultsFile, sections: list[Section]) -> None:
+    file.delete(SectionRow)
+    rows = [
+        SectionRow(0, s.road, s.route, s.from_m, s.to_m, json.dumps(s.attributes, default=str, ensure_ascii=False))
+        for s in sections
+    ]
+    file.add_all(rows)
 
 
 def _cell(value: object) -> object:

@@ -26,25 +26,33 @@ class Ratings:
 
     @cached_property
     def severities(self) -> Integers:
-        """A row for each segment, with each category's severity as in SEVERITY_ORDER."""
-        values = (SEVERITY_ORDER[severity] for row in self.rows for severity in row.severities)
-        return np.fromiter(values, np.intp).reshape(len(self.rows), -1)
+        return severity_table(self.rows)
 
     @cached_property
     def prevalence(self) -> Prevalence:
         return Prevalence.of(self.severities[self.estimate.rated])
 
 
-def read_ratings(file: ResultsFile) -> Ratings:
-    """Within a transaction, since it stores the fit when the answers have changed."""
-    rows = file.rows(SegmentRow)
+def segment_table(rows: list[SegmentRow]) -> Segments:
     numbers: dict[tuple[str, int], int] = {}
-    segments = Segments(
+    return Segments(
         route=np.array([numbers.setdefault((row.road, row.route), len(numbers)) for row in rows]),
         from_m=np.array([row.from_m for row in rows]),
         to_m=np.array([row.to_m for row in rows]),
         stations=np.array([row.n_stations for row in rows]),
     )
+
+
+def severity_table(rows: list[SegmentRow]) -> Integers:
+    """Returns a row for each segment, with each category's severity as in SEVERITY_ORDER."""
+    values = (SEVERITY_ORDER[severity] for row in rows for severity in row.severities)
+    return np.fromiter(values, np.intp).reshape(len(rows), -1)
+
+
+def read_ratings(file: ResultsFile) -> Ratings:
+    """Within a transaction, since it stores the fit when the answers have changed."""
+    rows = file.rows(SegmentRow)
+    segments = segment_table(rows)
     index = {row.segment_id: place for place, row in enumerate(rows)}
     names = ["frame_id", "segment_id", "model_risk", "risk", "review", "p_medium", "p_high"]
     found = file.values(FrameRow, names, risk=LEVELS)

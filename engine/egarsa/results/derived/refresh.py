@@ -2,14 +2,18 @@
 
 from collections.abc import Collection
 
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.results.derived.context import refresh_context, refresh_radii
 from egarsa.results.derived.estimates import read_ratings
 from egarsa.results.derived.frames import refresh_frames
 from egarsa.results.derived.overview import refresh_overview
 from egarsa.results.derived.segments import refresh_roads, refresh_segments
 from egarsa.results.derived.spots import refresh_spots
 from egarsa.results.derived.stretches import refresh_stretches
+from egarsa.results.derived.weights import set_ranking
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import FrameRow, HazardRow, RoadRow, SegmentRow, Settings
+from egarsa.results.store.schema import ContextRow, FrameRow, HazardRow, RoadRow, SegmentRow, Settings
 from egarsa.results.store.stored_styles import store_styles
 from egarsa.results.styles.layers import results_styles
 
@@ -40,12 +44,22 @@ def refresh_ranking(file: ResultsFile, remember_ids: bool = True) -> None:
     file.change(Settings, {"ranked": 1})
 
 
-def refresh_all(file: ResultsFile, is_plan: bool = False, remember_ids: bool = True) -> None:
+def refresh_all(
+    file: ResultsFile, feedback: Feedback | None = None, is_plan: bool = False, remember_ids: bool = True
+) -> None:
     """Follows a new layout, or a migration. A plan is styled by its coverage."""
+    refresh_radii(file)
+    for context in file.rows(ContextRow):
+        refresh_context(file, context)
     file.delete(HazardRow)
     with_images = [frame_id for frame_id, image in file.values(FrameRow, ["frame_id", "image_id"]) if image]
     for start in range(0, len(with_images), FRAMES_AT_A_TIME):
         refresh(file, with_images[start : start + FRAMES_AT_A_TIME], ranking=False)
+    try:
+        set_ranking(file, None, file.settings().weight)
+    except InputError as error:
+        set_ranking(file, None, "")
+        (feedback or Feedback()).warning(f"The ranking is no longer weighted. {error}")
     file.change(Settings, {"process": None})
     refresh_ranking(file, remember_ids)
     run = None if is_plan else file.last_run()

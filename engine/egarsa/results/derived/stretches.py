@@ -16,7 +16,7 @@ from egarsa.results.derived.segments import joined_credits, oldest
 from egarsa.results.derived.site_ids import assign_site_ids
 from egarsa.results.derived.weights import read_weights
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import SegmentRow, StretchRow, attribute_names
+from egarsa.results.store.schema import ContextRow, SegmentRow, StretchRow, attribute_names
 
 RANKED_COLUMNS = ("est", "est_low", "est_high", "priority", "rank", "site_id")
 SEVERITY_NAMES = {order: name for name, order in SEVERITY_ORDER.items()}
@@ -34,7 +34,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
     )
     own = file.other_columns(SegmentRow)
     renamed = attribute_names(StretchRow, list(own))
-    builder = _StretchBuilder(ratings, ranking, renamed)
+    builder = _StretchBuilder(ratings, ranking, renamed, file.rows(ContextRow))
     stretches = [builder.stretch(rank, site) for rank, site in enumerate(ranking.sites, 1)]
     members = [row for site in ranking.sites for row in rows[site.start : site.end]]
     lines = joined_lines(file.geometries(members), [site.end - site.start for site in ranking.sites])
@@ -46,10 +46,12 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
 
 
 class _StretchBuilder:
-    def __init__(self, ratings: Ratings, ranking: Ranking, renamed: dict[str, str]) -> None:
+    def __init__(self, ratings: Ratings, ranking: Ranking, renamed: dict[str, str], contexts: list[ContextRow]) -> None:
         self.rows, self.prevalence, self.columns = ratings.rows, ratings.prevalence, list(renamed.values())
         self.severities, self.est = ratings.severities.tolist(), ranking.est.tolist()
         self.name_fields = name_fields(renamed)
+        # A point lies on one segment, so a site has their sum. An area can lie along several, and must not add up.
+        self.counts = [(c.name, renamed[c.name], sum if c.is_point_count else max) for c in contexts if not c.field]
 
     def stretch(self, rank: int, site: Site) -> StretchRow:
         segments = self.rows[site.start : site.end]
@@ -58,6 +60,9 @@ class _StretchBuilder:
         severities = [max(column) for column in zip(*self.severities[site.start : site.end], strict=True)]
         hazards = self.prevalence.distinctive(severities)
         frames = sum([segment.n_frames for segment in segments])
+        attributes = dict(zip(self.columns, peak.attributes.values(), strict=True))
+        for name, column, combine in self.counts:
+            attributes[column] = combine([segment.attributes[name] for segment in segments])
         return StretchRow(
             rank=rank,
             site_name=place_name(first, self.name_fields),
@@ -76,6 +81,7 @@ class _StretchBuilder:
             risk=max([segment.risk for segment in segments], key=SEVERITY_ORDER.__getitem__),
             score=sum([(s.score or 0) * s.n_frames for s in segments]) / frames if frames else None,
             weight=site.weight,
+            radius_m=min([segment.radius_m for segment in segments if segment.radius_m], default=None),
             n_frames=frames,
             n_high=sum([segment.n_high for segment in segments]),
             n_reviewed=sum([segment.n_reviewed for segment in segments]),
@@ -89,7 +95,7 @@ class _StretchBuilder:
             model=peak.model,
             model_note=peak.model_note,
             severities=tuple(map(SEVERITY_NAMES.__getitem__, severities)),
-            attributes=dict(zip(self.columns, peak.attributes.values(), strict=True)),
+            attributes=attributes,
         )
 
 

@@ -1,8 +1,10 @@
 """What the export formats share."""
 
+import math
 import re
 
 import geopandas
+import numpy as np
 import pandas as pd
 import shapely
 from pyproj import CRS
@@ -10,8 +12,6 @@ from pyproj import CRS
 from egarsa.errors import InputError
 from egarsa.geo.crs import WGS84
 from egarsa.results.export.selection import Extract, free_name
-from egarsa.results.store.stored_styles import Style
-from egarsa.results.styles.layers import layer_style
 
 DTYPES = {"REAL": "float64", "INTEGER": "Int64", "BOOLEAN": "boolean"}
 CUT = "…"
@@ -41,13 +41,15 @@ def as_features(extract: Extract, crs: CRS) -> geopandas.GeoDataFrame:
 
 def as_table(extract: Extract, crs: CRS) -> tuple[list[str], list[list[object]]]:
     """The fields, then where each row starts and ends."""
-    ends = ["x", "y"] if extract.layer in ("frames", "spots") else ["from_x", "from_y", "to_x", "to_y"]
-    rows, code = [], ":".join(crs.to_authority() or [crs.name])
-    for row, shape in zip(extract.rows, placed(extract, crs), strict=True):
-        points = shapely.get_coordinates(shape)[[0, -1]].round(7 if crs.is_geographic else 2).ravel().tolist()
-        rows.append([*(row[name] for name in extract.fields), *points[: len(ends)], code])
+    shapes, decimals = np.asarray(placed(extract, crs).array), 7 if crs.is_geographic else 2
+    if (shapely.get_type_id(shapes) == shapely.GeometryType.LINESTRING).all():
+        ends, points = ["from_x", "from_y", "to_x", "to_y"], [shapely.get_point(shapes, end) for end in (0, -1)]
+    else:
+        ends, points = ["x", "y"], [shapely.point_on_surface(shapes)]
+    places = np.hstack([shapely.bounds(own)[:, :2] for own in points]).round(decimals).tolist()
+    code = ":".join(crs.to_authority() or [crs.name])
+    rows = [
+        [*map(row.__getitem__, extract.fields), *(None if math.isnan(value) else value for value in place), code]
+        for row, place in zip(extract.rows, places, strict=True)
+    ]
     return [*extract.fields, *(free_name(name, extract.fields) for name in (*ends, "crs"))], rows
-
-
-def export_style(extract: Extract) -> Style:
-    return layer_style(extract.layer, extract.caveat, read_only=False)

@@ -1,6 +1,8 @@
 """Which rows an export holds, and what must be known to read them rightly."""
 
-from collections.abc import Collection
+import operator
+import re
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 from typing import Any, Literal
@@ -9,9 +11,22 @@ from egarsa.audit.vocabulary import CATEGORIES, LEVELS, VOCABULARY, Category, Ri
 from egarsa.errors import InputError
 from egarsa.options import documented, option
 from egarsa.results.derived.frames import credit
+from egarsa.results.derived.overview import read_overview
 from egarsa.results.derived.segments import joined_credits
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import TABLES, Column, FrameRow, RoadRow, SegmentRow, SpotRow, StretchRow, columns
+from egarsa.results.store.schema import (
+    TABLES,
+    Column,
+    FrameRow,
+    PhotoRow,
+    RoadRow,
+    SegmentRow,
+    SpotRow,
+    StretchRow,
+    columns,
+)
+from egarsa.results.store.stored_styles import Style
+from egarsa.results.styles.layers import layer_style
 
 LayerName = Literal["segments", "stretches", "frames", "spots"]
 SCREENING = (
@@ -19,6 +34,16 @@ SCREENING = (
     "unassessed, not safe."
 )
 
+COMPARISONS = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+# With so many photos, a map page is about 10 MB, which a phone still opens.
+MOST_PHOTOS = 300
 UNFINISHED = "The audit was stopped before its end, so priorities may still change."
 
 
@@ -29,7 +54,8 @@ class Selection:
 
     layer: LayerName = option("segments", "What a row is: segments, stretches, frames or spots.")
     min_risk: Risk | Literal["usual"] | None = option(
-        "usual", "The least risk. None takes unassessed road too. It is usually High, unless priority or sites choose."
+        "usual",
+        "The least risk. None takes unassessed road too. It is usually High, unless priority, sites or where choose.",
     )
     hazards: tuple[Category, ...] = option((), "Only rows with any one of these hazards, at any severity.")
     roads: tuple[str, ...] = option((), "Only rows on these roads.")
@@ -37,18 +63,29 @@ class Selection:
     top_km: float | None = option(None, "Only the first stretches that fit in so many kilometres.")
     priority: int | None = option(None, "Only rows of this priority, 1 to 4, or a more urgent one.")
     sites: tuple[str, ...] = option((), "Only the sites with these ids, or the rows that lie in them.")
+    where: tuple[str, ...] = option((), 'Only rows that meet all of these conditions, such as "crashes>0".')
 
     @property
     def least_risk(self) -> Risk | None:
         if self.min_risk != "usual":
             return self.min_risk and Risk(self.min_risk)
-        return None if self.priority or self.sites or self.layer == "stretches" else Risk.HIGH
+        return None if self.priority or self.sites or self.where or self.layer == "stretches" else Risk.HIGH
 
     def __post_init__(self) -> None:
         if any(limit is not None and not limit > 0 for limit in (self.top, self.top_km)):
             raise InputError("--top and --top-km must be more than 0.")
         if self.priority not in (None, 1, 2, 3, 4):
             raise InputError(f"The priority is 1, 2, 3 or 4, not {self.priority}.")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    # Every segment's priority, with its line.
+    priorities: list[int | None]
+    lines: Any
+    # By frame id: its small photo, and its credit and link.
+    photos: dict[str, bytes]
+    frames: dict[str, FrameRow]
 
 
 @dataclass(frozen=True)
@@ -60,9 +97,11 @@ class Extract:
     # Each also has `geom`, in WGS 84.
     rows: list[dict[str, Any]]
     about: dict[str, str]
-    caveat: str | None
+    style: Style
     # The road layer's own CRS.
     crs: str | None
+    # What a map page shows around the rows.
+    surroundings: Surroundings | None = None
 
 
 def select(file: ResultsFile, selection: Selection) -> Extract:
@@ -96,20 +135,34 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
         record |= {quality: measured, not_assessed: round(unknown_km, 3)}
         if run and not record["model"]:
             record |= {"model": run.model, "model_note": run.scope}
+    style = layer_style(selection.layer, run.caveat if run else None, read_only=False)
+    return Extract(selection.layer, fields, records, about_audit(file, rows), style, file.settings().crs)
+
+
+def about_audit(file: ResultsFile, rows: Sequence[Any]) -> dict[str, str]:
+    """Returns what must be known to read these rows rightly."""
+    run, overview = file.last_run(), read_overview(file)
+    unseen_km = overview.length_km - overview.assessed_km
     credits = joined_credits(credit(row) if isinstance(row, FrameRow) else row.credit for row in rows)
     dates = sorted(filter(None, (row.captured for row in rows)))
-    about = {
+    return {
         "What this is": SCREENING,
         "Priority": VOCABULARY["notes"]["priority"],
         "Estimates": VOCABULARY["notes"]["interval"],
         **({"Unfinished": UNFINISHED} if run and run.outcome != "finished" else {}),
         "Model": f"{run.model}. {run.scope}" if run else "None: this is a plan.",
         "Measured quality": run.quality if run else "",
-        "Not assessed": f"{unknown_km:,.2f} km of the {whole_km:,.2f} km in the audit",
+        "Not assessed": f"{unseen_km:,.2f} km of the {overview.length_km:,.2f} km in the audit",
         "Imagery credits": credits or "None recorded",
         "Imagery dates": " to ".join(dict.fromkeys((dates[0], dates[-1]))) if dates else "Unknown",
     }
-    return Extract(selection.layer, fields, records, about, run.caveat if run else None, file.settings().crs)
+
+
+def surroundings(file: ResultsFile, extract: Extract) -> Surroundings:
+    frame_ids = [row["frame_id"] for row in extract.rows if row.get("frame_id")]
+    photos = dict(file.values(PhotoRow, ["frame_id", "jpeg"], frame_id=frame_ids[:MOST_PHOTOS]))
+    frames = {frame.frame_id: frame for frame in file.rows(FrameRow, frame_id=frame_ids)}
+    return Surroundings(file.column(SegmentRow, "priority"), file.all_geometries(SegmentRow), photos, frames)
 
 
 def selected_rows(file: ResultsFile, selection: Selection) -> list[Any]:
@@ -128,12 +181,38 @@ def selected_rows(file: ResultsFile, selection: Selection) -> list[Any]:
     if selection.roads:
         conditions["road"] = selection.roads
     if selection.layer == "spots":
-        return file.rows(SpotRow, **conditions | ({"category": selection.hazards} if selection.hazards else {}))
+        conditions |= {"category": selection.hazards} if selection.hazards else {}
+        return _meeting(file, file.rows(SpotRow, **conditions), selection)
     if selection.least_risk:
         conditions["risk"] = LEVELS[selection.least_risk.rank :]
     places = [CATEGORIES.index(category) for category in selection.hazards]
-    rows = file.rows(TABLES[selection.layer], **conditions)
+    rows = _meeting(file, file.rows(TABLES[selection.layer], **conditions), selection)
     return [row for row in rows if not places or any(row.severities[place] in LEVELS for place in places)]
+
+
+def _meeting(file: ResultsFile, rows: list[Any], selection: Selection) -> list[Any]:
+    """A condition is a field, a comparison and a value. It is never run as SQL."""
+    kind = TABLES[selection.layer]
+    names = {name.lower(): name for name in (*columns(kind), *file.other_columns(kind))}
+    for condition in selection.where:
+        parts = re.fullmatch(r"\s*(.+?)\s*(<=|>=|!=|=|<|>)\s*(.*?)\s*", condition)
+        if not parts or parts[1].lower() not in names:
+            raise InputError(
+                f"{condition!r} must compare a field of the {selection.layer} with a value, as in crashes>0."
+            )
+        values = dict(file.values(kind, ["fid", names[parts[1].lower()]]))
+        compare, wanted = COMPARISONS[parts[2]], parts[3].strip("'\"")
+        try:
+            rows = [row for row in rows if _compared(compare, values[row.fid], wanted)]
+        except ValueError:
+            raise InputError(f"In {condition!r}, the field holds numbers, and {wanted!r} is not one.") from None
+    return rows
+
+
+def _compared(compare: Callable[[Any, Any], bool], value: object, wanted: str) -> bool:
+    if isinstance(value, int | float):
+        return compare(value, float(wanted))
+    return value is not None and compare(str(value).lower(), wanted.lower())
 
 
 def _top_sites(stretches: list[StretchRow], selection: Selection) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from pyproj import CRS
 
 from egarsa.errors import InputError
 from egarsa.io.spreadsheets import write_sheet
-from egarsa.results.export.common import CUT, about_text, as_features, export_style
+from egarsa.results.export.common import CUT, about_text, as_features
 from egarsa.results.export.selection import Extract
 
 # A shapefile's limits.
@@ -19,7 +19,8 @@ def write_shapefile(extract: Extract, path: Path, crs: CRS) -> None:
     if len(extract.fields) > MOST_FIELDS:
         raise InputError(f"A shapefile holds {MOST_FIELDS} fields, and these are {len(extract.fields)}. Use .gpkg.")
     names = short_names(list(extract.fields))
-    key = {"segments": "segment_id", "stretches": "site_id", "spots": "frame_id", "frames": "frame_id"}[extract.layer]
+    ids = ("frame_id",) if extract.layer in ("frames", "spots") else ("segment_id", "site_id")
+    key = next(name for name in (*ids, *extract.fields) if name in extract.fields)
     rows, whole_texts = [], []
     for number, row in enumerate(extract.rows, 1):
         cells = {short: row[name] for name, short in names.items()}
@@ -29,7 +30,7 @@ def write_shapefile(extract: Extract, path: Path, crs: CRS) -> None:
     short = replace(extract, rows=rows, fields={names[name]: field for name, field in extract.fields.items()})
     as_features(short, crs).to_file(path, driver="ESRI Shapefile", encoding="UTF-8")
 
-    path.with_suffix(".qml").write_text(export_style(extract).qml, "utf-8")
+    path.with_suffix(".qml").write_text(extract.style.qml, "utf-8")
     path.with_name(f"{path.stem}_about.txt").write_text(about_text(extract) + "\n", "utf-8-sig")
     dictionary = [(names[name], name, field.alias, field.type.lower()) for name, field in extract.fields.items()]
     write_sheet(path.with_name(f"{path.stem}_fields.csv"), ["field", "full name", "meaning", "type"], dictionary)

@@ -1,43 +1,105 @@
-"""An Excel workbook, in which text stays text."""
+"""An Excel workbook: a list for people to read, and all the fields under their own names. Text stays text."""
 
+from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-import openpyxl
-from openpyxl.styles import Font
+import shapely
+import xlsxwriter
 from pyproj import CRS
+from xlsxwriter.exceptions import FileCreateError
 
+from egarsa.audit.vocabulary import HAZARD_FIELDS
 from egarsa.errors import InputError
 from egarsa.results.export.common import CONTROLS, CUT, as_table
 from egarsa.results.export.selection import Extract
+from egarsa.results.store.schema import SUMMARY_FIELDS, TABLES, columns
 
 # A worksheet's limits.
-CELL_CHARACTERS, MOST_ROWS = 32_767, 1_048_575
+CELL_CHARACTERS, MOST_ROWS, MOST_LINKS = 32_767, 1_048_575, 65_000
+# Of an audit's own fields, the list shows these. It shows all of the user's, and all of a works list's or a summary's.
+LISTED = """rank site_id site_name hazard road chainage length_m priority est est_low est_high p_top risk status hazards
+radius_m advice captured"""
+NOT_LISTED = ("model", "model_note", "model_qual", "unknown_km")
+WIDE = ("site_name", "advice", "hazards", "treatment")
+NUMBER_FORMATS = {
+    "p_top": "0%",
+    "quantity": "0.0##",
+    **dict.fromkeys(("rate", "cost", "site_cost", "running"), "#,##0"),
+}
 
 
 def write_xlsx(extract: Extract, path: Path, crs: CRS) -> None:
     if len(extract.rows) > MOST_ROWS:
         raise InputError(f"A worksheet holds {MOST_ROWS:,} rows, and these are {len(extract.rows):,}. Use .csv.")
-    header, rows = as_table(extract, crs)
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    sheets: tuple[tuple[str, list[Any], list[int]], ...] = (
-        (extract.layer, [header, *rows], [40 if name in ("advice", "hazards", "scene") else 16 for name in header]),
-        ("about", [["About", "this export"], *extract.about.items()], [18, 120]),
-        ("fields", [["field", "meaning"], *((name, f.alias) for name, f in extract.fields.items())], [18, 40]),
+    try:
+        with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+            _write_list(book, extract)
+            header, rows = as_table(extract, crs)
+            write_rows(add_sheet(book, extract.layer, header, [16] * len(header)), rows)
+            write_rows(add_sheet(book, "about", ["About", "this export"], [18, 120]), extract.about.items())
+            meanings = ((name, field.alias) for name, field in extract.fields.items())
+            write_rows(add_sheet(book, "fields", ["field", "meaning"], [18, 40]), meanings)
+    except FileCreateError as error:
+        raise OSError(str(error)) from error
+
+
+def add_sheet(
+    book: Any, title: str, header: Sequence[str], widths: Sequence[int], formats: Sequence[str | None] = ()
+) -> Any:
+    sheet, bold = book.add_worksheet(title), book.add_format({"bold": True, "text_wrap": True, "valign": "top"})
+    sheet.freeze_panes(1, 0)
+    for place, (heading, width, shown) in enumerate(zip_longest(header, widths, formats)):
+        sheet.set_column(place, place, width, shown and book.add_format({"num_format": shown}))
+        sheet.write_string(0, place, _fitting(heading), bold)
+    return sheet
+
+
+def write_rows(sheet: Any, rows: Iterable[Sequence[Any]], links: Sequence[str | None] = ()) -> None:
+    """Each of the `links` goes into a last cell of its row."""
+    for number, row in enumerate(rows, 1):
+        for place, value in enumerate(row):
+            if isinstance(value, str):
+                sheet.write_string(number, place, _fitting(value))
+            elif value is not None:
+                sheet.write_number(number, place, value)
+        if number <= min(len(links), MOST_LINKS) and links[number - 1]:
+            sheet.write_url(number, len(row), links[number - 1], string="Open the map")
+
+
+def map_links(extract: Extract) -> list[str | None]:
+    points = shapely.bounds(shapely.point_on_surface([row["geom"] for row in extract.rows]))[:, :2].round(6).tolist()
+    link = "https://www.openstreetmap.org/?mlat={1}&mlon={0}#map=17/{1}/{0}"
+    return [link.format(*point) if row["geom"] else None for row, point in zip(extract.rows, points, strict=True)]
+
+
+def _write_list(book: Any, extract: Extract) -> None:
+    ours = columns(TABLES[extract.layer]) if extract.layer in TABLES else {}
+    names = [name for name in LISTED.split() if name in ours]
+    names += [name for name in extract.fields if name not in ours and name not in NOT_LISTED]
+    formats = [NUMBER_FORMATS.get(name, "#,##0" if _is_rounded(name, ours) else None) for name in names]
+    header, widths = [extract.fields[name].alias for name in names], [42 if name in WIDE else 15 for name in names]
+    sheet = add_sheet(book, "List", [*header, "Map"], [*widths, 15], formats)
+    decimals = [
+        0 if shown == "#,##0" and name not in NUMBER_FORMATS else None
+        for name, shown in zip(names, formats, strict=True)
+    ]
+    rows = (
+        [
+            row[name] if own is None or row[name] is None else round(row[name])
+            for name, own in zip(names, decimals, strict=True)
+        ]
+        for row in extract.rows
     )
-    for title, table, widths in sheets:
-        sheet = book.create_sheet(title)
-        sheet.freeze_panes = "A2"
-        for number, row in enumerate(table, 1):
-            for place, value in enumerate(row, 1):
-                cell = sheet.cell(number, place, _fitting(value) if isinstance(value, str) else value)
-                if isinstance(value, str):
-                    # The library would store text that starts with = as a formula.
-                    cell.data_type = "s"
-        for cell, width in zip(sheet[1], widths, strict=True):
-            cell.font, sheet.column_dimensions[cell.column_letter].width = Font(bold=True), width
-    book.save(path)
+    write_rows(sheet, rows, map_links(extract))
+    sheet.autofilter(0, 0, len(extract.rows), len(names))
+
+
+def _is_rounded(name: str, ours: Collection[str]) -> bool:
+    """Estimates and our lengths need no decimals. A field of the user's stays as it is."""
+    is_ours = name in ours or (not ours and name in SUMMARY_FIELDS)
+    return is_ours and (name.startswith("est") or name.endswith(("_m", "_pc")) or name in HAZARD_FIELDS)
 
 
 def _fitting(text: str) -> str:

@@ -98,6 +98,32 @@ class ResultsFile:
         stored = dict(zip(names, _values_of(row), strict=True)) | ({"fid": row.fid} if row.fid else {})
         row.fid = self.package.insert(row.table, [stored])
 
+    def add_all(self, rows: Sequence[Row]) -> None:
+        """Adds rows of one table. This is quicker than `add`, and does not tell them their `fid`."""
+        if rows:
+            names = columns(type(rows[0]))
+            query = (
+                f"INSERT INTO {rows[0].table} ({', '.join(map(quoted, names))}) VALUES ({', '.join('?' * len(names))})"  # nosec B608
+            )
+            self._db.executemany(query, map(_values_of, rows))
+
+    def set_column(self, kind: type[Row], name: str, values: Iterable[object], sql_type: str | None = None) -> None:
+        """Gives each row of a layer its value, in order. With `sql_type`, the column is made first."""
+        if sql_type:
+            self.drop_column(kind, name)
+            self.package.add_columns(kind.table, {name: sql_type})
+        changes = (
+            (value, fid) for value, fid in zip(values, self.column(kind, "fid"), strict=True) if value is not None
+        )
+        self._db.executemany(f"UPDATE {kind.table} SET {quoted(name)} = ? WHERE fid = ?", changes)  # nosec B608
+
+    def drop_column(self, kind: type[Row], name: str) -> None:
+        if name in self.other_columns(kind):
+            self._db.execute(f"ALTER TABLE {kind.table} DROP COLUMN {quoted(name)}")
+
+    def all_geometries(self, kind: type[Row]) -> Any:
+        return read_geometries(self.column(kind, "geom"))
+
     def save(self, rows: Sequence[Row], names: Sequence[str] | None = None) -> None:
         """Writes changed rows of one table back: these of their columns, or else all of ours."""
         if rows:

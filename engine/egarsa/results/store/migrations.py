@@ -24,7 +24,7 @@ from egarsa.results.store.schema import (
 # The fields that each format added to the segments. A user's field of such a name must make way.
 NEW_IN_SEGMENTS = {
     2: ("chainage", "frame_id", "credit", "rank", "n_images", "n_reviewed"),
-    3: ("est", "est_low", "est_high", "priority", "site_id"),
+    3: ("est", "est_low", "est_high", "priority", "site_id", "radius_m"),
 }
 
 

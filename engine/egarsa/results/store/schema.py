@@ -3,11 +3,12 @@
 A layer's field names have at most 10 characters, so that a shapefile keeps them.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast, get_args
 
-from egarsa.audit.vocabulary import CATEGORIES, UNKNOWN_SEVERITIES, Severities
+from egarsa.audit.vocabulary import CATEGORIES, LEVELS, UNKNOWN_SEVERITIES, VOCABULARY, Severities
 
 FORMAT_VERSION = 3
 SQL_TYPES = {str: "TEXT", float: "REAL", int: "INTEGER", bool: "BOOLEAN", bytes: "BLOB"}
@@ -47,6 +48,7 @@ class Settings(Row):
     inputs: str = column("Input files, as JSON", "[]")
     window_m: float = column("Longest stretch (m)", 500.0)
     weight: str | None = column("Field that weights the ranking")
+    budget: float | None = column("Budget for works")
     ranked: int = column("The ranking is up to date", 1)
     process: str | None = column("The fit along the roads, as JSON")
     fitted_to: str | None = column("The answers of that fit")
@@ -101,6 +103,7 @@ class StretchRow(Row):
     risk: str | None = column("Risk")
     score: float | None = column("Score (0 to 100)")
     weight: float | None = column("Weight")
+    radius_m: float | None = column("Radius of its tightest curve (m)")
     n_frames: int = column("Frames audited")
     n_high: int = column("Frames rated High")
     n_reviewed: int = column("Frames reviewed")
@@ -135,6 +138,7 @@ class SegmentRow(Row):
     est_high: float | None = column("Estimate, high end of its 90% interval")
     rank: int | None = column("Rank of its site")
     site_id: str | None = column("Site")
+    radius_m: float | None = column("Radius of its tightest curve (m)")
     n_stations: int = column("Stations", 0)
     n_images: int = column("Frames with an image", 0)
     n_frames: int = column("Frames audited", 0)
@@ -241,6 +245,51 @@ class SiteRow(Row):
 
 
 @dataclass(slots=True)
+class SectionRow(Row):
+    """Where one feature of the road layer lies. A segment can span two features, and a summary must not."""
+
+    table = "sections"
+
+    road: str = column("Road")
+    route: int = column("Route")
+    from_m: float = column("From (m)")
+    to_m: float = column("To (m)")
+    fields: str = column("The feature's attributes, as JSON")
+
+
+@dataclass(slots=True)
+class RateRow(Row):
+    table = "rates"
+
+    hazard: str = column("Hazard")
+    treatment: str = column("Treatment")
+    unit: str = column("Unit")
+    rate: float | None = column("Rate")
+
+
+@dataclass(slots=True)
+class ContextRow(Row):
+    """A layer of the user's that is attached to the roads. The segments have a column of its name."""
+
+    table = "contexts"
+
+    name: str = column("Name")
+    within_m: float = column("Farthest from a road (m)")
+    field: str | None = column("The field that gives the value")
+    sql_type: str = column("Type of the value")
+    is_point_count: bool = column("Counts points")
+
+
+@dataclass(slots=True)
+class ContextFeatureRow(Row):
+    table, indexed = "context_features", ("name",)
+
+    name: str = column("Context")
+    wkb: bytes = column("Geometry in WGS 84")
+    value: str = column("Value, as JSON")
+
+
+@dataclass(slots=True)
 class PhotoRow(Row):
     table, indexed = "photos", ("frame_id",)
 
@@ -299,6 +348,7 @@ class RunRow(Row):
 ROW_TYPES: tuple[type[Row], ...] = (
     *(HazardRow, RoadRow, SegmentRow, StretchRow, FrameRow, SpotRow),
     *(Settings, ReviewRow, SiteRow, PhotoRow, AnswerRow, RunRow),
+    *(SectionRow, RateRow, ContextRow, ContextFeatureRow),
 )
 TABLES = {kind.table: kind for kind in ROW_TYPES}
 
@@ -308,6 +358,19 @@ Function = TypeVar("Function")
 def cached(function: Function) -> Function:
     """`functools.cache`, which by itself would hide the function's signature from the type checker."""
     return cast(Function, cache(cast(Any, function)))
+
+
+# The fields of a summary, which is written to a file of its own.
+SUMMARY_FIELDS = {
+    "length_m": Column("REAL", "Length (m)"),
+    **{f"{level.lower()}_m": Column("REAL", f"{level} risk (m)") for level in reversed(LEVELS)},
+    "unknown_m": Column("REAL", "Not assessed (m)"),
+    **{f"p{number}_m": Column("REAL", f"Priority {number} (m)") for number in VOCABULARY["priorities"]},
+    "urgent_pc": Column("REAL", "Priority 1 and 2 (% of assessed)"),
+    "est": Column("REAL", "Mean estimate"),
+    "sites": Column("INTEGER", "Sites"),
+    **{category.field: Column("REAL", f"{category.label} (m)") for category in CATEGORIES},
+}
 
 
 @cached
@@ -326,9 +389,9 @@ def columns(kind: type[Row]) -> dict[str, Column]:
     return plain_columns(kind) | hazards
 
 
-def attribute_names(kind: type[Row], names: list[str]) -> dict[str, str]:
+def attribute_names(kind: type[Row], names: list[str], reserved: Sequence[str] = ()) -> dict[str, str]:
     """Column names in this table for the user's own attributes. One that is taken gets `src_` in front."""
-    taken = {"fid", "geom", *columns(kind)}
+    taken = {"fid", "geom", *columns(kind), *(name.lower() for name in reserved)}
     own = {name.lower() for name in names}
     renamed = {}
     for name in names:
@@ -338,3 +401,11 @@ def attribute_names(kind: type[Row], names: list[str]) -> dict[str, str]:
         taken.add(free.lower())
         renamed[name] = free
     return renamed
+
+
+def sql_type_of(values: Iterable[object]) -> str:
+    """Returns the type of a column that holds these values of the user's."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int, float}:
+        return "REAL"
+    return SQL_TYPES.get(kinds.pop(), "TEXT") if len(kinds) == 1 else "TEXT"

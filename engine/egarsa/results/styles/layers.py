@@ -1,9 +1,20 @@
 """How each layer of a results file looks."""
 
 from egarsa.audit.vocabulary import CATEGORIES, LEVELS, NOT_SEEN, VOCABULARY
-from egarsa.results.store.schema import ROW_TYPES, TABLES, columns
+from egarsa.results.store.schema import ROW_TYPES, TABLES, Column, RunRow, columns
 from egarsa.results.store.stored_styles import Style
-from egarsa.results.styles.qml import OUTLINE, Badge, LayerStyle, Rule, end_ticks, line, marker, notes, to_qml
+from egarsa.results.styles.qml import (
+    OUTLINE,
+    Badge,
+    LayerStyle,
+    Rule,
+    SymbolLayer,
+    end_ticks,
+    line,
+    marker,
+    notes,
+    to_qml,
+)
 
 # Both ramps fall steadily in lightness, so their order survives colour blindness and grey print. Width repeats it.
 LOOKS = {level: VOCABULARY["levels"][level] for level in reversed(LEVELS)}
@@ -31,9 +42,9 @@ TIPS = {
     "spots": [("", "hazard"), ("", "site_name")],
 }
 BADGES = [
-    Badge(f"rank <= 3 AND {FIRST_SITES}", 15, "#000000"),
-    Badge(f"rank > 3 AND {FIRST_SITES}", 9, "#555555"),
-    Badge("rank > 10 AND priority < 3", 7, "#777777", SITES_SCALE),
+    Badge(f"rank <= 3 AND {FIRST_SITES}", 15, "#000000", "TL,T,L,TR"),
+    Badge(f"rank > 3 AND {FIRST_SITES}", 9, "#555555", "BR,B,R,BL,TR"),
+    Badge("rank > 10 AND priority < 3", 7, "#777777", "BR,B,TR,T", SITES_SCALE),
 ]
 
 
@@ -60,15 +71,15 @@ def layer_style(table: str, caveat: str | None, read_only: bool = True, variant:
     return Style(table, bool(kind.geometry_type), to_qml(style), variant)
 
 
-def priority_rules(caveat: str | None, field: str = "priority") -> list[Rule]:
+def priority_rules(caveat: str | None) -> list[Rule]:
     rules = []
     for number, look in PRIORITIES.items():
         # From afar, the more urgent colour covers its neighbours, and round ends keep a short piece in sight.
         layers = [line(look["colour"], look["width_mm"], 10 - number, capstyle="round" if number == 1 else "flat")]
         if number == 3:
             layers.insert(0, line("#c98fab", look["width_mm"] + 0.3, 1))
-        rules.append(Rule(look["label"], f"{field} = {number}", layers))
-    return [*rules, _not_assessed(field), *notes(VOCABULARY["notes"]["priority"], caveat or "")]
+        rules.append(Rule(look["label"], f"priority = {number}", layers))
+    return [*rules, _not_assessed("priority"), *notes(VOCABULARY["notes"]["priority"], caveat or "")]
 
 
 def _rules(table: str, caveat: str | None, alone: bool) -> list[Rule]:
@@ -145,3 +156,33 @@ def _frame_rules(caveat: str | None, scale: int | None) -> list[Rule]:
         (*waiting, marker(GREY, 2.2, "diamond")),
     ]
     return [Rule(label, condition, [symbol], scale) for label, condition, symbol in found + gaps]
+
+
+def table_style(
+    name: str, fields: dict[str, Column], run: RunRow | None, rules: list[Rule] | None = None, symbol_type: str = "line"
+) -> Style:
+    """The style of a table that is written apart from its audit. Without `rules`, it is coloured by priority."""
+    aliases = {field: column.alias for field, column in fields.items()}
+    rules = rules or priority_rules(run.caveat if run else None)
+    return Style(name, True, to_qml(LayerStyle(aliases, symbol_type, rules, read_only=False)))
+
+
+def summary_rules(symbol_type: str, run: RunRow | None) -> list[Rule]:
+    """Colours a section or a district by how much of its assessed road has priority 1 or 2."""
+    classes = {
+        "Over 40%": "> 40",
+        "20 to 40%": "> 20 AND urgent_pc <= 40",
+        "Up to 20%": "> 0 AND urgent_pc <= 20",
+        "None": "= 0",
+    }
+    looks = [*PRIORITIES.values(), VOCABULARY["not_assessed"]]
+    conditions = [
+        *((f"{label} has priority 1 or 2", test) for label, test in classes.items()),
+        ("Not assessed", "IS NULL"),
+    ]
+    rules = []
+    for (label, test), look in zip(conditions, looks, strict=True):
+        area = SymbolLayer("SimpleFill", {"color": look["colour"], "outline_color": OUTLINE, "outline_width": 0.2})
+        symbol = area if symbol_type == "fill" else line(look["colour"], max(1, look["width_mm"]))
+        rules.append(Rule(label, f"urgent_pc {test}", [symbol]))
+    return [*rules, *notes(VOCABULARY["notes"]["priority"], run.caveat if run else "")]

@@ -35,6 +35,8 @@ class Badge:
     condition: str
     points: float
     colour: str
+    # The sides of its feature that it tries, in QGIS's codes.
+    sides: str
     within_scale: int | None = None
 
 
@@ -125,7 +127,9 @@ def _add_options(parent: Element, options: Mapping[str, object]) -> None:
 def _add_badge(rule: Element, badge: Badge) -> None:
     settings = SubElement(rule, "settings")
     font = {"fontSize": str(badge.points), "fontWeight": "75", "forcedBold": "1", "textColor": "#ffffff"}
-    text = SubElement(settings, "text-style", font, fieldName="rank")
+    # QGIS keeps the texts apart and not their discs, so spaces make a text as wide as its disc.
+    padded = "if(rank < 10, char(160) || rank || char(160), rank)"
+    text = SubElement(settings, "text-style", font, fieldName=padded, isExpression="1")
     disc = {"shapeType": "3", "shapeSizeX": "0.5", "shapeSizeY": "0.5", "shapeSizeUnit": "MM", "shapeOpacity": "1"}
     border = {"shapeBorderColor": "#ffffff", "shapeBorderWidth": "0.3", "shapeBorderWidthUnit": "MM"}
     SubElement(text, "background", disc | border, shapeDraw="1", shapeFillColor=badge.colour)
@@ -133,9 +137,17 @@ def _add_badge(rule: Element, badge: Badge) -> None:
     generator = {"geometryGenerator": middle, "geometryGeneratorEnabled": "1", "geometryGeneratorType": "PointGeometry"}
     # A badge that shows at every scale is never left out, and moves further away where it is crowded.
     overlap = "PreventOverlap" if badge.within_scale else "AllowOverlapIfRequired"
-    distances = {"dist": "4", "distUnits": "MM", "maximumDistance": "14", "maximumDistanceUnit": "MM"}
+    distances = {"dist": "2", "distUnits": "MM", "maximumDistance": "14", "maximumDistanceUnit": "MM"}
     priority = str(min(10, round(badge.points / 1.5)))
-    SubElement(settings, "placement", generator | distances, placement="0", priority=priority, overlapHandling=overlap)
+    SubElement(
+        settings,
+        "placement",
+        generator | distances,
+        placement="6",
+        predefinedPositionOrder=badge.sides,
+        priority=priority,
+        overlapHandling=overlap,
+    )
     SubElement(settings, "rendering", obstacle="0", zIndex=str(badge.points))
     holder = Element("symbols")
     _add_symbol(holder, "symbol", "line", [line(OUTLINE, 0.3)])

@@ -1,0 +1,149 @@
+"""Attaching the agency's own layers to an audit: crashes, schools, markets, traffic counts, districts."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.geo.layers import read_layer
+from egarsa.io.spreadsheets import SHEETS, parse_number, read_sheet
+from egarsa.options import DEFAULT_WITHIN_M
+from egarsa.results.derived.context import refresh_context
+from egarsa.results.derived.refresh import refresh_ranking
+from egarsa.results.opening import writing
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRow, StretchRow, columns, sql_type_of
+
+POSITION = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
+
+
+@dataclass(frozen=True)
+class Attached:
+    """How a layer met the roads."""
+
+    name: str
+    features: int
+    # The segments that got a value, or a count above 0.
+    segments: int
+    # The points that were counted. This is None for other layers.
+    counted: int | None
+
+    def __str__(self) -> str:
+        text = f"{self.name}: {self.features:,} feature(s) give a value to {self.segments:,} segment(s)."
+        if self.counted is not None and self.counted < self.features:
+            text += f" {self.features - self.counted:,} point(s) lie too far from every road, and are not counted."
+        return text
+
+
+def context(
+    results: str | Path,
+    source: str | Path,
+    name: str,
+    within_m: float = DEFAULT_WITHIN_M,
+    *,
+    field: str | None = None,
+    layer: str | None = None,
+    feedback: Feedback | None = None,
+) -> Attached:
+    """Gives the segments and sites a column from another layer. The file keeps the layer, so it survives reruns.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        source: A file with points, lines or polygons, or a table with latitude and longitude.
+        name: The new column's name. A context of that name is replaced.
+        within_m: The most metres from a feature to the road.
+        field: The field whose value a segment takes. The default is the one called `name`. If there is none, the
+            features are counted.
+        layer: The layer, if the file has several.
+        feedback: Receives messages.
+    """
+    feedback = feedback or Feedback()
+    if not re.fullmatch(r"[^\W\d]\w{0,39}", name):
+        raise InputError(f"A context's name is one word of letters, digits and _, such as crashes, and not {name!r}.")
+    if not 0 <= within_m <= 100_000:
+        raise InputError(f"The distance is in metres, from 0 to 100,000, not {within_m:g}.")
+    geometries, field, values = _read(Path(source), layer, field, name)
+    given = [
+        (shape, value)
+        for shape, value in zip(geometries, values, strict=True)
+        if shape and (value is not None or not field)
+    ]
+    if len(given) < len(values):
+        feedback.warning(f"Skipped {len(values) - len(given):,} feature(s) that have no place or no value.")
+    if not given:
+        raise InputError(f"No feature of {source} has both a place and a value.")
+    sql_type = sql_type_of(value for _, value in given) if field else "INTEGER"
+    shapes = [shape for shape, _ in given]
+    row = ContextRow(0, name, within_m, field, sql_type, not field and not shapely.get_dimensions(shapes).any())
+    with writing(Path(results), feedback) as file, file.transaction():
+        row.name = _free_column(file, name)
+        file.delete(ContextRow, name=row.name)
+        file.delete(ContextFeatureRow, name=row.name)
+        file.add(row)
+        stored = zip(shapely.to_wkb(shapes), given, strict=True)
+        file.add_all(
+            [ContextFeatureRow(0, row.name, wkb, json.dumps(value, default=str)) for wkb, (_, value) in stored]
+        )
+        found: list[Any] = refresh_context(file, row)
+        if not (reached := sum(value is not None and bool(field or value) for value in found)):
+            raise InputError(
+                f"Nothing in {source} lies within {within_m:g} m of the roads. Check its CRS, or raise --within."
+            )
+        refresh_ranking(file)
+    return Attached(row.name, len(given), reached, sum(found) if row.is_point_count else None)
+
+
+def _read(path: Path, layer: str | None, field: str | None, name: str) -> tuple[Any, str | None, list[Any]]:
+    """Returns the geometries in WGS 84, the field that gives the values, and those values."""
+    if path.suffix.lower() in SHEETS:
+        wanted = POSITION | {"value": ((field or name).lower(),)}
+        rows = read_sheet(path, wanted, [*POSITION, *(["value"] if field else [])])
+        values = [_number_or_none(row["value"]) for row in rows.values()]
+        texts = [row["value"] or None for row in rows.values()]
+        are_numbers = values.count(None) == texts.count(None)
+        return (
+            [_point(path, *row) for row in rows.items()],
+            (field or name) if any(texts) else None,
+            values if are_numbers else texts,
+        )
+    features = read_layer(path, layer)[0]
+    table = features.drop(columns=features.geometry.name).convert_dtypes()
+    found = next((column for column in table.columns if column.lower() == (field or name).lower()), None)
+    if field and not found:
+        raise InputError(f"{path} has no field {field}. Its fields are: {', '.join(table.columns) or 'none'}.")
+    values = table[found].astype(object).where(table[found].notna(), None).tolist() if found else [None] * len(table)
+    return features.geometry.array, found, values
+
+
+def _point(path: Path, number: int, cells: dict[str, str]) -> shapely.Point | None:
+    if not (cells["latitude"] and cells["longitude"]):
+        return None
+    try:
+        latitude, longitude = (float(cells[name].replace(",", ".")) for name in POSITION)
+        if abs(latitude) <= 90 and abs(longitude) <= 180:
+            return shapely.Point(longitude, latitude)
+    except ValueError:
+        pass
+    raise InputError(f"{path}, row {number}: the latitude and the longitude must be decimal degrees.")
+
+
+def _free_column(file: ResultsFile, name: str) -> str:
+    for existing in file.column(ContextRow, "name"):
+        if existing.lower() == name.lower():
+            return existing
+    taken = ["fid", "geom", *columns(SegmentRow), *columns(StretchRow), *file.other_columns(SegmentRow)]
+    if name.lower() in map(str.lower, taken):
+        raise InputError(f"The audit already has a field {name}. Choose another name.")
+    return name
+
+
+def _number_or_none(text: str) -> float | None:
+    try:
+        return parse_number(text)
+    except ValueError:
+        return None

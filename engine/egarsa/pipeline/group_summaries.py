@@ -1,0 +1,222 @@
+"""An audit added up by a field of its roads, or on the agency's own sections or districts."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from shapely.ops import substring
+
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.geo.geodesy import GEOD
+from egarsa.geo.layers import in_metres, read_layer
+from egarsa.pipeline.exporting import write_extract
+from egarsa.planning.context import NONE, cut_at_features, split
+from egarsa.planning.estimate import Integers
+from egarsa.planning.summaries import Pieces, Totals, add_up
+from egarsa.results.derived.estimates import LEVEL_NUMBERS, segment_table, severity_table
+from egarsa.results.derived.weights import own_column
+from egarsa.results.export.selection import Extract, about_audit, free_name
+from egarsa.results.opening import reading
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import SUMMARY_FIELDS, Column, ContextRow, SectionRow, SegmentRow, sql_type_of
+from egarsa.results.styles.layers import summary_rules, table_style
+
+# A section's line may lie so many metres from the audited one.
+SECTION_WITHIN_M = 25
+OUTSIDE = "Audited road that lies on none of these features"
+
+
+@dataclass
+class _Cut:
+    """One audit's segments in pieces: each piece's segment, its two ends as shares of that, and its group."""
+
+    segments: Integers
+    spans: np.ndarray
+    groups: Integers
+
+
+def summarise(
+    results: str | Path | Sequence[str | Path],
+    output: str | Path | None = None,
+    *,
+    by: str | None = None,
+    onto: str | Path | None = None,
+    layer: str | None = None,
+    crs: str | None = None,
+    overwrite: bool = False,
+    feedback: Feedback | None = None,
+) -> Extract:
+    """Adds audits up by group. Segments are cut at the groups' boundaries, so the metres add up.
+
+    Args:
+        results: One results file, or several, as for a nation that was audited by district.
+        output: A file for the table. A GeoPackage or a shapefile is styled.
+        by: A field of the roads, or a context. The default is the road.
+        onto: A file of lines or polygons, in place of `by`. The result is a copy of it with the figures added.
+        layer: The layer of `onto`, if it has several.
+        crs: The output's CRS. The default is that of `onto`, or else of the roads.
+        overwrite: Whether an existing output may be replaced.
+        feedback: Receives messages.
+
+    Returns:
+        The table. Its `rows` have lengths in metres.
+    """
+    paths = list(map(Path, [results] if isinstance(results, str | Path) else results))
+    feedback, grouping = feedback or Feedback(), _Onto(Path(onto), layer) if onto else _By(by or "road")
+    if by and onto:
+        raise InputError("Give --by or --onto, and not both.")
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("A results file is given twice, so its road would count twice.")
+    parts, sites, models = [], dict[tuple[Path, str], int](), set[str]()
+    for path in paths:
+        with reading(path) as file:
+            segments = file.rows(SegmentRow)
+            cut = grouping.cut(file, segments, feedback)
+            numbers = [sites.setdefault((path, s.site_id), len(sites)) if s.site_id else -1 for s in segments]
+            parts.append(_pieces(segments, numbers, cut))
+            models.update(run.model for run in [file.last_run()] if run)
+    if len(models) > 1:
+        raise InputError(
+            f"These audits are by different models, whose scores do not add up: {', '.join(sorted(models))}."
+        )
+    pieces = Pieces(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(Pieces)))
+    groups = grouping.rows()
+    if (pieces.group == NONE).any():
+        pieces = replace(pieces, group=np.where(pieces.group == NONE, len(groups), pieces.group))
+        groups.append(dict.fromkeys(groups[0]) | {grouping.note: OUTSIDE})
+    rows = [group | figures for group, figures in zip(groups, _figures(add_up(pieces, len(groups))), strict=True)]
+    grouping.finish(rows)
+    own = {
+        name: Column(sql_type_of(row[name] for row in rows), name)
+        for name in rows[0]
+        if name not in (*SUMMARY_FIELDS, "geom")
+    }
+    with reading(paths[-1]) as file:
+        about, run = about_audit(file, segments), file.last_run()
+        if len(paths) > 1:
+            about["Priority"] += " Each of these audits has its own priorities, so compare them by their estimates."
+            about["Not assessed"] = f"{sum(row['unknown_m'] for row in rows) / 1000:,.2f} km in the {len(paths)} audits"
+            del about["Imagery credits"], about["Imagery dates"]
+        style = table_style(
+            "summary", own | SUMMARY_FIELDS, run, summary_rules(grouping.symbol_type, run), grouping.symbol_type
+        )
+        table = Extract("summary", own | SUMMARY_FIELDS, rows, about, style, grouping.crs or file.settings().crs)
+        if output:
+            write_extract(table, Path(output), file, overwrite, crs, inputs=[Path(onto)] if onto else [])
+    return table
+
+
+class _By:
+    symbol_type, crs, note = "line", None, ""
+
+    def __init__(self, field: str) -> None:
+        self.field = field
+        self.numbers: dict[object, int] = {}
+        self.lines: dict[int, list[Any]] = defaultdict(list)
+
+    def cut(self, file: ResultsFile, segments: list[SegmentRow], feedback: Feedback) -> _Cut:
+        column = "road" if self.field.lower() == "road" else own_column(file, self.field)
+        sections = file.rows(SectionRow)
+        attributes = [json.loads(section.fields) for section in sections]
+        name = next((name for name in attributes[0] if column in (name, f"src_{name}")), None) if sections else None
+        if name and column != "road":
+            owners, spans, places = _cut_at_sections(segments, sections)
+            values = [attributes[place][name] for place in places]
+        else:
+            if not sections and column != "road" and not file.row(ContextRow, name=column):
+                feedback.warning(
+                    "This file does not record where its features end, so each segment counts whole. For exact metres, "
+                    "run `egarsa plan` into it with the same roads and imagery, or give the roads as --onto."
+                )
+            owners, spans = split(len(segments), np.empty(0, np.intp), np.empty(0))
+            values = file.column(SegmentRow, column)
+        groups = [self.numbers.setdefault(value, len(self.numbers)) for value in values]
+        for line, span, group in zip(file.all_geometries(SegmentRow)[owners], spans.tolist(), groups, strict=True):
+            self.lines[group].append(line if span == [0, 1] else substring(line, span[0], span[1], normalized=True))
+        return _Cut(owners, spans, np.array(groups))
+
+    def rows(self) -> list[dict[str, Any]]:
+        name = free_name(self.field, [*SUMMARY_FIELDS, "geom"])
+        lines = (shapely.line_merge(shapely.multilinestrings(self.lines[number])) for number in self.numbers.values())
+        return [{name: value, "geom": line} for value, line in zip(self.numbers, lines, strict=True)]
+
+    def finish(self, rows: list[dict[str, Any]]) -> None:
+        pass
+
+
+class _Onto:
+    def __init__(self, path: Path, layer: str | None) -> None:
+        features, self.crs = read_layer(path, layer)
+        self.shapes = shapely.make_valid(np.asarray(features.geometry.array), method="structure", keep_collapsed=False)
+        if (dimensions := set(shapely.get_dimensions(self.shapes)) - {-1}) not in ({1}, {2}):
+            raise InputError(f"{path} must hold either lines or polygons. To attach points, use `egarsa context`.")
+        self.symbol_type = "fill" if dimensions == {2} else "line"
+        table = features.drop(columns=features.geometry.name).convert_dtypes()
+        taken = {*SUMMARY_FIELDS, "geom", "fid", "other_m"}
+        table.columns = [f"src_{name}" if name.lower() in taken else name for name in table.columns]
+        records = table.astype(object).where(table.notna(), None).to_dict("records") or [{} for _ in self.shapes]
+        self.note = free_name("note", table.columns)
+        self.records: list[dict[Any, Any]] = [
+            own | {self.note: None, "geom": shape} for own, shape in zip(records, features.geometry, strict=True)
+        ]
+
+    def cut(self, file: ResultsFile, segments: list[SegmentRow], feedback: Feedback) -> _Cut:
+        # A border runs straight in degrees, as the layer has it, and must still do so in metres.
+        shapes = shapely.segmentize(self.shapes, 0.005) if self.symbol_type == "fill" else self.shapes
+        lines, features = in_metres(file.all_geometries(SegmentRow), shapes)
+        return _Cut(*cut_at_features(lines, features, SECTION_WITHIN_M))
+
+    def rows(self) -> list[dict[str, Any]]:
+        return list(self.records)
+
+    def finish(self, rows: list[dict[str, Any]]) -> None:
+        """A section may run on beyond the audited roads, and that part must not pass for assessed."""
+        if self.symbol_type == "line":
+            for row in rows:
+                beyond_m = GEOD.geometry_length(row["geom"]) - row["length_m"] if row["geom"] else 0
+                row["other_m"] = float(max(0, round(beyond_m)))
+
+
+def _cut_at_sections(segments: list[SegmentRow], sections: list[SectionRow]) -> tuple[Integers, np.ndarray, Integers]:
+    """Returns each piece's segment, its ends, and its section. Both lists cover the same routes in the same order."""
+    lengths_m = segment_table(segments).length_m
+    starts_m = lengths_m.cumsum() - lengths_m
+    firsts: dict[tuple[str, int], float] = {}
+    for segment, start_m in zip(segments, starts_m.tolist(), strict=True):
+        firsts.setdefault((segment.road, segment.route), start_m - segment.from_m)
+    borders_m = np.array([firsts[section.road, section.route] + section.from_m for section in sections])
+    cut = (starts_m.searchsorted(borders_m, "right") - 1).clip(min=0)
+    # Chainages are stored to the millimetre, so a border that near to a segment's end is that end.
+    inside_m = borders_m - starts_m[cut]
+    real = (inside_m > 0.005) & (inside_m < lengths_m[cut] - 0.005)
+    owners, spans = split(len(segments), cut[real], (inside_m / lengths_m[cut])[real])
+    return owners, spans, borders_m.searchsorted(starts_m[owners] + spans.mean(axis=1) * lengths_m[owners]) - 1
+
+
+def _pieces(segments: list[SegmentRow], sites: list[int], cut: _Cut) -> Pieces:
+    return Pieces(
+        group=cut.groups,
+        length_m=segment_table(segments).length_m[cut.segments] * np.diff(cut.spans)[:, 0],
+        risk=np.array([LEVEL_NUMBERS[segment.risk] for segment in segments])[cut.segments],
+        priority=np.array([segment.priority or 0 for segment in segments])[cut.segments],
+        est=np.array([segment.est for segment in segments], float)[cut.segments],
+        severities=severity_table(segments)[cut.segments],
+        site=np.array(sites)[cut.segments],
+    )
+
+
+def _figures(totals: Totals) -> list[dict[str, Any]]:
+    with np.errstate(invalid="ignore"):
+        urgent = 100 * totals.priority_m[:, :2].sum(axis=1) / totals.priority_m.sum(axis=1)
+    columns = (totals.length_m, totals.risk_m[:, ::-1], totals.unknown_m, totals.priority_m, urgent, totals.est)
+    table = np.column_stack([*columns, totals.sites, totals.hazard_m]).round(3)
+    rows = [
+        dict(zip(SUMMARY_FIELDS, row, strict=True)) for row in np.where(np.isnan(table), np.array(None), table).tolist()
+    ]
+    return [row | {"sites": int(row["sites"])} for row in rows]

@@ -1,0 +1,161 @@
+"""From ranked sites to a costed list of works."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.io.spreadsheets import write_sheet
+from egarsa.pipeline.exporting import write_extract
+from egarsa.planning.sites import SiteStatus
+from egarsa.planning.treatments import Funding, Rate, fund, list_works
+from egarsa.results.derived.estimates import segment_table, severity_table
+from egarsa.results.export.selection import Extract, about_audit
+from egarsa.results.opening import reading, writing
+from egarsa.results.rates import BLANK_SHEET, COLUMNS, read_rates, store_rates, stored_rates
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import Column, SegmentRow, Settings, StretchRow
+from egarsa.results.styles.layers import table_style
+
+FIELDS = {
+    "rank": Column("INTEGER", "Rank"),
+    "site_id": Column("TEXT", "Site id"),
+    "site_name": Column("TEXT", "Name"),
+    "chainage": Column("TEXT", "Chainage"),
+    "priority": Column("INTEGER", "Priority"),
+    "status": Column("TEXT", "Status"),
+    "treatment": Column("TEXT", "Treatment"),
+    "hazards": Column("TEXT", "For the hazards"),
+    "severity": Column("TEXT", "Worst severity"),
+    "quantity": Column("REAL", "Quantity"),
+    "unit": Column("TEXT", "Unit"),
+    "rate": Column("REAL", "Rate"),
+    "cost": Column("REAL", "Cost"),
+    "site_cost": Column("REAL", "Cost of the whole site"),
+    "running": Column("REAL", "Running total of sites"),
+    "funded": Column("TEXT", "Funded"),
+    "model": Column("TEXT", "Model"),
+    "model_note": Column("TEXT", "About the model"),
+}
+
+
+@dataclass(frozen=True)
+class WorksList:
+    """Each site's treatments, in order of rank. Amounts are in the currency of the rates."""
+
+    # It has a row for each site and treatment.
+    table: Extract
+    sites: int
+    budget: float | None
+    # The sum of the works that have a rate, and the treatments that have none.
+    priced_total: float
+    missing_rates: list[str]
+    funded_sites: int
+    funded_total: float
+    # The id of the first site that does not fit the budget.
+    first_missed: str | None
+
+    def __str__(self) -> str:
+        lines = [f"{len(self.table.rows):,} work(s) at {self.sites:,} site(s)."]
+        if self.missing_rates:
+            priced = f" The others cost {self.priced_total:,.0f}." if self.priced_total else ""
+            lines.append(f"These have no rate, so their cost is missing: {'; '.join(self.missing_rates)}.{priced}")
+        else:
+            lines.append(f"They cost {self.priced_total:,.0f} in all.")
+        if self.budget is not None:
+            lines.append(
+                f"The budget of {self.budget:,.0f} funds {self.funded_sites:,} site(s), for {self.funded_total:,.0f}."
+            )
+            if any(row["funded"] == Funding.UNKNOWN for row in self.table.rows):
+                lines.append("Whether it funds more cannot be said until the missing rates are given.")
+            elif self.first_missed:
+                lines.append(f"The first that it misses is {self.first_missed}.")
+        return " ".join(lines)
+
+
+def works(
+    results: str | Path,
+    output: str | Path | None = None,
+    rates: str | Path | None = None,
+    budget: float | None = None,
+    *,
+    overwrite: bool = False,
+    feedback: Feedback | None = None,
+) -> WorksList:
+    """Gives each site its treatments, quantities and costs. Dismissed and treated sites are left out.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        output: A file for the list, in any format that `export` writes for a table.
+        rates: A sheet with hazard, treatment, unit (km or site) and rate. The results file keeps it. The default is
+            the sheet that it last kept, or else the usual treatments with no rates.
+        budget: The money at hand, in the currency of the rates. Sites are funded in order of rank.
+        overwrite: Whether an existing output may be replaced.
+        feedback: Receives messages.
+    """
+    results, given = Path(results), read_rates(Path(rates)) if rates else None
+    if budget is not None and not 0 <= budget < math.inf:
+        raise InputError(f"The budget must be 0 or more, not {budget:g}.")
+    with reading(results) as file:
+        listed = works_of(file, given or stored_rates(file), budget)
+        is_new = given or file.settings().budget != budget
+        if not listed.table.rows:
+            raise InputError("No open site has a hazard that the rates treat, so there are no works.")
+        if output:
+            write_extract(listed.table, Path(output), file, overwrite, inputs=[Path(rates)] if rates else [])
+    if is_new:
+        # The report shows the list that was last made.
+        with writing(results, feedback or Feedback()) as file, file.transaction():
+            file.change(Settings, {"budget": budget})
+            if given:
+                store_rates(file, given)
+    return listed
+
+
+def rates_sheet(output: Path, results: Path | None) -> None:
+    """Writes a sheet to fill in: a results file's rates, or else the usual treatments."""
+    if output.exists():
+        raise InputError(f"{output} exists. Choose another name.")
+    rates = read_rates(BLANK_SHEET)
+    if results:
+        with reading(results) as file:
+            rates = stored_rates(file)
+    # Four decimals keep a rate such as 1.250 from looking like a thousand and more.
+    rows = [
+        (r.hazard, r.treatment, r.unit, r.rate if r.rate is None else f"{r.rate:.4f}".removesuffix(".0000"))
+        for r in rates
+    ]
+    write_sheet(output, list(COLUMNS), rows)
+
+
+def works_of(file: ResultsFile, rates: list[Rate], budget: float | None) -> WorksList:
+    sites = [site for site in file.rows(StretchRow) if not SiteStatus(site.status).is_closed]
+    segments, numbers = file.rows(SegmentRow), {site.site_id: number for number, site in enumerate(sites)}
+    site_of = np.array([numbers.get(segment.site_id or "", -1) for segment in segments])
+    found = list_works(segment_table(segments), severity_table(segments), site_of, rates)
+    costs, lines, rows = fund(found, budget), file.geometries(sites), []
+    for work in found:
+        site, cost = sites[work.site], costs[work.site]
+        values = (
+            *(site.rank, site.site_id, site.site_name, site.chainage, site.priority, site.status, work.treatment),
+            *(", ".join(hazard.label for hazard in work.hazards), work.severity, work.quantity, work.unit, work.rate),
+            *(work.cost, cost.cost, cost.running_total, cost.funding, site.model, site.model_note),
+        )
+        rows.append(dict(zip(FIELDS, values, strict=True), geom=lines[work.site]))
+    about = about_audit(file, sites) | {"Costs": "An empty cost is a missing rate. It is not free."}
+    funded = [cost for cost in costs.values() if cost.funding is Funding.FUNDED]
+    return WorksList(
+        table=Extract("works", FIELDS, rows, about, table_style("works", FIELDS, file.last_run()), file.settings().crs),
+        sites=len(costs),
+        budget=budget,
+        priced_total=max((cost.priced_total for cost in costs.values()), default=0),
+        missing_rates=list(dict.fromkeys(work.treatment for work in found if work.rate is None)),
+        funded_sites=len(funded),
+        funded_total=funded[-1].priced_total if funded else 0,
+        first_missed=next(
+            (sites[n].site_id for n, cost in costs.items() if cost.funding is Funding.FIRST_MISSED), None
+        ),
+    )

@@ -1,0 +1,103 @@
+"""Attaching other features to segments. All geometries are in metres."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+
+from egarsa.planning.estimate import Integers
+
+NONE = -1
+
+
+def nearest_segments(segments: Any, points: Any, within_m: float) -> Integers:
+    """Returns each point's nearest segment, or NONE. A point that is as near to two goes to the first."""
+    found, nearest = shapely.STRtree(segments).query_nearest(points, max_distance=max(within_m, 1e-6))
+    owners = np.full(len(points), len(segments))
+    np.minimum.at(owners, found, nearest)
+    return np.where(owners < len(segments), owners, NONE)
+
+
+def count_features(segments: Any, features: Any, within_m: float) -> Integers:
+    """A point counts once, on its nearest segment. A line or a polygon counts on every segment near it."""
+    is_point = shapely.get_dimensions(features) == 0
+    owners = nearest_segments(segments, features[is_point], within_m)
+    near = shapely.STRtree(segments).query(features[~is_point], "dwithin", within_m)[1]
+    return np.bincount(np.append(owners[owners != NONE], near), minlength=len(segments))
+
+
+def value_sources(segments: Any, routes: Integers, features: Any, within_m: float) -> Integers:
+    """Returns for each segment the feature whose value it takes, or NONE.
+
+    That is the polygon that it lies in, the line that runs along it, or the nearest point on its route.
+    """
+    if (shapely.get_dimensions(features) == 0).all():
+        return _along_routes(nearest_segments(segments, features, within_m), routes)
+    first, middle, last = (shapely.line_interpolate_point(segments, at, normalized=True) for at in (0.25, 0.5, 0.75))
+    shapely.prepare(features)
+    near, owners = shapely.STRtree(middle).query(features, "dwithin", within_m)
+    inside = shapely.intersects(features[near], middle[owners])
+    distances = np.zeros(len(near))
+    distances[~inside] = shapely.distance(features[near[~inside]], middle[owners[~inside]])
+    # A line that only crosses the road is near the middle of a segment, and far from its other parts.
+    lines = shapely.get_dimensions(features)[near] == 1
+    distances[lines] = np.maximum(*(shapely.distance(features[near[lines]], at[owners[lines]]) for at in (first, last)))
+    reach = np.where(lines, np.minimum(within_m, np.maximum(0.2 * shapely.length(segments)[owners], 10)), within_m)
+    order = np.lexsort((near, distances))
+    order = order[distances[order] <= reach[order]]
+    sources = np.full(len(segments), NONE)
+    sources[owners[order[::-1]]] = near[order[::-1]]
+    return sources
+
+
+def _along_routes(owners: Integers, routes: Integers) -> Integers:
+    points = np.flatnonzero(owners != NONE)
+    if not len(points):
+        return np.full(len(routes), NONE)
+    points = points[owners[points].argsort(kind="stable")]
+    here = np.arange(len(routes))
+    candidates = points[(owners[points].searchsorted(here) + np.array([[-1], [0]])).clip(0, len(points) - 1)]
+    steps = np.where(routes[owners[candidates]] == routes, abs(owners[candidates] - here), np.inf)
+    return np.where(np.isfinite(steps.min(axis=0)), candidates[steps.argmin(axis=0), here], NONE)
+
+
+def cut_at_features(segments: Any, features: Any, within_m: float) -> tuple[Integers, np.ndarray, Integers]:
+    """Cuts segments at the borders of polygons or the ends of lines.
+
+    Returns each piece's segment, its start and end as shares of that segment, and its one feature or NONE.
+    """
+    are_areas, tree = (shapely.get_dimensions(features) == 2).any(), shapely.STRtree(segments)
+    borders = shapely.boundary(features)
+    if are_areas:
+        near, cut = tree.query(borders, "intersects")
+        places, pairs = shapely.get_coordinates(shapely.intersection(borders[near], segments[cut]), return_index=True)
+        cut, points = cut[pairs], shapely.points(places)
+    else:
+        ends = np.asarray(shapely.points(shapely.get_coordinates(borders)))
+        near, cut = tree.query(ends, "dwithin", within_m)
+        points = ends[near]
+    owners, spans = split(len(segments), cut, shapely.line_locate_point(segments[cut], points, normalized=True))
+    middles = shapely.line_interpolate_point(segments[owners], spans.mean(axis=1), normalized=True)
+    if are_areas:
+        # A road along a border goes to the first of the two, even where rounding puts it between them.
+        found, pieces = shapely.STRtree(middles).query(shapely.buffer(features, 1e-3), "intersects")
+    else:
+        pieces, found = shapely.STRtree(features).query_nearest(middles, max_distance=within_m)
+        # Road that lies beyond the end of a line is no part of it.
+        to_line, to_ends = (shapely.distance(own[found], middles[pieces]) for own in (features, borders))
+        beside = ~(to_ends <= to_line + 1e-6)
+        pieces, found = pieces[beside], found[beside]
+    groups = np.full(len(owners), len(features))
+    np.minimum.at(groups, pieces, found)
+    return owners, spans, np.where(groups < len(features), groups, NONE)
+
+
+def split(count: int, cut: Integers, shares: np.ndarray) -> tuple[Integers, np.ndarray]:
+    """Splits `count` segments, those in `cut` at these shares. Returns each piece's segment, and its two shares."""
+    inner = (shares > 1e-6) & (shares < 1 - 1e-6)
+    starts = np.unique(
+        np.column_stack([np.append(np.arange(count), cut[inner]), np.append(np.zeros(count), shares[inner].round(8))]),
+        axis=0,
+    )
+    ends = np.where(np.diff(starts[:, 0], append=-1) == 0, np.roll(starts[:, 1], -1), 1)
+    return starts[:, 0].astype(np.intp), np.column_stack([starts[:, 1], ends])

@@ -1,0 +1,118 @@
+"""From each site's hazards to its treatments, their quantities and their cost."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from egarsa.audit.vocabulary import CATEGORIES, LEVELS, Category, Risk
+from egarsa.planning.estimate import Integers, Segments
+from egarsa.planning.hazards import runs
+
+# A hazard that is seen along no more than this is one place, such as a junction, even where two sites meet at it.
+ONE_PLACE_M = 200.01
+
+
+class Unit(StrEnum):
+    KM = "km"
+    SITE = "site"
+
+
+class Funding(StrEnum):
+    FUNDED = "yes"
+    FIRST_MISSED = "first missed"
+    MISSED = "no"
+    # The costs that are known fit the budget, but a rate is missing here or at an earlier site.
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Rate:
+    hazard: Category
+    treatment: str
+    unit: Unit
+    # None is a missing rate, and is never taken for free.
+    rate: float | None
+
+
+@dataclass(slots=True)
+class Work:
+    # The index of its site.
+    site: int
+    treatment: str
+    hazards: list[Category]
+    severity: Risk
+    quantity: float
+    unit: Unit
+    rate: float | None
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.rate is None else round(self.quantity * self.rate, 2)
+
+
+@dataclass(frozen=True, slots=True)
+class SiteCost:
+    # These two are None where a rate is missing.
+    cost: float | None
+    running_total: float | None
+    # The sum so far of the works that have a rate.
+    priced_total: float
+    funding: Funding | None
+
+
+def list_works(segments: Segments, severities: Integers, site_of: Integers, rates: Sequence[Rate]) -> list[Work]:
+    """Returns the works by site. `site_of` gives each segment's site, numbered in order of rank, or -1.
+
+    A treatment that serves several hazards is counted once, on all the road that has any of them.
+    """
+    by_treatment = defaultdict(list)
+    for rate in rates:
+        by_treatment[rate.treatment].append(rate)
+    works, in_site, sites = [], site_of >= 0, int(site_of.max(initial=-1)) + 1
+    for treatment, own in by_treatment.items():
+        columns = severities[:, [CATEGORIES.index(rate.hazard) for rate in own]]
+        seen = np.asarray((columns > 0).any(axis=1))
+        worst = np.zeros((sites, len(own)), int)
+        np.maximum.at(worst, site_of[in_site], columns[in_site])
+        if own[0].unit is Unit.KM:
+            quantities = np.bincount(site_of[in_site], (segments.length_m * seen)[in_site], sites).round(3) / 1000
+        else:
+            quantities = _places(segments, seen, site_of, sites).astype(float)
+        for site in np.flatnonzero(quantities).tolist():
+            levels = worst[site].tolist()
+            hazards = [rate.hazard for rate, level in zip(own, levels, strict=True) if level > 0]
+            quantity = round(float(quantities[site]), 6)
+            works.append(Work(site, treatment, hazards, LEVELS[max(levels) - 1], quantity, own[0].unit, own[0].rate))
+    return sorted(works, key=lambda work: work.site)
+
+
+def _places(segments: Segments, seen: np.ndarray, site_of: Integers, sites: int) -> Integers:
+    """Counts each run of segments with the hazard once in a site, however many frames show it."""
+    counts, owners_of = np.zeros(sites, int), site_of.tolist()
+    for start, end in runs(seen, segments.route):
+        owners = sorted(set(owners_of[start:end]) - {-1})
+        is_one_place = segments.to_m[end - 1] - segments.from_m[start] <= ONE_PLACE_M
+        counts[owners[:1] if is_one_place else owners] += 1
+    return counts
+
+
+def fund(works: Sequence[Work], budget: float | None) -> dict[int, SiteCost]:
+    """Funds the sites in order of rank, and stops at the first that does not fit."""
+    costs = defaultdict(list)
+    for work in works:
+        costs[work.site].append(work.cost)
+    sites, total, all_priced, has_missed = {}, 0.0, True, False
+    for site, own in costs.items():
+        priced = round(sum(cost for cost in own if cost is not None), 2)
+        total, all_priced = round(total + priced, 2), all_priced and None not in own
+        if budget is None:
+            funding = None
+        elif total > budget:
+            funding, has_missed = Funding.MISSED if has_missed else Funding.FIRST_MISSED, True
+        else:
+            funding = Funding.FUNDED if all_priced else Funding.UNKNOWN
+        sites[site] = SiteCost(None if None in own else priced, total if all_priced else None, total, funding)
+    return sites

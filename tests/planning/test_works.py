@@ -1,0 +1,193 @@
+"""Works, context and summaries, against cases that are worked out in the comments."""
+
+import json
+import math
+from itertools import pairwise
+
+import geopandas
+import numpy as np
+import openpyxl
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from selenium.webdriver.support.wait import WebDriverWait
+
+from egarsa import pipeline
+from egarsa.errors import InputError
+from egarsa.pipeline import Selection
+from egarsa.planning.context import cut_at_features
+from egarsa.planning.crashes import check_crashes
+from tests.support.samples import place, write_roads
+from tests.support.site import egarsa, read_layer
+
+RATES = """Hazard;Treatment;Unit;Rate
+DRAINAGE;Drains;km;"12,000"
+intersection;Junction;Site;500
+embankment_safety;Barrier;km;
+"""
+
+
+@pytest.fixture
+def audited(site):
+    """The first site is 300 to 600 m, and the second 1,300 to 1,500 m. The two sections meet at 430 m."""
+    sections = [{"code": "R1", "section": "A"}, {"code": "R1", "section": "B"}]
+    write_roads(site.roads, [(0, 0), (430, 0)], [(430, 0), (2000, 0)], properties=sections)
+    both, drain = (0.95, ["drainage", "intersection"]), (0.95, ["drainage"])
+    second = (0.85, ["drainage"]), (0.85, ["embankment_safety"])
+    site.rate(
+        *[0.3] * 6, drain, both, both, drain, 0.95, 0.95, *[0.3] * 12, None, None, *second, 0.85, 0.85, *[0.3] * 10
+    )
+    site.audit(road_field="code")
+    (site.folder / "rates.csv").write_text(RATES, "utf-8")
+    return site
+
+
+def write_layer(path, shapes, **fields):
+    shapes = [
+        shapely.transform(shape, lambda points: np.array([place(*point) for point in points])) for shape in shapes
+    ]
+    geopandas.GeoDataFrame(fields, geometry=shapes, crs=4326).to_crs(32646).to_file(path)
+    return path
+
+
+def test_quantities_follow_the_length_with_the_hazard_and_a_junction_counts_once(audited):
+    listed = pipeline.works(audited.output, audited.folder / "works.csv", audited.folder / "rates.csv")
+    assert [(row["rank"], row["treatment"], row["quantity"], row["cost"]) for row in listed.table.rows] == [
+        (1, "Drains", 0.2, 2400),
+        (1, "Junction", 1, 500),
+        (2, "Drains", 0.1, 1200),
+        (2, "Barrier", 0.1, None),
+    ]
+    assert listed.missing_rates == ["Barrier"] and listed.table.rows[-1]["site_cost"] is None
+
+
+@pytest.mark.parametrize(
+    ("budget", "funded"), [(2899, ["first missed", "no"]), (2900, ["yes", "first missed"]), (9000, ["yes", "unknown"])]
+)
+def test_a_budget_funds_sites_in_order_and_a_missing_rate_is_never_free(audited, budget, funded):
+    pipeline.works(audited.output, rates=audited.folder / "rates.csv")
+    audited.audit(road_field="code")
+    assert [row["funded"] for row in pipeline.works(audited.output, budget=budget).table.rows[::2]] == funded
+
+
+def test_the_shipped_sheet_has_no_prices(audited):
+    assert egarsa("rates", "-o", audited.folder / "blank.csv").returncode == 0
+    rows = pipeline.works(audited.output, rates=audited.folder / "blank.csv").table.rows
+    assert len(rows) > 4 and {row["cost"] for row in rows} == {None}
+
+
+def test_each_point_counts_once_and_context_survives_a_rerun(audited):
+    crashes = write_layer(
+        audited.folder / "crashes.gpkg", shapely.points([(400, 5), (350, -20), (1350, 49), (700, 80)])
+    )
+    assert pipeline.context(audited.output, crashes, "crashes").counted == 3
+    audited.audit(road_field="code")
+    assert sum(audited.column("segments", "crashes")) == 3 and audited.column("stretches", "crashes") == [2, 1]
+    chosen = pipeline.export(audited.output, audited.folder / "x.csv", Selection("stretches", where=("crashes>1",)))
+    assert [row["rank"] for row in chosen.rows] == [1] and "too few" in str(pipeline.summary(audited.output))
+    with pytest.raises(InputError, match="already has a field"):
+        pipeline.context(audited.output, crashes, "Risk")
+
+
+def test_polygons_and_lines_give_their_values(audited):
+    areas = [shapely.box(-50, -50, 1000, 50), shapely.box(1000, -50, 2100, 50)]
+    pipeline.context(
+        audited.output, write_layer(audited.folder / "a.gpkg", areas, district=["West", "East"]), "district"
+    )
+    lines = [shapely.LineString([(0, 4), (500, 4)]), shapely.LineString([(1350, -90), (1350, 90)])]
+    pipeline.context(audited.output, write_layer(audited.folder / "b.gpkg", lines, aadt=[900, 5]), "aadt")
+    assert audited.column("segments", "district") == ["West"] * 10 + ["East"] * 10
+    assert audited.column("segments", "aadt") == [900] * 5 + [None] * 15
+
+
+def test_a_summary_cuts_segments_at_the_sections(audited):
+    first, second = pipeline.summarise(audited.output, by="section").rows
+    assert (first["length_m"], first["high_m"], first["low_m"]) == pytest.approx((430, 130, 300), abs=0.01)
+    assert (second["length_m"], second["high_m"], second["unknown_m"]) == pytest.approx((1570, 370, 100), abs=0.01)
+    assert (first["sites"], second["sites"]) == (0, 2)
+
+
+def test_a_summary_onto_districts_accounts_for_every_metre(audited):
+    areas = write_layer(
+        audited.folder / "a.shp", [shapely.box(-9, -50, 555, 50), shapely.box(555, -50, 1800, 50)], name=["W", "E"]
+    )
+    done = egarsa("summary", audited.output, "--onto", areas, "-o", audited.folder / "by district.gpkg")
+    assert done.returncode == 0, done.stderr
+    rows = read_layer(audited.folder / "by district.gpkg", "summary")
+    assert [row["name"] for row in rows] == ["W", "E", None]
+    assert [row["length_m"] for row in rows] == pytest.approx([555, 1245, 200], abs=0.1)
+    assert [row["high_m"] for row in rows] == pytest.approx([255, 245, 0], abs=0.1)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.floats(1, 999), min_size=1, max_size=8, unique=True), st.booleans())
+def test_pieces_add_up_to_their_features(borders, as_areas):
+    ends = sorted({0, 1000, *(round(border) for border in borders)})
+    segments = np.array([shapely.LineString([(x, 0), (x + 100, 0)]) for x in range(0, 1000, 100)])
+    shapes = [shapely.box(a, -9, b, 9) if as_areas else shapely.LineString([(a, 3), (b, 3)]) for a, b in pairwise(ends)]
+    _, spans, groups = cut_at_features(segments, np.array(shapes), 25)
+    assert np.bincount(groups, 100 * np.diff(spans)[:, 0]) == pytest.approx(np.diff(ends), abs=1e-3)
+
+
+@pytest.mark.parametrize("radius", [30, 120, 400])
+def test_a_curve_has_its_radius_and_a_hand_drawn_straight_has_none(site, radius):
+    angles = np.linspace(0, math.pi / 2, 30)
+    curve = [
+        (-500, 0),
+        *zip(radius * np.sin(angles), radius * (1 - np.cos(angles)), strict=True),
+        (radius, radius + 500),
+    ]
+    shaky = [(x, 3000 + np.random.default_rng(x).uniform(-2, 2)) for x in range(0, 2000, 15)]
+    write_roads(site.roads, curve, shaky)
+    pipeline.plan(site.roads, site.output, [])
+    radii = {
+        road: [s["radius_m"] for s in site.rows("segments") if s["road"] == road and s["radius_m"]]
+        for road in site.column("roads", "road")
+    }
+    assert min(radii["feature 0"]) == pytest.approx(radius, rel=0.1) and radii["feature 1"] == []
+
+
+def test_crash_shares_stand_beside_chance_and_traffic():
+    # Of 100 equal roads, the first 5 have priority 1 and 4 crashes each. The 80 others with a crash are the last.
+    priorities, crashes = np.repeat([1, 2, 4], [5, 10, 85]), np.repeat([4.0, 0, 1], [5, 15, 80])
+    check = check_crashes(np.arange(100), np.full(100, 100.0), priorities, crashes, traffic=np.arange(100.0))
+    first, second = check.captures
+    assert (first.crashes.value, first.chance, first.traffic_alone.value) == pytest.approx((0.2, 0.05, 0.05))
+    assert (second.crashes.value, second.chance, second.traffic_alone.value) == pytest.approx((0.2, 0.15, 0.15))
+    assert first.crashes.low < 0.1 and first.crashes.high > 0.3 and not check.too_few
+
+
+def test_the_workbook_is_for_reading_and_its_text_stays_text(site):
+    write_roads(site.roads, [(0, 0), (300, 0)], properties=[{"name": '=HYPERLINK("x")'}])
+    site.rate(0.9, 0.9, 0.8)
+    site.audit()
+    pipeline.export(site.output, site.folder / "sites.xlsx", Selection("stretches"))
+    sheet = openpyxl.load_workbook(site.folder / "sites.xlsx")["List"]
+    cells = {head.value: cell for head, cell in zip(sheet[1], sheet[2], strict=True)}
+    assert cells["Name"].data_type == "s" and isinstance(cells["Estimate (0 to 100)"].value, int)
+    assert cells["Map"].hyperlink.target.startswith("https://www.openstreetmap.org/?mlat=") and sheet.auto_filter.ref
+
+
+def test_the_figures_come_as_json(audited):
+    rows = json.loads(egarsa("summary", audited.output, "--by", "road", "--json").stdout)
+    assert [(row["road"], round(row["length_m"])) for row in rows] == [("R1", 2000)]
+
+
+def test_the_map_page_works_offline_on_a_phone_and_its_text_stays_text(site, browser):
+    name = "</script><img src=x onerror=\"document.title='run'\">"
+    write_roads(site.roads, [(0, 0), (900, 0)], properties=[{"name": name}])
+    site.rate(0.9, 0.9, *[0.2] * 8, (0.8, ["drainage"]), 0.8)
+    site.audit()
+    pipeline.export(site.output, site.folder / "map.html")
+    browser.set_network_conditions(offline=True, latency=0, throughput=0)
+    browser.set_window_size(390, 800)
+    browser.get((site.folder / "map.html").as_uri())
+    assert [name in item.text for item in browser.find_elements("css selector", "#list summary")] == [True, True]
+    browser.find_element("css selector", "input").send_keys("drainage")
+    (found,) = browser.find_elements("css selector", "#list summary")
+    found.click()
+    WebDriverWait(browser, 10).until(
+        lambda _: browser.find_element("css selector", "#list img").get_property("naturalWidth")
+    )
+    assert browser.title == "Road safety screening" and not browser.get_log("browser")
