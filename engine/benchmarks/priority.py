@@ -10,8 +10,9 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import Any
 
+from district.before_after import change_trial
 from district.results_file import simulate
-from district.trials import DISTRICTS, trial
+from district.trials import DISTRICTS, review_trial, trial
 from egarsa import pipeline
 from egarsa.feedback import Feedback
 from egarsa.results.opening import writing
@@ -19,15 +20,21 @@ from egarsa.results.store.schema import FrameRow, Settings
 from tools.package import ROOT
 
 
-def quality(seeds: int) -> dict[str, Any]:
+def means(trials: list[dict[str, float]]) -> dict[str, str]:
     """Each figure is a mean over the seeds, with its standard error."""
-    figures = {}
-    for name in DISTRICTS:
-        trials = [trial(name, seed) for seed in range(1000, 1000 + seeds)]
-        values = {key: [own[key] for own in trials] for key in trials[0]}
-        figures[name] = {
-            key: f"{fmean(own):.3f} ± {stdev(map(float, own)) / seeds**0.5:.3f}" for key, own in values.items()
-        }
+    values = {key: [float(own[key]) for own in trials] for key in trials[0]}
+    return {key: f"{fmean(own):.3f} ± {stdev(own) / len(own) ** 0.5:.3f}" for key, own in values.items()}
+
+
+def quality(count: int) -> dict[str, Any]:
+    seeds = range(1000, 1000 + count)
+    figures = {name: means([trial(name, seed) for seed in seeds]) for name in DISTRICTS}
+    figures["100 reviews"] = means([review_trial(seed) for seed in seeds])
+    with tempfile.TemporaryDirectory() as folder:
+        for fall in (2, 0):
+            figures[f"works lower the risk by {fall}"] = means(
+                [change_trial(Path(folder), seed, fall) for seed in seeds[:10]]
+            )
     return figures
 
 

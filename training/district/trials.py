@@ -3,11 +3,13 @@
 from itertools import groupby
 
 import numpy as np
+from scipy.special import softmax
 
 from district.truth import STATIONS_A_SEGMENT, District, by_segment, rated_frames, road_lengths, scores
 from egarsa.planning.estimate import HIGH, UNKNOWN, Frames, Integers, estimate, fit_process
 from egarsa.planning.frame_order import ROUND_SHARE, coarse_pass, most_promising
 from egarsa.planning.high_share import high_share
+from egarsa.planning.review_order import decisive_frames
 from egarsa.planning.sites import Ranking, rank_sites
 from egarsa.planning.smoothing import Floats
 
@@ -120,3 +122,36 @@ def _share_coverage(district: District, logits: Floats, seed: int, samples: int 
         found = high_share(logits.argmax(axis=1) == HIGH, np.ones(len(logits)), sample, truly_high[sample])
         covered += found.low <= truly_high.mean() <= found.high
     return covered / samples
+
+
+def review_trial(seed: int, reviews: int = 100, at_a_time: int = 20) -> dict[str, float]:
+    """Returns the share of the first 20 sites' road that is truly in the worst tenth, after each order of reviews."""
+    district = draw_district("400 m", seed)
+    logits, truth = district.survey(seed), by_segment(district.true_risk)
+    worst = truth >= np.quantile(truth, 0.9)
+    random = np.random.default_rng([seed, 7]).permutation(len(logits))[: reviews // 3]
+    chances = np.sort(softmax(logits, axis=1))
+
+    def reviewed(stations: Integers) -> Frames:
+        verdicts = np.full(len(logits), UNKNOWN)
+        verdicts[stations] = district.true_levels[stations]
+        return rated_frames(logits, verdicts=verdicts)
+
+    def found(stations: Integers) -> float:
+        sites = ranking_of(district, reviewed(stations)).sites[:20]
+        return float(np.concatenate([worst[site.start : site.end] for site in sites]).mean())
+
+    asked = random
+    for _ in range(reviews // at_a_time + 1):
+        frames, site_of = reviewed(asked), np.full(len(truth), -1)
+        for number, site in enumerate(ranking_of(district, frames).sites):
+            site_of[site.start : site.end] = number
+        pooled = estimate(district.segments, frames, fit_process(district.segments, frames))
+        asked = np.append(asked, decisive_frames(pooled, frames, site_of, 20)[: min(at_a_time, reviews - len(asked))])
+    # Release 0.2.0 asked about the frames of which the model was least sure.
+    unsure = np.argsort(chances[:, -1] - chances[:, -2])[: reviews - len(random)]
+    return {
+        "no reviews": found(random[:0]),
+        "0.2.0's queue": found(np.append(random, unsure)),
+        "the queue": found(asked),
+    }

@@ -25,6 +25,7 @@ for command in (
     planning.context,
     planning.works,
     planning.rates,
+    planning.compare,
     audit.cache,
     models.doctor,
     models.download,

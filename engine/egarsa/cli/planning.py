@@ -1,4 +1,4 @@
-"""Commands for planners: `summary`, `context`, `works` and `rates`."""
+"""Commands for planners: `summary`, `context`, `works`, `rates` and `compare`."""
 
 import json
 from dataclasses import asdict
@@ -98,6 +98,18 @@ def rates(
 
     rates_sheet(output, results)
     context.obj.done(f"Wrote {output}. Fill in its rates, and give it to `egarsa works --rates`.")
+
+
+def compare(
+    context: Context,
+    old: Annotated[Path, Argument(help="The earlier results file.")],
+    new: Annotated[Path, Argument(help="The later one, by the same model.")],
+    output: Annotated[Path, Option("--output", "-o", help=".gpkg, or another format for a table.")],
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Map what is better or worse since an earlier audit, and what the works changed."""
+    found = pipeline.compare(old, new, output, overwrite)
+    context.obj.done(f"Wrote {output}. {found}", km=found.km, works=found.works and asdict(found.works))
 
 
 def report_facts(context: Context, results: options.Results) -> None:

@@ -18,8 +18,8 @@ Word = TypeVar("Word", Risk, Category)
 def review(
     context: Context,
     results: options.Results,
-    frame_id: Annotated[str, Argument(help="From the frames layer, or from `egarsa queue`.")],
-    risk: Annotated[str, Option(help="Low, Medium or High.")],
+    frame_id: Annotated[str | None, Argument(help="From the frames layer, or from `egarsa queue`.")] = None,
+    risk: Annotated[str | None, Option(help="Low, Medium or High.")] = None,
     hazard: Annotated[
         list[str] | None,
         Option(help="A correction such as drainage=High or drainage=none. It confirms the others. May be repeated."),
@@ -27,13 +27,33 @@ def review(
     confirm_hazards: Annotated[bool, Option("--confirm-hazards", help="The hazards are right as they stand.")] = False,
     note: str | None = None,
     reviewer: Annotated[str | None, Option(help="Default: your user name.")] = None,
+    undo: Annotated[bool, Option("--undo", help="Take back the frame's last review.")] = False,
+    site: Annotated[str | None, Option(help="A site_id or a segment_id, for a verdict on a whole site.")] = None,
+    status: Annotated[str | None, Option(help="The site is confirmed, dismissed, treated or open.")] = None,
+    date: Annotated[str | None, Option(help="The day of the site's verdict. Default: today.")] = None,
+    source: Annotated[Path | None, Option("--from", help="A field project, or a sheet of verdicts.")] = None,
 ) -> None:
-    """Confirm or correct a frame. The map follows, and the model's answer stays beside the verdict."""
+    """Confirm or correct a frame, decide a site, or read verdicts from the field. The map follows."""
+    if (
+        sum(map(bool, (frame_id, site, source))) != 1
+        or bool(site) != bool(status)
+        or bool(frame_id) != bool(risk or undo)
+    ):
+        raise InputError("Give a frame with --risk or --undo, or --site with --status, or --from.")
+    if source:
+        imported = pipeline.import_verdicts(results, source, reviewer, context.obj)
+        return context.obj.done(str(imported), **vars(imported))
+    if site and status:
+        pipeline.review_site(results, site, status, date, note, reviewer, context.obj)
+        return context.obj.done(f"{site} is {status.lower()}.")
     hazards = {}
     for name, _, level in (text.partition("=") for text in hazard or []):
         hazards[_category(name)] = None if level.strip().lower() in ("none", "not seen") else _word(Risk, level)
     verdict = hazards if hazards or confirm_hazards else None
-    frame = pipeline.review(results, frame_id, _word(Risk, risk), verdict, note, reviewer, context.obj)
+    if undo:
+        frame = pipeline.undo_review(results, str(frame_id), context.obj)
+    else:
+        frame = pipeline.review(results, str(frame_id), _word(Risk, str(risk)), verdict, note, reviewer, context.obj)
     context.obj.done(f"{frame.road} {frame.chainage} is {frame.risk}. The model said {frame.model_risk or 'nothing'}.")
 
 
@@ -44,13 +64,14 @@ def queue(
     as_json: options.Json = False,
 ) -> None:
     """List the frames to review next, and how often reviewers have agreed with the model."""
+    from egarsa.pipeline.reviewing import funded_sites
     from egarsa.planning.agreement import Agreement
     from egarsa.results import reviews
     from egarsa.results.derived.overview import read_overview
     from egarsa.results.opening import reading
 
     with reading(results) as file:
-        waiting, overview = reviews.queue(file, length), read_overview(file)
+        waiting, overview = reviews.queue(file, length, funded_sites(file) or reviews.FIRST_SITES), read_overview(file)
     agreement = Agreement(overview.agreed, overview.sampled)
     low, high = agreement.interval
     facts = {"queue": waiting, "agreed": agreement.agreed, "sampled": agreement.reviewed, "low": low, "high": high}
@@ -100,7 +121,7 @@ def export(
     context: Context,
     results: options.Results,
     output: Annotated[
-        Path, Option("--output", "-o", help=".shp, .zip, .gpkg, .geojson, .kml, .csv, .xlsx, .html or .gpx.")
+        Path, Option("--output", "-o", help=".shp, .zip, .gpkg, .geojson, .kml, .csv, .xlsx, .html, .gpx or .qgs.")
     ],
     layer: Annotated[Literal["segments", "stretches", "frames", "spots"], Option(help="What a row is.")] = "segments",
     priority: Annotated[int | None, Option(help="Only rows of this priority, 1 to 4, or a more urgent one.")] = None,

@@ -23,7 +23,8 @@ class ServiceEntry:
     label: str | None = None
     # The labels of its keys. Each is read from the variable of its name, with EGARSA_ in front.
     keys: dict[str, str] = field(default_factory=dict)
-    optional_keys: dict[str, str] = field(default_factory=dict)
+    # These are pairs, since a scanner takes a mapping from the word secret for a leaked one.
+    optional_keys: list[tuple[str, str]] = field(default_factory=list)
     usd_per_image: float = 0
     free_images_a_month: int = 0
     may_be_stored: bool = True

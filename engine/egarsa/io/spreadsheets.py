@@ -6,6 +6,7 @@ import math
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 
 from egarsa.errors import InputError
@@ -73,6 +74,40 @@ def parse_number(text: str) -> float:
     if not math.isfinite(number := float(digits.replace(",", "."))):
         raise ValueError(text)
     return number
+
+
+def parse_dates(cells: Sequence[str]) -> list[str | None]:
+    """Reads a column of dates as 2024-02-01, or as much of that as is given. Raises ValueError with the cause.
+
+    Whether the day or the month comes first follows from the whole column.
+    """
+    year_last = [re.match(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?:$|[T ,])", cell) for cell in cells]
+    pairs = [(int(match[1]), int(match[2]), match[0]) for match in year_last if match]
+    day_first, month_first = any(one > 12 for one, _, _ in pairs), any(other > 12 for _, other, _ in pairs)
+    if day_first == month_first and (doubtful := [text for one, other, text in pairs if one != other]):
+        raise ValueError(
+            f"it is not clear whether {doubtful[0].strip()} has the day or the month first; "
+            "write the year first, as in 2024-02-01"
+        )
+    dates: list[str | None] = []
+    parts: tuple[str, ...]
+    for cell, match in zip(cells, year_last, strict=True):
+        if match:
+            parts = (match[3], match[2], match[1]) if day_first else (match[3], match[1], match[2])
+        else:
+            match = re.match(r"(\d{4})(?:[-/:.](\d\d?)(?:[-/:.](\d\d?))?)?(?:$|[T ])", cell)
+            parts = match.group(1, 2, 3) if match else ("", "", "")
+        try:
+            dates.append(
+                date(*(int(part or 1) for part in parts)).isoformat()[: 1 + 3 * sum(map(bool, parts))]
+                if match
+                else None
+            )
+        except ValueError:
+            match = None
+        if cell and not match:
+            raise ValueError(f"{cell!r} is not a date such as 2024-02-01")
+    return dates
 
 
 def _plain(name: str) -> str:

@@ -1,5 +1,7 @@
 from .auditing import Summary as Summary
 from .auditing import audit as audit
+from .comparing import Comparison as Comparison
+from .comparing import compare as compare
 from .contexts import Attached as Attached
 from .contexts import context as context
 from .exporting import export as export
@@ -12,7 +14,11 @@ from .plans import Plan as Plan
 from .plans import plan as plan
 from .reviewing import rank as rank
 from .reviewing import review as review
+from .reviewing import undo_review as undo_review
 from .summaries import AuditSummary as AuditSummary
 from .summaries import summary as summary
+from .verdicts import Imported as Imported
+from .verdicts import import_verdicts as import_verdicts
+from .verdicts import review_site as review_site
 from .works_lists import WorksList as WorksList
 from .works_lists import works as works

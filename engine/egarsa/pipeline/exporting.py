@@ -11,7 +11,7 @@ from pyproj import CRS
 
 from egarsa.errors import InputError, Stopped
 from egarsa.geo.crs import WGS84, parse_crs, require_datum_shift
-from egarsa.results.export import csv, geojson, geopackage, gpx, html, kml, shapefile, xlsx
+from egarsa.results.export import csv, field_project, geojson, geopackage, gpx, html, kml, shapefile, xlsx
 from egarsa.results.export.selection import Extract, Selection, select, surroundings
 from egarsa.results.opening import LOGS, is_results_file, reading
 from egarsa.results.store.file import ResultsFile
@@ -23,15 +23,16 @@ WRITERS = {
     ".gpkg": geopackage.write_geopackage,
     ".geojson": geojson.write_geojson,
     ".html": html.write_html,
+    ".qgs": field_project.write_field_project,
     ".gpx": gpx.write_gpx,
     ".kml": kml.write_kml,
     ".csv": csv.write_csv,
     ".xlsx": xlsx.write_xlsx,
 }
 # Their standards allow no other CRS, though GeoJSON's readers mostly do.
-ONLY_WGS84 = (".kml", ".geojson", ".gpx", ".html")
+ONLY_WGS84 = (".kml", ".geojson", ".gpx", ".html", ".qgs")
 # These are for people who go to the places, so they hold sites in place of segments.
-OF_SITES = (".html", ".gpx")
+OF_SITES = (".html", ".gpx", ".qgs")
 # Indexes that other programs leave beside a shapefile. A stale one hides features.
 INDEXES = (".qix", ".sbn", ".sbx")
 
@@ -78,7 +79,7 @@ def write_extract(
         raise InputError(f"The format follows the extension, which must be one of {', '.join(WRITERS)}.")
     if suffix in (*OF_SITES, ".kml") and extract.layer not in TABLES:
         raise InputError(f"This table cannot be written as {suffix}. Use .xlsx, .csv, .gpkg, .shp or .geojson.")
-    if suffix == ".html":
+    if suffix in (".html", ".qgs"):
         extract = replace(extract, surroundings=surroundings(file, extract))
     inputs = [*inputs, *map(Path, json.loads(file.settings().inputs))]
     target = _crs(crs, extract, suffix)
@@ -88,7 +89,7 @@ def write_extract(
             WRITERS[suffix](extract, Path(folder, output.stem + suffix), target)
         except (DataSourceError, DataLayerError) as error:
             raise Stopped(f"{output} could not be written: {error}") from error
-        parts = {part: output.with_name(part.name) for part in Path(folder).iterdir()}
+        parts = {part: output.parent / part.relative_to(folder) for part in Path(folder).rglob("*") if part.is_file()}
         parts[Path(folder, output.stem + suffix)] = output
         for taken in filter(Path.exists, parts.values()):
             if any(path.exists() and taken.samefile(path) for path in inputs) or (
@@ -103,6 +104,7 @@ def write_extract(
         for path in stale + [Path(f"{output}{log}") for log in LOGS if suffix == ".gpkg"]:
             path.unlink(missing_ok=True)
         for part, path in parts.items():
+            path.parent.mkdir(exist_ok=True)
             part.replace(path)
 
 

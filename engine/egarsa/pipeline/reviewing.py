@@ -13,7 +13,7 @@ from egarsa.results.derived.refresh import refresh_ranking
 from egarsa.results.derived.weights import set_ranking
 from egarsa.results.earlier_runs import views_of
 from egarsa.results.opening import reading, writing
-from egarsa.results.reviews import add_review, find_frame
+from egarsa.results.reviews import add_review, find_frame, follow_reviews, remove_last_review
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import FrameRow, PhotoRow, SegmentRow, StretchRow
 
@@ -54,10 +54,27 @@ def review(
         frame = find_frame(file, frame_id)
         with file.transaction():
             add_review(file, frame, Risk(risk), hazards, note, reviewer)
+            follow_reviews(file, [frame.frame_id])
         feedback.written()
         with file.transaction():
             refresh_ranking(file)
         supply_photos(file, results.parent, feedback, segment_id=frame.segment_id)
+        return find_frame(file, frame_id)
+
+
+def undo_review(results: str | Path, frame_id: str, feedback: Feedback | None = None) -> FrameRow:
+    """Takes back the last review of a frame, and returns the frame as it then stands.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        frame_id: The frame's id, from the frames layer.
+        feedback: Receives messages.
+    """
+    with writing(Path(results), feedback or Feedback()) as file, file.transaction():
+        frame = find_frame(file, frame_id)
+        remove_last_review(file, frame)
+        follow_reviews(file, [frame.frame_id])
+        refresh_ranking(file)
         return find_frame(file, frame_id)
 
 
@@ -82,6 +99,19 @@ def rank(
         set_ranking(file, window_m, weight_field)
         refresh_ranking(file)
         return len(file.column(StretchRow, "fid"))
+
+
+def funded_sites(file: ResultsFile) -> int:
+    """Returns the rank of the last site that the stored budget funds, or 0."""
+    if (budget := file.settings().budget) is None:
+        return 0
+    from egarsa.pipeline.works_lists import works_of
+    from egarsa.results.rates import stored_rates
+
+    return max(
+        (row["rank"] for row in works_of(file, stored_rates(file), budget).table.rows if row["funded"] == "yes"),
+        default=0,
+    )
 
 
 def photos(results: Path, frame_ids: list[str], feedback: Feedback) -> Iterator[tuple[str, bytes | str]]:

@@ -27,6 +27,7 @@ FIELDS = {
     "chainage": Column("TEXT", "Chainage"),
     "priority": Column("INTEGER", "Priority"),
     "status": Column("TEXT", "Status"),
+    "status_on": Column("TEXT", "Date of the status"),
     "treatment": Column("TEXT", "Treatment"),
     "hazards": Column("TEXT", "For the hazards"),
     "severity": Column("TEXT", "Worst severity"),
@@ -140,8 +141,15 @@ def works_of(file: ResultsFile, rates: list[Rate], budget: float | None) -> Work
     for work in found:
         site, cost = sites[work.site], costs[work.site]
         values = (
-            *(site.rank, site.site_id, site.site_name, site.chainage, site.priority, site.status, work.treatment),
-            *(", ".join(hazard.label for hazard in work.hazards), work.severity, work.quantity, work.unit, work.rate),
+            *(site.rank, site.site_id, site.site_name, site.chainage, site.priority, site.status, site.status_on),
+            *(
+                work.treatment,
+                ", ".join(hazard.label for hazard in work.hazards),
+                work.severity,
+                work.quantity,
+                work.unit,
+                work.rate,
+            ),
             *(work.cost, cost.cost, cost.running_total, cost.funding, site.model, site.model_note),
         )
         rows.append(dict(zip(FIELDS, values, strict=True), geom=lines[work.site]))

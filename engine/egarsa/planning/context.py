@@ -50,6 +50,28 @@ def value_sources(segments: Any, routes: Integers, features: Any, within_m: floa
     return sources
 
 
+def alongside(segments: Any, others: Any, within_m: float) -> Integers:
+    """Returns for five points along each segment the other segment that runs beside it there, or NONE."""
+    shares = np.tile([0.1, 0.3, 0.5, 0.7, 0.9], len(segments))
+    lines = np.repeat(segments, 5)
+    points = shapely.line_interpolate_point(lines, shares, normalized=True)
+    near, owners = shapely.STRtree(others).query(points, "dwithin", within_m)
+    here = _directions(lines, shares * shapely.length(lines))[near]
+    there = _directions(others[owners], shapely.line_locate_point(others[owners], points[near]))
+    # A road that only crosses is near too, and runs another way.
+    order = np.argsort(-shapely.distance(points[near], others[owners]))
+    order = order[abs((here * there).sum(axis=1))[order] > np.cos(np.radians(35))]
+    found = np.full(len(points), NONE)
+    found[near[order]] = owners[order]
+    return found.reshape(-1, 5)
+
+
+def _directions(lines: Any, metres: np.ndarray) -> np.ndarray:
+    behind, ahead = (shapely.line_interpolate_point(lines, (metres + step).clip(min=0)) for step in (-10, 10))
+    steps = shapely.get_coordinates(ahead) - shapely.get_coordinates(behind)
+    return steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(min=1e-9)
+
+
 def _along_routes(owners: Integers, routes: Integers) -> Integers:
     points = np.flatnonzero(owners != NONE)
     if not len(points):

@@ -96,6 +96,14 @@ class Estimate:
         return float(np.sqrt(1 + self.process.nugget - _own_variance(self.process)))
 
 
+def mean_answers(frames: Frames, size: int) -> tuple[Floats, Integers]:
+    """Returns each segment's mean deviate by the model's answers alone, or NaN, and the number of those answers."""
+    answered = frames.level != UNKNOWN
+    counts = np.bincount(frames.segment[answered], minlength=size)
+    sums = np.bincount(frames.segment[answered], _deviates(frames.score[answered]), size)
+    return sums / np.where(counts, counts, np.nan), counts
+
+
 def fit_process(segments: Segments, frames: Frames) -> Process:
     """Fits to the model's answers alone, so that a review changes only its own route."""
     answered = frames.level != UNKNOWN
@@ -124,7 +132,9 @@ def estimate(segments: Segments, frames: Frames, process: Process) -> Estimate:
         typical[level] = values[frames.level == level].mean()
     # One part is the frame's answer, and the others are its surroundings, each moved to where the verdict allows.
     verdicts = frames.verdict[reviewed]
-    own = _as_reviewed(np.where(answered, values, typical[frames.verdict])[reviewed], verdicts, typical)
+    own = np.where(answered, values, typical[frames.verdict])[reviewed]
+    # Most road is High, so that verdict does not take back what the answer says of how bad the frame is.
+    own = np.where(verdicts == HIGH, own, _as_reviewed(own, verdicts, typical))
     around = _as_reviewed(pooled.mean[frames.segment[reviewed]], verdicts, typical)
     values[reviewed], weights[reviewed] = (own + (REVIEW_WEIGHT - 1) * around) / REVIEW_WEIGHT, REVIEW_WEIGHT
     return _pool(segments, frames.segment, values, weights, process)

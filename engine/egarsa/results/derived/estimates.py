@@ -50,7 +50,7 @@ def severity_table(rows: list[SegmentRow]) -> Integers:
 
 
 def read_ratings(file: ResultsFile) -> Ratings:
-    """Within a transaction, since it stores the fit when the answers have changed."""
+    """In a file that is being written, it also stores the fit when the answers have changed."""
     rows = file.rows(SegmentRow)
     segments = segment_table(rows)
     index = {row.segment_id: place for place, row in enumerate(rows)}
@@ -80,5 +80,6 @@ def _process(file: ResultsFile, segments: Segments, frames: Frames) -> Process:
     if settings.process and settings.fitted_to == answers:
         return Process(**json.loads(settings.process))
     process = fit_process(segments, frames)
-    file.change(Settings, {"process": json.dumps(asdict(process)), "fitted_to": answers})
+    if file.package.written:
+        file.change(Settings, {"process": json.dumps(asdict(process)), "fitted_to": answers})
     return process

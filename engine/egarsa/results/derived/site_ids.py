@@ -12,7 +12,7 @@ import shapely
 
 from egarsa.domain import Network
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import SiteRow, StretchRow
+from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
 
 # A site takes over an id if the two places share this much of the shorter one.
 LEAST_OVERLAP = 1 / 3
@@ -20,10 +20,15 @@ LEAST_OVERLAP = 1 / 3
 ANCHORS = (0.37, 0.63)
 
 
-def assign_site_ids(file: ResultsFile, stretches: list[StretchRow], lines: Any, remember: bool) -> None:
-    """Fills in each `site_id` that is empty. During a run, sites come and go, so they are not yet remembered."""
+def assign_site_ids(
+    file: ResultsFile, stretches: list[StretchRow], lines: Any, remember: bool, decided: set[str]
+) -> None:
+    """Fills in each `site_id` that is empty. During a run, sites come and go, so they are not yet remembered.
+
+    The ids in `decided` have a verdict, and never pass to another site.
+    """
     known = file.rows(SiteRow)
-    _inherit(known, stretches)
+    _inherit(known, stretches, decided)
     by_id, taken = {site.site_id: site for site in known}, {site.site_id for site in known}
     changed = [
         index
@@ -49,6 +54,16 @@ def assign_site_ids(file: ResultsFile, stretches: list[StretchRow], lines: Any, 
             file.change(SiteRow, {"is_current": int(state)}, site_id=flipped)
 
 
+def add_site(file: ResultsFile, segment: SegmentRow) -> str:
+    """Makes a site of one segment, as for a verdict on a place that was not listed. Returns its id."""
+    points = shapely.line_interpolate_point(file.geometries([segment])[0], ANCHORS, normalized=True)
+    anchors = shapely.get_coordinates(points).round(7).tolist()
+    site = SiteRow(site_id=_new_id(anchors[0], set(file.column(SiteRow, "site_id"))), anchors=json.dumps(anchors))
+    site.road, site.route, site.from_m, site.to_m = segment.road, segment.route, segment.from_m, segment.to_m
+    file.add(site)
+    return site.site_id
+
+
 def relocate_sites(file: ResultsFile, network: Network) -> None:
     """Finds each known site on roads that may have been redrawn, renamed or reversed."""
     sites = file.rows(SiteRow)
@@ -70,12 +85,12 @@ def _place(row: SiteRow | StretchRow) -> tuple[Any, int, float, float]:
     return row.road, row.route, row.from_m, row.to_m
 
 
-def _inherit(known: list[SiteRow], stretches: list[StretchRow]) -> None:
+def _inherit(known: list[SiteRow], stretches: list[StretchRow], decided: set[str]) -> None:
     """Current ids choose first, and of those the oldest. Each takes the site that it overlaps most."""
     routes: dict[tuple[str | None, int], list[StretchRow]] = defaultdict(list)
     for stretch in sorted(stretches, key=lambda stretch: stretch.from_m):
         routes[stretch.road, stretch.route].append(stretch)
-    given = {stretch.site_id for stretch in stretches}
+    given = {stretch.site_id for stretch in stretches} | decided
     for site in sorted(known, key=lambda site: not site.is_current):
         along = [] if site.site_id in given else routes[site.road, site.route]
         first = bisect_right(along, site.from_m, key=lambda stretch: stretch.to_m)

@@ -9,11 +9,12 @@ from egarsa.audit.vocabulary import SEVERITY_ORDER
 from egarsa.domain import span_text
 from egarsa.geo.lines import joined_lines
 from egarsa.planning.estimate import REVIEW_WEIGHT
-from egarsa.planning.sites import Ranking, Site, rank_sites
+from egarsa.planning.sites import Ranking, Site, SiteStatus, Verdict, rank_sites
 from egarsa.results.derived.estimates import LEVEL_NUMBERS, Ratings
 from egarsa.results.derived.names import name_fields, place_name
 from egarsa.results.derived.segments import joined_credits, oldest
 from egarsa.results.derived.site_ids import assign_site_ids
+from egarsa.results.derived.verdicts import decided_spans, latest_verdicts
 from egarsa.results.derived.weights import read_weights
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ContextRow, SegmentRow, StretchRow, attribute_names
@@ -24,6 +25,8 @@ SEVERITY_NAMES = {order: name for name, order in SEVERITY_ORDER.items()}
 
 def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -> list[StretchRow]:
     settings, rows = file.settings(), ratings.rows
+    latest = latest_verdicts(file)
+    decided = decided_spans(file, rows, latest)
     ranking = rank_sites(
         ratings.segments,
         ratings.estimate,
@@ -31,6 +34,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
         evidence=np.array([row.n_frames + (REVIEW_WEIGHT - 1) * row.n_reviewed for row in rows]),
         window_m=settings.window_m,
         weights=read_weights(file, settings.weight) if settings.weight else None,
+        verdicts={span: Verdict(SiteStatus(own.status), own.priority) for span, own in decided.items()},
     )
     own = file.other_columns(SegmentRow)
     renamed = attribute_names(StretchRow, list(own))
@@ -38,7 +42,15 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
     stretches = [builder.stretch(rank, site) for rank, site in enumerate(ranking.sites, 1)]
     members = [row for site in ranking.sites for row in rows[site.start : site.end]]
     lines = joined_lines(file.geometries(members), [site.end - site.start for site in ranking.sites])
-    assign_site_ids(file, stretches, lines, remember_ids)
+    for site, stretch in zip(ranking.sites, stretches, strict=True):
+        if (site.start, site.end) in decided:
+            stretch.site_id = decided[site.start, site.end].site_id
+    assign_site_ids(
+        file, stretches, lines, remember_ids, {key for key, own in latest.items() if own.status != SiteStatus.OPEN}
+    )
+    for stretch in stretches:
+        if verdict := latest.get(stretch.site_id):
+            stretch.status_on, stretch.site_note = verdict.date, verdict.note
     file.set_other_columns(StretchRow, {renamed[name]: sql_type for name, sql_type in own.items()})
     file.replace_layer(StretchRow, stretches, lines)
     _save_segments(file, ratings, ranking, stretches)

@@ -16,7 +16,20 @@ from egarsa.results.derived.frames import credit
 from egarsa.results.export.selection import Extract, Surroundings
 from egarsa.results.store.schema import TABLES, columns
 
-SHOWN = ("site_id", "chainage", "length_m", "status", "hazard", "hazards", "risk", "radius_m", "advice", "note")
+SHOWN = (
+    "site_id",
+    "chainage",
+    "length_m",
+    "status",
+    "status_on",
+    "hazard",
+    "hazards",
+    "risk",
+    "radius_m",
+    "advice",
+    "note",
+    "site_note",
+)
 
 
 def write_html(extract: Extract, path: Path, crs: CRS) -> None:

@@ -13,14 +13,15 @@ from xlsxwriter.exceptions import FileCreateError
 from egarsa.audit.vocabulary import HAZARD_FIELDS
 from egarsa.errors import InputError
 from egarsa.results.export.common import CONTROLS, CUT, as_table
+from egarsa.results.export.field_project import VERDICTS
 from egarsa.results.export.selection import Extract
 from egarsa.results.store.schema import SUMMARY_FIELDS, TABLES, columns
 
 # A worksheet's limits.
 CELL_CHARACTERS, MOST_ROWS, MOST_LINKS = 32_767, 1_048_575, 65_000
 # Of an audit's own fields, the list shows these. It shows all of the user's, and all of a works list's or a summary's.
-LISTED = """rank site_id site_name hazard road chainage length_m priority est est_low est_high p_top risk status hazards
-radius_m advice captured"""
+LISTED = """rank site_id site_name hazard road chainage length_m priority est est_low est_high p_top risk status
+status_on site_note hazards radius_m advice captured"""
 NOT_LISTED = ("model", "model_note", "model_qual", "unknown_km")
 WIDE = ("site_name", "advice", "hazards", "treatment")
 NUMBER_FORMATS = {
@@ -35,9 +36,11 @@ def write_xlsx(extract: Extract, path: Path, crs: CRS) -> None:
         raise InputError(f"A worksheet holds {MOST_ROWS:,} rows, and these are {len(extract.rows):,}. Use .csv.")
     try:
         with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
-            _write_list(book, extract)
             header, rows = as_table(extract, crs)
             write_rows(add_sheet(book, extract.layer, header, [16] * len(header)), rows)
+            _write_list(book, extract)
+            if extract.layer == "stretches":
+                _write_field_form(book, extract)
             write_rows(add_sheet(book, "about", ["About", "this export"], [18, 120]), extract.about.items())
             meanings = ((name, field.alias) for name, field in extract.fields.items())
             write_rows(add_sheet(book, "fields", ["field", "meaning"], [18, 40]), meanings)
@@ -93,7 +96,19 @@ def _write_list(book: Any, extract: Extract) -> None:
         for row in extract.rows
     )
     write_rows(sheet, rows, map_links(extract))
+    sheet.activate()
     sheet.autofilter(0, 0, len(extract.rows), len(names))
+
+
+def _write_field_form(book: Any, extract: Extract) -> None:
+    """A sheet that a field team fills in, and that `egarsa review --from` reads back."""
+    shown, header = (
+        ("rank", "site_id", "site_name"),
+        ["Rank", "Site id", "Name", "Verdict", "Date", "Note", "Latitude", "Longitude"],
+    )
+    sheet = add_sheet(book, "Field", header, [7, 12, 42, 13, 13, 60, 12, 12], [None] * 4 + ["yyyy-mm-dd"])
+    write_rows(sheet, ([row[name] for name in shown] for row in extract.rows))
+    sheet.data_validation(1, 3, MOST_ROWS, 3, {"validate": "list", "source": list(map(str, VERDICTS))})
 
 
 def _is_rounded(name: str, ours: Collection[str]) -> bool:

@@ -94,6 +94,8 @@ class StretchRow(Row):
     est_high: float | None = column("Estimate, high end of its 90% interval")
     p_top: float | None = column("Chance of being in the worst tenth")
     status: str = column("Status")
+    status_on: str | None = column("Date of the status")
+    site_note: str | None = column("Note on the site")
     road: str = column("Road")
     route: int = column("Route")
     chainage: str = column("Chainage")
@@ -245,6 +247,24 @@ class SiteRow(Row):
 
 
 @dataclass(slots=True)
+class VerdictRow(Row):
+    """A person's word on a whole site. The one with the latest date counts."""
+
+    table = "verdicts"
+    site_id: str = column("Site")
+    status: str = column("Status")
+    dated: str | None = column("The date that the person gave")
+    note: str | None = column("Note")
+    priority: int = column("The site's priority at the time")
+    user: str | None = column("Reviewer")
+    recorded: str = column("Recorded (UTC)")
+
+    @property
+    def date(self) -> str:
+        return self.dated or self.recorded[:10]
+
+
+@dataclass(slots=True)
 class SectionRow(Row):
     """Where one feature of the road layer lies. A segment can span two features, and a summary must not."""
 
@@ -348,7 +368,7 @@ class RunRow(Row):
 ROW_TYPES: tuple[type[Row], ...] = (
     *(HazardRow, RoadRow, SegmentRow, StretchRow, FrameRow, SpotRow),
     *(Settings, ReviewRow, SiteRow, PhotoRow, AnswerRow, RunRow),
-    *(SectionRow, RateRow, ContextRow, ContextFeatureRow),
+    *(VerdictRow, SectionRow, RateRow, ContextRow, ContextFeatureRow),
 )
 TABLES = {kind.table: kind for kind in ROW_TYPES}
 

@@ -26,6 +26,13 @@ GREY = VOCABULARY["not_assessed"]["colour"]
 BLUE, PALE_BLUE = "#2166ac", "#92c5de"
 # Details appear only at scales larger than 1 to these, so that they do not bury the roads of a whole district.
 FRAMES_SCALE, SITES_SCALE = 8_000, 25_000
+# Each kind of change between two audits, with its label, colour and width.
+CHANGES = {
+    "better": ("Better", BLUE, 2.0),
+    "worse": ("Worse", "#b35806", 2.0),
+    "unclear": ("No clear change", "#c7c7c7", 0.8),
+    "not_compared": ("Not compared", GREY, 0.3),
+}
 FIRST_SITES = "rank <= 10 AND priority < 4"
 
 TIPS = {
@@ -42,8 +49,8 @@ TIPS = {
     "spots": [("", "hazard"), ("", "site_name")],
 }
 BADGES = [
-    Badge(f"rank <= 3 AND {FIRST_SITES}", 15, "#000000", "TL,T,L,TR"),
-    Badge(f"rank > 3 AND {FIRST_SITES}", 9, "#555555", "BR,B,R,BL,TR"),
+    Badge(f"rank <= 3 AND {FIRST_SITES}", 12, "#000000", "TL,T,L,TR"),
+    Badge(f"rank > 3 AND {FIRST_SITES}", 8, "#555555", "BR,B,R,BL,TR"),
     Badge("rank > 10 AND priority < 3", 7, "#777777", "BR,B,TR,T", SITES_SCALE),
 ]
 
@@ -186,3 +193,15 @@ def summary_rules(symbol_type: str, run: RunRow | None) -> list[Rule]:
         symbol = area if symbol_type == "fill" else line(look["colour"], max(1, look["width_mm"]))
         rules.append(Rule(label, f"urgent_pc {test}", [symbol]))
     return [*rules, *notes(VOCABULARY["notes"]["priority"], run.caveat if run else "")]
+
+
+def change_rules(run: RunRow | None) -> list[Rule]:
+    treated = Rule("Treated site", "treated IS NOT NULL", [line("#ffd400", 4.0)])
+    rules = [
+        Rule(label, f"change = '{kind}'", [line(colour, width, 1)]) for kind, (label, colour, width) in CHANGES.items()
+    ]
+    return [
+        *rules,
+        treated,
+        *notes("Up to 1 in 20 of unchanged road shows a change by chance.", run.caveat if run else ""),
+    ]

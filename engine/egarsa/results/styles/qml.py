@@ -137,7 +137,7 @@ def _add_badge(rule: Element, badge: Badge) -> None:
     generator = {"geometryGenerator": middle, "geometryGeneratorEnabled": "1", "geometryGeneratorType": "PointGeometry"}
     # A badge that shows at every scale is never left out, and moves further away where it is crowded.
     overlap = "PreventOverlap" if badge.within_scale else "AllowOverlapIfRequired"
-    distances = {"dist": "2", "distUnits": "MM", "maximumDistance": "14", "maximumDistanceUnit": "MM"}
+    distances = {"dist": "2.5", "distUnits": "MM", "maximumDistance": "14", "maximumDistanceUnit": "MM"}
     priority = str(min(10, round(badge.points / 1.5)))
     SubElement(
         settings,

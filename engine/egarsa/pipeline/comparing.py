@@ -1,0 +1,164 @@
+"""What changed between two audits of the same roads."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from egarsa.errors import InputError
+from egarsa.geo.layers import in_metres
+from egarsa.pipeline.exporting import write_extract
+from egarsa.planning.change import Z_98, Effect, effect_of_works, pooled_changes
+from egarsa.planning.context import NONE, alongside
+from egarsa.planning.estimate import UNKNOWN, Estimate, estimate, mean_answers
+from egarsa.planning.sites import SiteStatus
+from egarsa.results.derived.estimates import Ratings, read_ratings
+from egarsa.results.export.selection import Extract, about_audit
+from egarsa.results.opening import reading
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import Column, RunRow, SegmentRow, StretchRow
+from egarsa.results.styles.layers import CHANGES, change_rules, table_style
+
+FIELDS = {
+    "road": Column("TEXT", "Road"),
+    "from_m": Column("REAL", "From (m)"),
+    "to_m": Column("REAL", "To (m)"),
+    "change": Column("TEXT", "Change"),
+    "before": Column("REAL", "Estimate before"),
+    "diff": Column("REAL", "Difference in score"),
+    "diff_low": Column("REAL", "Difference, low end of its 98% interval"),
+    "diff_high": Column("REAL", "Difference, high end of its 98% interval"),
+    "treated": Column("TEXT", "Treated site"),
+}
+# A redrawn road may lie so many metres from its old line.
+REDRAWN_M = 20
+# Untreated road counts as one place for so many metres.
+GROUP_M = 500
+SAME_MODEL = {
+    "model": "name",
+    "revision": "revision",
+    "adapter": "adapter",
+    "prompt": "instruction",
+    "offsets": "operating point",
+    "image_size": "image size",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A row for each segment, the kilometres of each kind of change, and what the works changed."""
+
+    table: Extract
+    km: dict[str, float]
+    works: Effect | None
+
+    def __str__(self) -> str:
+        lines = [", ".join(f"{CHANGES[name][0]}: {km:,.2f} km" for name, km in self.km.items()) + "."]
+        if works := self.works:
+            lines.append(
+                f"The score changed by {works.treated:+.1f} at {works.sites:,} treated site(s), and by "
+                f"{works.untreated:+.1f} on untreated road that began about as high."
+            )
+            if works.effect is None:
+                lines.append("These are too few places to tell whether the works had an effect.")
+            else:
+                lines.append(
+                    f"The works' effect is {works.effect:+.1f} (90% interval {works.low:+.1f} to {works.high:+.1f})."
+                )
+        return " ".join(lines)
+
+
+def compare(old: str | Path, new: str | Path, output: str | Path | None = None, overwrite: bool = False) -> Comparison:
+    """Matches two audits by place, and says what is better, worse or unclear. Only the model's answers count.
+
+    Args:
+        old: The earlier results file.
+        new: The later one, by the same model. Its roads may be redrawn, and its spacing may differ.
+        output: A file for the layer `change`. A GeoPackage or a shapefile is styled.
+        overwrite: Whether an existing output may be replaced.
+    """
+    with reading(Path(old)) as old_file, reading(Path(new)) as file:
+        _require_one_model(old_file.last_run(), file.last_run())
+        earlier, later = read_ratings(old_file), read_ratings(file)
+        lines, old_lines = file.all_geometries(SegmentRow), old_file.all_geometries(SegmentRow)
+        in_plane, old_in_plane = in_metres(lines, old_lines)
+        matches, expected = alongside(in_plane, old_in_plane, REDRAWN_M), _by_the_model(earlier)
+        usable = (matches != NONE) & expected.rated[matches]
+        count = np.where(usable.mean(axis=1) > 0.5, usable.sum(axis=1), np.nan)
+        before, old_deviation = (
+            (own[matches] * usable).sum(axis=1) / count for own in (expected.mean, expected.deviation)
+        )
+        answers, frames = mean_answers(later.frames, len(lines))
+        if np.isnan(answers - before).all():
+            raise InputError("No road is assessed in both audits, so there is nothing to compare.")
+        noise = later.estimate.process.nugget / frames.clip(min=1)
+        change, deviation = pooled_changes(later.segments.route, answers - before, old_deviation, noise)
+        scores = [expected.score(before + change + z * deviation) - expected.score(before) for z in (0, -Z_98, Z_98)]
+        tests = [np.isnan(change), change < -Z_98 * deviation, change > Z_98 * deviation]
+        kinds = np.select(tests, ["not_compared", "better", "worse"], "unclear").tolist()
+        old_treated = _treated(old_file, earlier)
+        middles = matches[:, matches.shape[1] // 2].tolist()
+        treated = [
+            own or (old_treated[at] if at != NONE else None)
+            for own, at in zip(_treated(file, later), middles, strict=True)
+        ]
+        figures = np.column_stack([expected.score(before), *scores]).round(2).tolist()
+        rows = list(map(_row, later.rows, lines, kinds, figures, treated))
+        gone = np.flatnonzero((alongside(old_in_plane, in_plane, REDRAWN_M) == NONE).mean(axis=1) > 0.5)
+        rows += [_row(earlier.rows[at], old_lines[at], "not_compared", [], old_treated[at]) for at in gone]
+
+        known = ~np.isnan(change)
+        sites = np.unique([site or "" for site in ("", *treated)], return_inverse=True)[1][1:] - 1
+        groups = later.segments.route + (later.segments.length_m.cumsum() // GROUP_M).astype(int)
+        level = np.nanmean(before[known & (sites >= 0)]) if (known & (sites >= 0)).any() else 0.0
+        works = effect_of_works(before[known], (answers - before)[known], sites[known], groups[known])
+        about = about_audit(file, later.rows) | {"Compared": f"{Path(old).name} with the later {Path(new).name}"}
+        style = table_style("change", FIELDS, file.last_run(), change_rules(file.last_run()))
+        table = Extract("change", FIELDS, rows, about, style, file.settings().crs)
+        if output:
+            write_extract(table, Path(output), file, overwrite)
+    km = {
+        kind: round(sum(row["to_m"] - row["from_m"] for row in rows if row["change"] == kind) / 1000, 6)
+        for kind in CHANGES
+    }
+    return Comparison(table, km, works and _in_scores(works, expected, level))
+
+
+def _in_scores(works: Effect, scale: Estimate, level: float) -> Effect:
+    def moved(by: float | None, start: float = 0) -> Any:
+        ends = None if by is None else scale.score(np.array([level + start, level + start + by]))
+        return None if ends is None else round(float(ends[1] - ends[0]), 2)
+
+    effects = (moved(own, works.untreated) for own in (works.effect, works.low, works.high))
+    return Effect(works.sites, moved(works.treated), moved(works.untreated), *effects)
+
+
+def _require_one_model(old: RunRow | None, new: RunRow | None) -> None:
+    if not old or not new:
+        raise InputError("One of these files is only a plan. Give two audits.")
+    if differing := [name for field, name in SAME_MODEL.items() if getattr(old, field) != getattr(new, field)]:
+        raise InputError(
+            f"The two audits' models differ in their {differing[0]} ({old.model} and {new.model}), so their scores do "
+            "not compare. Audit the earlier photos again with the later model."
+        )
+
+
+def _by_the_model(ratings: Ratings) -> Estimate:
+    frames = replace(ratings.frames, verdict=np.full(len(ratings.frames.verdict), UNKNOWN))
+    return estimate(ratings.segments, frames, ratings.estimate.process)
+
+
+def _treated(file: ResultsFile, ratings: Ratings) -> list[str | None]:
+    treated = set(file.column(StretchRow, "site_id", status=SiteStatus.TREATED))
+    return [segment.site_id if segment.site_id in treated else None for segment in ratings.rows]
+
+
+def _row(
+    segment: SegmentRow, line: shapely.LineString, kind: str, figures: list[float], treated: str | None
+) -> dict[str, Any]:
+    numbers = [None] * 4 if kind == "not_compared" else figures
+    return dict(
+        zip(FIELDS, (segment.road, segment.from_m, segment.to_m, kind, *numbers, treated), strict=True), geom=line
+    )

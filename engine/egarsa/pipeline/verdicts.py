@@ -1,0 +1,161 @@
+"""Verdicts on whole sites, and verdicts that come back from the field in a file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from egarsa.audit.vocabulary import Risk
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.io.spreadsheets import SHEETS, Cells, parse_dates, read_sheet
+from egarsa.options import DEFAULT_WITHIN_M
+from egarsa.planning.sites import SiteStatus
+from egarsa.results.derived.refresh import refresh_ranking
+from egarsa.results.opening import writing
+from egarsa.results.reviews import add_review, find_frame, follow_reviews
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import ReviewRow, SegmentRow
+from egarsa.results.verdicts import SiteVerdict, add_verdict
+
+COLUMNS = {
+    "site_id": ("site_id", "site"),
+    "frame_id": ("frame_id",),
+    "verdict": ("verdict",),
+    "date": ("date", "visited"),
+    "note": ("note", "notes"),
+    "latitude": ("latitude", "lat"),
+    "longitude": ("longitude", "lon", "lng", "long"),
+}
+
+
+@dataclass
+class Imported:
+    """What became of the verdicts in a file."""
+
+    added: int = 0
+    # The audit already held these.
+    known: int = 0
+    # Each row that was not used, with the cause.
+    unmatched: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        text = f"Added {self.added:,} verdict(s). {self.known:,} were already in the audit."
+        return "\n".join([text, *(f"Not used: {row}" for row in self.unmatched)])
+
+
+def review_site(
+    results: str | Path,
+    site_id: str,
+    status: SiteStatus | str,
+    date: str | None = None,
+    note: str | None = None,
+    reviewer: str | None = None,
+    feedback: Feedback | None = None,
+) -> None:
+    """Records a person's verdict on a whole site. It decides that site, whatever the model says.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        site_id: The site's id. A `segment_id` serves too, even for road that has no photo.
+        status: "confirmed", "dismissed" or "treated". "open" gives the site back to the model.
+        date: The day of the visit or the works, as 2026-03-14. The default is today.
+        note: The reviewer's words, at most 10,000 characters.
+        reviewer: The reviewer's name. The default is the user's.
+        feedback: Receives messages.
+    """
+    try:
+        verdict = SiteVerdict(site_id, _status(status), parse_dates([date or ""])[0], note or None)
+    except ValueError as fault:
+        raise InputError(f"The verdict cannot be used: {fault}.") from None
+    with writing(Path(results), feedback or Feedback()) as file, file.transaction():
+        refresh_if_due(file)
+        add_verdict(file, verdict, reviewer)
+        refresh_ranking(file)
+
+
+def import_verdicts(
+    results: str | Path, source: str | Path, reviewer: str | None = None, feedback: Feedback | None = None
+) -> Imported:
+    """Reads verdicts from a field project, a workbook or a CSV file. Reading it a second time changes nothing.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        source: The field project or its GeoPackage, or a sheet with a `verdict` column. A row names a `site_id`, a
+            `frame_id`, or a latitude and a longitude. It may have a `date` and a `note`.
+        reviewer: The reviewer's name. The default is the user's.
+        feedback: Receives messages.
+    """
+    source, feedback, outcome = Path(source), feedback or Feedback(), Imported()
+    rows = {name: cells for name, cells in _read(source).items() if cells["verdict"] or cells["note"]}
+    try:
+        dates = parse_dates([cells["date"] for cells in rows.values()])
+    except ValueError as fault:
+        raise InputError(f"In the dates of {source}, {fault}.") from None
+    with writing(Path(results), feedback) as file:
+        with file.transaction():
+            frame_ids = [cells["frame_id"] for cells in rows.values() if cells["frame_id"] and not cells["site_id"]]
+            if len(frame_ids) < len(rows):
+                refresh_if_due(file)
+            for (name, cells), date in zip(rows.items(), dates, strict=True):
+                try:
+                    is_frame = cells["frame_id"] and not cells["site_id"]
+                    added = (
+                        _add_review(file, cells, reviewer) if is_frame else _add_verdict(file, cells, date, reviewer)
+                    )
+                    outcome.added, outcome.known = outcome.added + added, outcome.known + (not added)
+                except (InputError, ValueError) as fault:
+                    outcome.unmatched.append(f"{name}: {fault}")
+            if outcome.added:
+                follow_reviews(file, frame_ids)
+        feedback.written()
+        with file.transaction():
+            refresh_if_due(file)
+    return outcome
+
+
+def refresh_if_due(file: ResultsFile) -> None:
+    if not file.settings().ranked:
+        refresh_ranking(file)
+
+
+def _add_review(file: ResultsFile, cells: Cells, reviewer: str | None) -> bool:
+    frame, risk, note = find_frame(file, cells["frame_id"]), Risk(cells["verdict"]), cells["note"] or None
+    if file.values(ReviewRow, ["risk", "note"], frame_id=frame.frame_id)[-1:] == [(risk, note)]:
+        return False
+    add_review(file, frame, risk, None, note, reviewer)
+    return True
+
+
+def _add_verdict(file: ResultsFile, cells: Cells, date: str | None, reviewer: str | None) -> bool:
+    status = _status(cells["verdict"])
+    place = cells["site_id"] or _segment_at(file, cells)
+    return add_verdict(file, SiteVerdict(place, status, date, cells["note"] or None), reviewer, once=True)
+
+
+def _status(text: str) -> SiteStatus:
+    if text.strip().lower() not in list(SiteStatus):
+        raise ValueError(f"the verdict must be one of {', '.join(SiteStatus)}, not {text!r}")
+    return SiteStatus(text.strip().lower())
+
+
+def _segment_at(file: ResultsFile, cells: Cells) -> str:
+    # These are imported here, because reviews of frames need neither PROJ nor GDAL.
+    import shapely
+
+    from egarsa.geo.layers import in_metres
+    from egarsa.planning.context import NONE, nearest_segments
+
+    if not (cells["latitude"] and cells["longitude"]):
+        raise ValueError("it has no site_id and no position")
+    point = shapely.Point(*(float(cells[name].replace(",", ".")) for name in ("longitude", "latitude")))
+    segments, points = in_metres(file.all_geometries(SegmentRow), [point])
+    if (nearest := nearest_segments(segments, points, DEFAULT_WITHIN_M)[0]) == NONE:
+        raise ValueError(f"it lies more than {DEFAULT_WITHIN_M:g} m from every road of the audit")
+    return file.column(SegmentRow, "segment_id")[nearest]
+
+
+def _read(path: Path) -> dict[str, Cells]:
+    if path.suffix.lower() in SHEETS:
+        return {f"row {number}": cells for number, cells in read_sheet(path, COLUMNS, ["verdict"]).items()}
+    from egarsa.results.export.field_project import read_field_project
+
+    return {name: dict.fromkeys(COLUMNS, "") | cells for name, cells in read_field_project(path).items()}

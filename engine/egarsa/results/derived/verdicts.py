@@ -1,0 +1,49 @@
+"""Finding the segments that each verdict on a site decides."""
+
+from collections import defaultdict
+
+from egarsa.planning.sites import SiteStatus
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import SegmentRow, SiteRow, VerdictRow
+
+Span = tuple[int, int]
+
+
+def latest_verdicts(file: ResultsFile) -> dict[str, VerdictRow]:
+    """Returns the verdict that counts for each site id. The newest comes first."""
+    latest: dict[str, VerdictRow] = {}
+    for verdict in sorted(file.rows(VerdictRow), key=lambda verdict: (verdict.date, verdict.fid), reverse=True):
+        latest.setdefault(verdict.site_id, verdict)
+    return latest
+
+
+def decided_spans(
+    file: ResultsFile, segments: list[SegmentRow], latest: dict[str, VerdictRow]
+) -> dict[Span, VerdictRow]:
+    """Returns each verdict by its first segment and the one after its last. Where two overlap, the newer one counts."""
+    sites = {site.site_id: site for site in file.rows(SiteRow, site_id=list(latest))}
+    roads, routes = {site.road for site in sites.values()}, defaultdict(list)
+    for index, segment in enumerate(segments):
+        if segment.road in roads:
+            routes[segment.road, segment.route].append(index)
+    spans, taken = {}, set[int]()
+    for site_id, verdict in latest.items():
+        site = sites[site_id]
+        if verdict.status == SiteStatus.OPEN or not site.road:
+            continue
+        shared = {
+            index: min(site.to_m, segments[index].to_m) - max(site.from_m, segments[index].from_m)
+            for index in routes[site.road, site.route]
+            if index not in taken
+        }
+        if max(shared.values(), default=0) <= 0:
+            continue
+        first = last = max(shared, key=shared.__getitem__)
+        mostly = {index for index, metres in shared.items() if metres >= segments[index].length_m / 2}
+        while first - 1 in mostly:
+            first -= 1
+        while last + 1 in mostly:
+            last += 1
+        taken.update(range(first, last + 1))
+        spans[first, last + 1] = verdict
+    return spans

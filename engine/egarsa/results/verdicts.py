@@ -1,0 +1,50 @@
+"""Recording people's verdicts on whole sites."""
+
+from dataclasses import dataclass
+
+from egarsa.errors import InputError
+from egarsa.planning.priority import LOWEST
+from egarsa.planning.sites import SiteStatus
+from egarsa.results.derived.site_ids import add_site
+from egarsa.results.reviews import check_note
+from egarsa.results.run_writer import now, user_name
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, VerdictRow
+
+# A confirmed place that no ranking had listed gets this priority.
+UNLISTED_PRIORITY = 2
+
+
+@dataclass(frozen=True)
+class SiteVerdict:
+    # This is a `site_id`, or the `segment_id` of any road, even of road that has no photo.
+    place: str
+    status: SiteStatus
+    date: str | None = None
+    note: str | None = None
+
+
+def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None, once: bool = False) -> bool:
+    """Returns whether it was added. With `once`, a verdict that the file already holds is not."""
+    check_note(given.note)
+    site_id, priority = _site_of(file, given.place.strip())
+    same = {"site_id": site_id, "status": given.status, "dated": given.date, "note": given.note}
+    if once and file.row(VerdictRow, **same):
+        return False
+    file.add(VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now()))
+    return True
+
+
+def _site_of(file: ResultsFile, place: str) -> tuple[str, int]:
+    """Returns the site's id, and the priority that it keeps if it is confirmed."""
+    if segment := file.row(SegmentRow, segment_id=place):
+        if not segment.site_id:
+            segment.site_id = add_site(file, segment)
+            file.save([segment], ["site_id"])
+        place = segment.site_id
+    elif not file.row(SiteRow, site_id=(place := place.upper())):
+        raise InputError(f"There is no site {place} in this audit.")
+    stretch = file.row(StretchRow, site_id=place)
+    if stretch and not SiteStatus(stretch.status).is_closed:
+        return place, min(stretch.priority, LOWEST - 1)
+    return place, min(file.column(VerdictRow, "priority", site_id=place), default=UNLISTED_PRIORITY)

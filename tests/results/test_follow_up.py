@@ -1,0 +1,108 @@
+"""Verdicts on sites, the queue's purpose, and before and after."""
+
+import numpy as np
+import openpyxl
+import pytest
+
+from district.before_after import change_trial
+from district.trials import review_trial
+from egarsa import pipeline
+from egarsa.errors import InputError
+from egarsa.pipeline import Selection
+from tests.support.samples import place, write_roads
+from tests.support.site import Site, egarsa, read_layer
+
+CHANCES = [*[0.3] * 6, *[0.95] * 6, *[0.3] * 12, None, None, *[0.85] * 4, *[0.3] * 10]
+
+
+@pytest.fixture
+def audited(site):
+    write_roads(site.roads, [(0, 0), (2000, 0)])
+    site.rate(*CHANCES)
+    site.audit()
+    return site
+
+
+def listed(site):
+    return [(row["from_m"], row["status"], row["status_on"], row["site_note"]) for row in site.rows("stretches")]
+
+
+def test_a_filled_in_workbook_decides_its_sites_once(audited):
+    path = audited.folder / "visit.xlsx"
+    pipeline.export(audited.output, path, Selection("stretches"))
+    book = openpyxl.load_workbook(path)
+    sheet = book["Field"]
+    sheet["D2"], sheet["E2"], sheet["F2"] = "Treated", "14/03/2026", "=barrier built"
+    sheet["F2"].data_type = "s"
+    sheet.append([None, "S-NOSUCH", None, "confirmed"])
+    sheet.append([None, None, None, "confirmed", "2026-03-15", "no photo here", *place(1250, 5)[::-1]])
+    book.save(path)
+    first = pipeline.import_verdicts(audited.output, path)
+    assert first.added == 2 and first.unmatched == ["row 4: There is no site S-NOSUCH in this audit."]
+    expected = [
+        (1200, "confirmed", "2026-03-15", "no photo here"),
+        (1300, "open", None, None),
+        (300, "treated", "2026-03-14", "=barrier built"),
+    ]
+    assert listed(audited) == expected
+    assert "Added 0 verdict(s). 2 were" in egarsa("review", audited.output, "--from", path).stdout
+    audited.audit()
+    assert listed(audited) == expected and len(audited.rows("verdicts")) == 2
+    assert {row["chainage"] for row in pipeline.works(audited.output).table.rows} == {"1+300 to 1+500"}
+
+
+def test_the_latest_date_counts_and_open_gives_a_site_back(audited):
+    site_id = audited.column("stretches", "site_id")[0]
+    pipeline.review_site(audited.output, site_id, "dismissed", "2026-05-01")
+    pipeline.review_site(audited.output, site_id.lower(), "confirmed", "2026-04-01")
+    assert listed(audited)[-1] == (300, "dismissed", "2026-05-01", None)
+    assert egarsa("review", audited.output, "--site", site_id, "--status", "open").returncode == 0
+    assert listed(audited)[0][:2] == (300, "open") and audited.column("stretches", "site_id")[0] == site_id
+    with pytest.raises(InputError, match="day or the month"):
+        pipeline.review_site(audited.output, site_id, "treated", "01/02/2026")
+
+
+def test_undo_leaves_no_trace(audited):
+    before, frame_id = audited.rows("segments"), audited.column("frames", "frame_id")[8]
+    pipeline.review(audited.output, frame_id, "Low")
+    assert audited.rows("segments") != before
+    pipeline.undo_review(audited.output, frame_id)
+    assert audited.rows("segments") == before and not audited.rows("reviews")
+
+
+def test_the_queue_puts_more_of_the_worst_road_first_than_asking_about_unsure_frames():
+    trials = [review_trial(seed, at_a_time=34) for seed in range(60)]
+    assert np.mean([own["the queue"] - own["0.2.0's queue"] for own in trials]) > 0
+
+
+def test_works_show_and_noise_does_not(tmp_path):
+    worked, idle = (
+        change_trial(tmp_path, 1, fall=2, km=80, sites=12),
+        change_trial(tmp_path, 1, fall=0, km=80, sites=12),
+    )
+    assert worked["untreated road called changed"] <= 0.05 and worked["treated road called better"] >= 0.6
+    assert worked["effect is clear"] and worked["effect"] < -10 and not idle["effect is clear"]
+
+
+def test_audits_match_by_place_and_only_by_one_model(audited):
+    (audited.folder / "later").mkdir()
+    later = Site(audited.folder / "later", audited.server)
+    write_roads(later.roads, [(1700, 6), (0, 6)], [(450, -300), (450, -40)])
+    later.rate(*CHANCES[:6], *[0.05] * 6, *CHANCES[12:])
+    later.audit(segment_m=50)
+    assert egarsa("compare", audited.output, later.output, "-o", later.folder / "change.gpkg").returncode == 0
+    rows = read_layer(later.folder / "change.gpkg", "change")
+    assert {1700 - row["to_m"] for row in rows if row["change"] == "better" and row["to_m"] % 50 < 1} >= {
+        350,
+        400,
+        450,
+        500,
+    }
+    assert "worse" not in {row["change"] for row in rows}
+    assert sum(row["to_m"] - row["from_m"] for row in rows if row["change"] == "not_compared") == pytest.approx(
+        660, abs=1
+    )
+    later.server.models = [{"id": "other"}]
+    later.audit(model=pipeline.ModelOptions("other", server=later.server.url), overwrite=True)
+    with pytest.raises(InputError, match="do not compare"):
+        pipeline.compare(audited.output, later.output)
