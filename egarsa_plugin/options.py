@@ -144,7 +144,7 @@ def _key_options() -> list[Option]:
         Option(name, Kind.KEY, tr(label), advanced=group == "optional_keys", needed_for=(service["processing_index"],))
         for service in SERVICES.values()
         for group in ("keys", "optional_keys")
-        for name, label in service[group].items()
+        for name, label in dict(service[group]).items()
     ]
     billed = tuple(service["processing_index"] for service in SERVICES.values() if service["usd_per_image"])
     budget = Option(

@@ -46,6 +46,10 @@ def status_name(status: str) -> str:
     return names[status]
 
 
+def status_text(site: dict[str, Any]) -> str:
+    return " ".join(filter(None, (status_name(site["status"]), site["status_on"])))
+
+
 def estimate_text(row: dict[str, Any]) -> str:
     return "" if row["est"] is None else tr("{est:.0f} ({est_low:.0f} to {est_high:.0f})").format(**row)
 

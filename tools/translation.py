@@ -23,7 +23,7 @@ def declared_texts() -> list[str]:
             service.label or service.title,
             service.terms,
             *service.keys.values(),
-            *service.optional_keys.values(),
+            *dict(service.optional_keys).values(),
         ]
     return [text for text in texts if text]
 

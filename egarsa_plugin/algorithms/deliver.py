@@ -46,7 +46,8 @@ def min_risk_names() -> list[str]:
 def export_filter() -> str:
     zipped = tr("Zipped shapefile")
     others = (
-        "GeoPackage (*.gpkg);;GeoJSON (*.geojson);;KML (*.kml);;CSV (*.csv);;Excel (*.xlsx);;HTML (*.html);;GPX (*.gpx)"
+        "GeoPackage (*.gpkg);;GeoJSON (*.geojson);;KML (*.kml);;CSV (*.csv);;"
+        "Excel (*.xlsx);;HTML (*.html);;GPX (*.gpx);;" + tr("Field project") + " (*.qgs)"
     )
     return f"Shapefile (*.shp);;{zipped} (*.zip);;{others}"
 

@@ -11,12 +11,14 @@ from qgis.PyQt.QtGui import QIcon
 from ..installer.home import PYTHON_SETTING
 from ..words import tr
 from .deliver import ExportAlgorithm, RankAlgorithm, ReportAlgorithm
+from .follow_up import CompareAlgorithm, VerdictsAlgorithm
 from .planning import ContextAlgorithm, SummaryAlgorithm, WorksAlgorithm
 from .survey import AuditAlgorithm, PlanAlgorithm
 
 ALGORITHMS = (
     *(PlanAlgorithm, AuditAlgorithm, ContextAlgorithm, RankAlgorithm),
     *(WorksAlgorithm, SummaryAlgorithm, ExportAlgorithm, ReportAlgorithm),
+    *(VerdictsAlgorithm, CompareAlgorithm),
 )
 
 

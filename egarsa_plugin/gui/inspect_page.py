@@ -6,8 +6,8 @@ from pathlib import Path
 
 from qgis.core import Qgis, QgsApplication, QgsPointXY, QgsProcessingException, QgsRectangle
 from qgis.gui import QgsMapToolEmitPoint, QgsVertexMarker
-from qgis.PyQt.QtCore import Qt, QTimer, QUrl
-from qgis.PyQt.QtGui import QColor, QDesktopServices, QKeySequence, QResizeEvent
+from qgis.PyQt.QtCore import Qt, QTimer
+from qgis.PyQt.QtGui import QColor, QKeySequence, QResizeEvent
 from qgis.PyQt.QtWidgets import QAction, QFileDialog, QToolButton, QWidget
 
 from ..results import Results, Row
@@ -24,7 +24,7 @@ from ..words import (
     service_title,
     tr,
 )
-from .photo import Photo
+from .photo import Photo, Pictures, is_showable, open_link
 from .review_box import ReviewBox
 from .session import Session
 from .widgets import Text, button, fill_page, row
@@ -63,7 +63,7 @@ class InspectPage(QWidget):
             Text(),
         )
         self.site = Text()
-        self.photo, self.link = Photo(session), button("", self._open_link)
+        self.photo, self.link = Photo(Pictures(session)), button("", lambda: open_link(session.frame))
         self.review = ReviewBox(session)
         head = row(*map(_tool_button, (opener, self.pick, self.back, self.forward)), self.place)
         head.layout().setStretchFactor(self.place, 1)
@@ -79,6 +79,8 @@ class InspectPage(QWidget):
         self._show()
 
     def dispose(self) -> None:
+        if self.review.window:
+            self.review.window.deleteLater()
         self.canvas.unsetMapTool(self.tool)
         self.canvas.scene().removeItem(self.marker)
 
@@ -108,14 +110,15 @@ class InspectPage(QWidget):
         return results.row("frames", fid=frame["fid"] + by if frame else 1) if results else None
 
     def _clicked(self, point: QgsPointXY, *_: object) -> None:
-        if self.session.results:
-            reach, to_map, back = (
-                CLICK_PIXELS * self.canvas.mapUnitsPerPixel(),
-                self.session.to_map(),
-                Qgis.TransformDirection.Reverse,
-            )
-            around = to_map.transformBoundingBox(QgsRectangle.fromCenterAndSize(point, 2 * reach, 2 * reach), back)
-            self.session.go_to(self.session.results.frame_near(to_map.transform(point, back), around))
+        reach, to_map = CLICK_PIXELS * self.canvas.mapUnitsPerPixel(), self.session.to_map()
+        back = Qgis.TransformDirection.Reverse
+        around = to_map.transformBoundingBox(QgsRectangle.fromCenterAndSize(point, 2 * reach, 2 * reach), back)
+        for results in self.session.loaded_audits():
+            if frame := results.frame_near(to_map.transform(point, back), around):
+                if results is not self.session.results:
+                    self.session.open(results.path, add_layers=False)
+                self.session.go_to(frame)
+                return
 
     def _open_file(self) -> None:
         path, _ = QFileDialog.getOpenFileName(self, tr("Open a results file"), "", "GeoPackage (*.gpkg)")
@@ -124,12 +127,6 @@ class InspectPage(QWidget):
                 self.session.open(Path(path))
         except QgsProcessingException as error:
             self.session.complain(str(error))
-
-    def _open_link(self) -> None:
-        link = QUrl((self.session.frame or {}).get("link") or "")
-        # The file may come from anyone, so nothing but a web page is opened.
-        if link.scheme() == "https":
-            QDesktopServices.openUrl(link)
 
     def _arrive(self) -> None:
         self._show()
@@ -157,7 +154,9 @@ class InspectPage(QWidget):
         self.marker.setCenter(self.session.to_map().transform(results.geometry("frames", frame).asPoint()))
         self.place.say(f"{frame['road']}  {frame['chainage']}")
         self.site.say(_site_text(results, frame))
-        self.photo.show_frames([frame, *filter(None, map(self._neighbour, (*range(1, FETCHED_AHEAD + 1), -1)))])
+        self.photo.show_frame(frame)
+        self.photo.setVisible(is_showable(frame))
+        self.photo.pictures.want([frame, *filter(None, map(self._neighbour, (*range(1, FETCHED_AHEAD + 1), -1)))])
         self.credit.say(credit(frame) if frame["image_id"] else "")
         self.link.setText(tr("Open in {0}").format(service_title(frame)))
         self.risk.say(_verdict(frame))
@@ -201,7 +200,8 @@ def _site_text(results: Results, frame: Row) -> str:
 
 
 def _findings(results: Results, frame: Row) -> str:
-    said = results.rows("hazards", frame_id=frame["frame_id"])
+    # During a run, the answer may have arrived since the frame was read.
+    said = results.rows("hazards", frame_id=frame["frame_id"]) if frame["model_risk"] else []
     lines = []
     for field, name in hazard_names().items():
         own = [hazard for hazard in said if hazard["category"] == CATEGORIES[field]]

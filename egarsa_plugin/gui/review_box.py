@@ -1,4 +1,4 @@
-"""Giving a verdict on the frame in view, and finding the next one to review."""
+"""Giving a verdict on the frame in view."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 
 from ..words import CATEGORIES, LEVELS, NOT_SEEN, hazard_names, level_name, tr
+from .review_window import ReviewWindow
 from .session import Session
 from .widgets import Form, Text, button, choice, column, line, row, set_value, value_of
 
@@ -22,18 +23,18 @@ class ReviewBox:
         # Hazards count as reviewed only if the reviewer looked at them.
         self.with_hazards = QCheckBox(tr("Hazards too"))
         self.with_hazards.toggled.connect(self.hazard_form.setVisible)
-        self.save, self.next = button(tr("Confirm"), self._save), button(tr("Next to review"), self._next)
-        self.why, self.agreement = Text(), Text()
+        self.save, self.next = button(tr("Confirm"), self._save), button(tr("Review many…"), self.open_window)
+        self.why = Text()
         self.details: QWidget = column(self.hazard_form)
         self.controls: QWidget = column(
-            self.agreement, self.why, row(self.risk, self.note), row(self.with_hazards, self.save, self.next)
+            self.why, row(self.risk, self.note), row(self.with_hazards, self.save, self.next)
         )
-        self.skipped: set[str] = set()
+        self.window: ReviewWindow | None = None
         self.is_saving = False
         for box in (self.risk, self.with_hazards, *self.hazards.values()):
             (box.toggled if box is self.with_hazards else box.currentIndexChanged).connect(self._name_the_button)
         self.note.returnPressed.connect(self.save.click)
-        session.opened.connect(self._forget)
+        session.opened.connect(self.fill)
         session.moved.connect(self.fill)
         session.changed.connect(self._fill_if_changed)
         self.fill()
@@ -54,11 +55,6 @@ class ReviewBox:
 
     def _findings(self) -> list[object]:
         return [(self.session.frame or {}).get(field) for field in ("risk", *CATEGORIES)]
-
-    def _forget(self) -> None:
-        self.skipped.clear()
-        self.agreement.say("")
-        self.fill()
 
     def _name_the_button(self, *_: object) -> None:
         frame = self.session.frame or {}
@@ -90,8 +86,6 @@ class ReviewBox:
             self.session.refresh()
             self._name_the_button()
             self.why.say(error or tr("Saved."))
-            if not error:
-                self._ask_queue(go=False)
 
         self.is_saving = True
         self._name_the_button()
@@ -99,41 +93,10 @@ class ReviewBox:
             # The verdict shows at once, and the stretches when they are ranked.
             feedback.heard.connect(lambda event: self.session.refresh() if event["event"] == "written" else None)
 
-    def _next(self) -> None:
-        self._ask_queue(go=True)
-
-    def _ask_queue(self, go: bool) -> None:
+    def open_window(self) -> None:
         results = self.session.results
-        if not results:
-            return
-
-        def answered(done: Any, error: str) -> None:
-            if error or results is not self.session.results:
-                self.why.say(error)
-                return
-            if done["sampled"]:
-                words = tr("Random sample: reviewers agreed on {agreed} of {sampled} ({low:.0%} to {high:.0%}).")
-                self.agreement.say(words.format(**done))
-            if go:
-                self._go_to_first(done["queue"])
-
-        self.session.tasks.ask(["queue", str(results.path), f"--length={len(self.skipped) + 1}"], answered)
-
-    def _go_to_first(self, queue: list[list[str]]) -> None:
-        reasons = {
-            "unsure": tr("The model was unsure of this frame."),
-            "contradictory": tr("This frame's risk does not fit the model's own hazards."),
-            "random": tr("This frame is from the random sample. The sample cannot grow until it is reviewed."),
-        }
-        for frame_id, why in queue:
-            if frame_id not in self.skipped and self.session.results:
-                self.skipped.add(frame_id)
-                self.session.go_to(self.session.results.row("frames", frame_id=frame_id))
-                self.why.say(reasons[why])
-                return
-        self.skipped.clear()
-        self.why.say(
-            tr("That was the last. Go on to see those that were skipped.")
-            if queue
-            else tr("Every audited frame is reviewed.")
-        )
+        if results and not (self.window and self.window.isVisible() and self.window.results is results):
+            self.window = ReviewWindow(self.session, results)
+        if self.window:
+            self.window.show()
+            self.window.activateWindow()

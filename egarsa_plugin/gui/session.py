@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
 from pathlib import Path
@@ -17,7 +18,7 @@ from qgis.core import (
 from qgis.gui import QgisInterface
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
-from ..layers import file_of, layers_of, news, refresh_results, show_results, table_of
+from ..layers import STYLED_FOR, file_of, layers_of, news, refresh_results, show_results, table_of
 from ..results import Results, Row
 from ..words import tr
 from .tasks import Tasks
@@ -88,6 +89,15 @@ class Session(QObject):
             refresh_results(self.results.path, self.project)
             self.frame = self.frame and self.results.row("frames", frame_id=self.frame["frame_id"])
             self.changed.emit()
+
+    def loaded_audits(self) -> Iterator[Results]:
+        """Yields the audit in hand, and then the others that are on the map."""
+        if self.results:
+            yield self.results
+        layers = (node.layer() for node in self.project.layerTreeRoot().findLayers() if node.isVisible())
+        for path in dict.fromkeys(file_of(layer) for layer in layers if layer and layer.customProperty(STYLED_FOR)):
+            if path and not (self.results and self.results.path == path):
+                yield Results(path)
 
     def go_to(self, frame: Row | None) -> None:
         if frame:

@@ -7,7 +7,7 @@ from typing import Any
 
 from qgis.PyQt.QtCore import QAbstractTableModel, QModelIndex, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor
-from qgis.PyQt.QtWidgets import QAbstractItemView, QHeaderView, QTableView, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import QAbstractItemView, QHeaderView, QMenu, QPushButton, QTableView, QVBoxLayout, QWidget
 
 from ..algorithms.deliver import LAYERS, export_filter
 from ..results import Row
@@ -23,13 +23,14 @@ from ..words import (
     interval_note,
     priority_note,
     status_name,
+    status_text,
     tr,
 )
 from .session import Session
 from .widgets import Text, ask_path, button, choice, line, row, value_of
 
 FIELDS = """rank site_id site_name priority est est_low est_high p_top status length_m chainage hazards evidence
-frame_id road radius_m"""
+frame_id road radius_m status_on site_note"""
 SPOTS = 0
 
 
@@ -62,7 +63,7 @@ class SiteList(QAbstractTableModel):
             return None
         if "hazard" in site:
             return ("", site["site_name"], f"{site['length_m']:.0f}", tr(site["hazard"]))[column]
-        estimate = estimate_text(site) if site["status"] == "open" else status_name(site["status"])
+        estimate = estimate_text(site) if site["status"] == "open" else status_text(site)
         return (str(site["rank"]), site["site_name"], f"{site['length_m']:.0f}", estimate)[column]
 
 
@@ -90,9 +91,13 @@ class SitesPage(QWidget):
         self.search.setClearButtonEnabled(True)
         self.list, self.table = SiteList(), QTableView()
         self._set_up_table()
+        self.status = QPushButton(tr("Verdict"))
+        self.status.setMenu(QMenu(self.status))
+        for status in ("confirmed", "dismissed", "treated", "open"):
+            self.status.menu().addAction(status_name(status), lambda status=status: self.decide(status))
         self.inspect = button(tr("Inspect"), self.inspect_wanted.emit)
         self.export = button(tr("Export this list…"), self._ask_export)
-        self.filters, self.actions_row = row(self.priority, self.hazard), row(self.inspect, self.export)
+        self.filters, self.actions_row = row(self.priority, self.hazard), row(self.inspect, self.status, self.export)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(6, 6, 6, 6)
         layout.setSpacing(4)
@@ -114,6 +119,15 @@ class SitesPage(QWidget):
     def chosen(self) -> Row | None:
         rows = self.table.selectionModel().selectedRows()
         return self.list.sites[rows[0].row()] if rows else None
+
+    def decide(self, status: str) -> None:
+        def done(answer: Any, error: str) -> None:
+            self.outcome.say(error or answer["message"])
+            self.session.refresh()
+
+        if (site := self.chosen()) and self.session.results:
+            options = [f"--site={site['site_id']}", f"--status={status}"]
+            self.session.tasks.ask(["review", str(self.session.results.path), *options], done)
 
     def export_to(self, path: Path, overwrite: bool) -> None:
         if not self.session.results:
@@ -209,6 +223,7 @@ class SitesPage(QWidget):
     def _describe(self) -> None:
         site = self.chosen()
         self.inspect.setEnabled(site is not None)
+        self.status.setEnabled(site is not None and "hazard" not in site)
         if not site:
             self.details.say(f"{priority_note()} {self.common}" if self.sites else "")
         elif "hazard" in site:
@@ -219,6 +234,8 @@ class SitesPage(QWidget):
                 lines.append(f"{context}.")
             if site["p_top"] is not None:
                 lines.append(tr("Chance of being in the worst tenth: {0:.0%}.").format(site["p_top"]))
+            if site["site_note"]:
+                lines.append(site["site_note"])
             if site["evidence"] == "thin":
                 lines.append(tr("Few frames show it."))
             self.details.say(" ".join([*lines, interval_note()]))

@@ -8,6 +8,7 @@ from typing import Any, Callable
 from qgis.core import QgsApplication, QgsSettings
 from qgis.gui import QgsCollapsibleGroupBox, QgsDoubleSpinBox, QgsFileWidget
 from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QWheelEvent
 from qgis.PyQt.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -57,6 +58,12 @@ class Text(QLabel):
             self.setVisible(bool(text))
 
 
+class Choice(QComboBox):
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """The wheel scrolls the page. It must never change a verdict that happens to lie under the mouse."""
+        event.ignore()
+
+
 def button(label: str, action: Callable[[], object]) -> QPushButton:
     made = QPushButton(label)
     made.clicked.connect(lambda: action())
@@ -64,7 +71,7 @@ def button(label: str, action: Callable[[], object]) -> QPushButton:
 
 
 def choice(*items: tuple[str, Any]) -> QComboBox:
-    box = narrow(QComboBox())
+    box = narrow(Choice())
     for label, value in items:
         box.addItem(label, value)
     return box

@@ -9,8 +9,9 @@ from qgis.core import Qgis, QgsVectorLayer
 from qgis.gui import QgsFieldComboBox, QgsMapLayerComboBox
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtGui import QDesktopServices
-from qgis.PyQt.QtWidgets import QGroupBox, QVBoxLayout, QWidget
+from qgis.PyQt.QtWidgets import QFileDialog, QGroupBox, QVBoxLayout, QWidget
 
+from ..algorithms.follow_up import VERDICT_FILTER
 from ..algorithms.planning import LAYER_FILTER, TABLE_FILTER
 from ..declarations import DEFAULTS
 from ..layers import STYLED_FOR
@@ -73,6 +74,13 @@ class WorksPage(QWidget):
                 Form((tr("By field"), self.by), (tr("Or onto"), self.onto)),
                 row(button(tr("Summary…"), self._ask_summary), None),
             ),
+            _group(
+                tr("After the visit and the works"),
+                row(
+                    button(tr("Read verdicts…"), self._ask_verdicts),
+                    button(tr("Compare with earlier…"), self._ask_earlier),
+                ),
+            ),
         )
         fill_page(self, [self.groups], [self.outcome])
         session.opened.connect(self._follow_file)
@@ -106,13 +114,26 @@ class WorksPage(QWidget):
             self.session.tasks.ask(["summary", str(self.session.results.path)], done)
 
     def summary_to(self, path: Path, overwrite: bool) -> None:
-        def load() -> None:
-            if path.suffix.lower() in (".gpkg", ".shp"):
-                self.session.project.addMapLayer(QgsVectorLayer(str(path), path.stem))
-
         onto = self.onto.currentLayer()
         grouping = {"ONTO": onto.id()} if onto else {"BY": value_of(self.by)}
-        self._run("summary", {**grouping, "OUTPUT": str(path), "OVERWRITE": overwrite}, then=load)
+        self._run("summary", {**grouping, "OUTPUT": str(path), "OVERWRITE": overwrite}, then=lambda: self._load(path))
+
+    def compare_to(self, old: Path, path: Path, overwrite: bool) -> None:
+        parameters = {"OLD": str(old), "OUTPUT": str(path), "OVERWRITE": overwrite}
+        self._run("compare", parameters, then=lambda: self._load(path))
+
+    def _load(self, path: Path) -> None:
+        if path.suffix.lower() in (".gpkg", ".shp"):
+            self.session.project.addMapLayer(QgsVectorLayer(str(path), path.stem))
+
+    def _ask_verdicts(self) -> None:
+        if path := QFileDialog.getOpenFileName(self, tr("Field project or workbook"), "", VERDICT_FILTER)[0]:
+            self._run("verdicts", {"FROM": path})
+
+    def _ask_earlier(self) -> None:
+        old = QFileDialog.getOpenFileName(self, tr("Earlier results file"), "", "GeoPackage (*.gpkg)")[0]
+        if old and (chosen := self._ask_path(tr("Change"), "change.gpkg", LAYER_FILTER)):
+            self.compare_to(Path(old), *chosen)
 
     def _run(self, name: str, parameters: dict[str, Any], then: Callable[[], None] = lambda: None) -> None:
         def done(_: Any, error: str) -> None:

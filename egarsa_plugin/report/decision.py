@@ -17,7 +17,7 @@ from ..words import (
     money,
     priority_note,
     quantity_text,
-    status_name,
+    status_text,
     tr,
 )
 from .maps import Maps
@@ -98,7 +98,7 @@ class Decision:
         rows = [
             [
                 f"{site['rank']}{'*' if site['evidence'] == 'thin' else ''}",
-                site["site_name"] + ("" if site["status"] == "open" else f" ({status_name(site['status'])})"),
+                site["site_name"] + ("" if site["status"] == "open" else f" ({status_text(site)})"),
                 f"{site['length_m']:.0f}",
                 estimate_text(site),
                 "" if site["p_top"] is None else f"{site['p_top']:.0%}",

@@ -17,7 +17,7 @@ from ..words import (
     money,
     quantity_text,
     service_title,
-    status_name,
+    status_text,
     tr,
 )
 from .maps import Maps
@@ -42,7 +42,7 @@ class Sheets:
         facts = [
             tr("{site_id} · {chainage} · {length_m:,.0f} m · priority {priority}").format(**stretch),
             tr("estimate {0}").format(estimate_text(stretch)),
-            status_name(stretch["status"]),
+            status_text(stretch),
         ]
         pages.text(" · ".join(facts), after=0)
         pages.text(context_text(stretch, self.results.contexts()), after=0)
@@ -59,7 +59,8 @@ class Sheets:
             pages.heading(tr("Treatments"))
             rows = [[w["treatment"], quantity_text(w["quantity"], w["unit"]), money(w["cost"])] for w in works]
             pages.table([(tr("Treatment"), 110), (tr("Quantity"), 30), (tr("Cost"), 34)], rows, numbers=(1, 2))
-        if notes := [f"{frame['chainage']}: {frame['note']}" for frame in frames if frame["note"]]:
+        notes = [stretch["site_note"]] if stretch["site_note"] else []
+        if notes := notes + [f"{frame['chainage']}: {frame['note']}" for frame in frames if frame["note"]]:
             pages.heading(tr("Reviewers' notes"))
             pages.text("\n".join(notes))
         pages.heading(tr("The model's advice"))

@@ -15,10 +15,21 @@ from pathlib import Path
 import qgis.utils
 from qgis.core import QgsApplication, QgsProject, QgsSettings, QgsVectorLayer
 from qgis.gui import QgsCollapsibleGroupBox
-from qgis.PyQt.QtCore import QCoreApplication, QEvent, QEventLoop, QObject, QPoint, Qt, QTimer, QTranslator, pyqtSlot
-from qgis.PyQt.QtGui import QDesktopServices
+from qgis.PyQt.QtCore import (
+    QCoreApplication,
+    QEvent,
+    QEventLoop,
+    QObject,
+    QPoint,
+    QPointF,
+    Qt,
+    QTimer,
+    QTranslator,
+    pyqtSlot,
+)
+from qgis.PyQt.QtGui import QDesktopServices, QWheelEvent
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QAbstractButton, QDockWidget, QLabel, QMessageBox
+from qgis.PyQt.QtWidgets import QAbstractButton, QApplication, QDockWidget, QLabel, QMessageBox
 from qgis.utils import iface
 
 PLUGIN = "egarsa_plugin"
@@ -144,7 +155,7 @@ def click_and_step(results):
 
 def review_two_frames(results):
     dock = open_results(results)
-    review, reasons = dock.inspect.review, []
+    review = dock.inspect.review
     dock.session.go_to(dock.session.results.row("frames", fid=4))
     for _ in range(2):
         review.risk.setCurrentText("Medium")
@@ -155,12 +166,66 @@ def review_two_frames(results):
         idle(dock)
         shot("review")
         QTest.keyClick(dock.inspect, Qt.Key.Key_Left)
-    for _ in range(2):
-        click(review.next)
-        idle(dock)
-        reasons.append(review.why.text())
     shown = [column("Segments", "risk")[1], column("Segments", "h_drainage")[1], column("Frames", "model_risk")[2]]
-    return {"shown": shown, "reasons": reasons}
+    return {"shown": shown}
+
+
+def open_review_window(results):
+    dock = open_results(results)
+    click(dock.inspect.review.next)
+    window = dock.inspect.review.window
+    wait(lambda: window.queue)
+    idle(dock)
+    QApplication.setActiveWindow(window)
+    return dock, window
+
+
+def review_by_keyboard(results):
+    dock, window = open_review_window(results)
+    seen = []
+    for key in "2313":
+        wait(lambda: not isinstance(window.photo.picture(), str))
+        seen.append([window.frame()["frame_id"], window.queue[0][1], window.answer.text()])
+        shot(f"review-window-{window.queue[0][1]}", window)
+        QTest.keyClick(window, key)
+    idle(dock)
+    QTest.keyClick(window, Qt.Key.Key_Backspace)
+    idle(dock)
+    box = dock.inspect.review.risk
+    before, up = box.currentIndex(), QPoint(0, -120)
+    wheel = QWheelEvent(
+        QPointF(),
+        QPointF(),
+        QPoint(),
+        up,
+        Qt.MouseButton.NoButton,
+        Qt.KeyboardModifier.NoModifier,
+        Qt.ScrollPhase.NoScrollPhase,
+        False,
+    )
+    QApplication.sendEvent(box, wheel)
+    outcome = {"seen": seen, "progress": window.progress.text(), "wheel_changed_it": box.currentIndex() != before}
+    window.close()
+    return outcome
+
+
+def review_many(results, count, pause_ms, then_kill=False):
+    """For the benchmark and the kill: the seconds from each key to the next photo."""
+    dock, window = open_review_window(results)
+    seconds = []
+    for _ in range(count):
+        pressed, before = time.perf_counter(), window.frame()
+        QTest.keyClick(window, "3")
+        while window.frame() in (before, None) or isinstance(window.photo.picture(), str):
+            pause(2)
+        window.photo.repaint()
+        seconds.append(time.perf_counter() - pressed)
+        pause(pause_ms)
+        if then_kill and window.saver.saved and window.saver.unsaved():
+            Path(results).with_suffix(".saved").write_text(str(window.saver.saved))
+            os.kill(os.getpid(), 9)
+    idle(dock)
+    return {"seconds": seconds, "saved": window.saver.saved}
 
 
 def chart_and_hazard_map(results):

@@ -19,6 +19,9 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelChildParameterSource,
     QgsProject,
     QgsRenderContext,
     QgsSettings,
@@ -138,6 +141,47 @@ def words():
 
     shared = {"categories": words.CATEGORIES, "colours": words.COLOURS, "grey": words.GREY}
     return shared | {"names": list(words.hazard_names().values()), "format": results.FORMAT_VERSION}
+
+
+def fill_in_field_project(path):
+    project = QgsProject.instance()
+    assert project.read(path)
+    sites, places = (project.mapLayersByName(name)[0] for name in ("Sites", "Other places"))
+    form, fields = sites.editFormConfig(), sites.fields()
+    seen = {
+        "widget": [sites.editorWidgetSetup(fields.indexOf("verdict")).type(), project.crs().authid()],
+        "locked": [form.readOnly(fields.indexOf(name)) for name in ("site_id", "verdict")],
+        "photos": [Path(path).parent.joinpath(site["photo"]).is_file() for site in sites.getFeatures()],
+    }
+    sites.startEditing()
+    for site, verdict in zip(sites.getFeatures(), ("confirmed", "dismissed"), strict=True):
+        site["verdict"], site["date"], site["note"] = verdict, "2026-03-14", site["chainage"]
+        sites.updateFeature(site)
+    places.startEditing()
+    place = QgsFeature(places.fields())
+    place["verdict"] = "confirmed"
+    place.setGeometry(QgsGeometry.fromPointXY(next(sites.getFeatures()).geometry().asPolyline()[0].project(0.0045, 90)))
+    places.addFeature(place)
+    assert sites.commitChanges() and places.commitChanges()
+    return seen
+
+
+def save_model(path):
+    """As the model designer would: each step takes the output of the one before."""
+    source, model = QgsProcessingModelChildParameterSource, QgsProcessingModelAlgorithm("chain", "")
+    before = None
+    for name, values in json.loads(Path(path).with_suffix(".json").read_text("utf-8")):
+        step = QgsProcessingModelChildAlgorithm(f"egarsa:{name}")
+        step.setChildId(name)
+        for key, value in values.items():
+            step.addParameterSources(key, [source.fromStaticValue(value)])
+        if before:
+            step.addParameterSources(
+                "INPUT", [source.fromChildOutput(before, "RESULTS" if before == "works" else "OUTPUT")]
+            )
+        model.addChildAlgorithm(step)
+        before = name
+    return model.toFile(path)
 
 
 def map_tip(path):

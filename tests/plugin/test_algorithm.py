@@ -44,7 +44,7 @@ def test_selected_features_become_styled_layers(qgis, site, parameters):
     high, low = COLOURS["High"], COLOURS["Low"]
     assert [sorted(colours) for colours in seen["segments"]] == [
         [PRIORITY_COLOURS[1]],
-        sorted([PRIORITY_COLOURS[4], "#333333", "#ffffff"]),
+        sorted([PRIORITY_COLOURS[4], "#ffffff"]),
         [GREY],
     ]
     assert seen["frames"] == [[high], [GREY], [low], [GREY], [GREY], [GREY]]

@@ -20,7 +20,7 @@ def form(site):
 
 CHANCES = (*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
 SCENARIOS = """an_input_as_the_output plan click_and_step review_two_frames chart_and_hazard_map export_and_report
-rank_through_processing reload_the_plugin district"""
+rank_through_processing review_by_keyboard reload_the_plugin district"""
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +65,8 @@ def test_a_click_and_an_arrow_key_show_frames(seen):
 
 
 @pytest.mark.xdist_group("dock")
-def test_reviews_reach_the_map_and_the_queue_says_why(seen):
+def test_reviews_reach_the_map(seen):
     assert seen("review_two_frames")["shown"] == ["Medium", "Low", "High"]
-    random, doubtful = seen("review_two_frames")["reasons"]
-    assert "random sample" in random and "does not fit" in doubtful
     notes = [review["note"] for review in read_layer(seen.folder / "review_two_frames.gpkg", "reviews")]
     assert notes == ["--only puddles"] * 2
 
@@ -118,6 +116,29 @@ def test_the_ranked_list_zooms_filters_and_exports_what_it_shows(seen):
     exported = read_layer(seen.folder / "listed.shp", 0)
     assert [site["site_id"] for site in exported] == district["filtered"]
     assert all("Mango" in site["site_name"] and site["h_embank"] != "Not seen" for site in exported)
+
+
+@pytest.mark.xdist_group("dock")
+def test_one_key_gives_a_verdict_and_the_random_sample_is_blind(seen):
+    outcome = seen("review_by_keyboard")
+    saved = [
+        (review["frame_id"], review["risk"])
+        for review in read_layer(seen.folder / "review_by_keyboard.gpkg", "reviews")
+    ]
+    assert saved == [
+        (frame[0], risk) for frame, risk in zip(outcome["seen"][:3], ("Medium", "High", "Low"), strict=True)
+    ]
+    assert {(why == "random", answer == "") for _, why, answer in outcome["seen"]} == {(True, True), (False, False)}
+    assert outcome["progress"].startswith("3 saved, 0 being") and not outcome["wheel_changed_it"]
+
+
+def test_killing_qgis_loses_no_verdict_that_was_shown_as_saved(new_qgis, site):
+    write_roads(site.roads, [(0, 0), (2000, 0)])
+    site.rate(*CHANCES)
+    site.audit()
+    with pytest.raises(AssertionError):
+        in_desktop(new_qgis, "review_many", results=site.output, count=35, pause_ms=250, then_kill=True)
+    assert len(site.rows("reviews")) >= int(site.output.with_suffix(".saved").read_text()) > 0
 
 
 def test_a_run_fills_the_map_and_can_be_cancelled_and_continued(new_qgis, site, form):
