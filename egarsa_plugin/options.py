@@ -130,7 +130,8 @@ def _imagery_options() -> list[Option]:
         video("VIDEO", Kind.FILE, tr("Video"), advanced=False, hint=videos),
         Option("SINCE", Kind.TEXT, tr("Oldest date (2022 or 2022-06-30)"), tr("Oldest date"), hint="2022-06-30"),
         Option("BOTH_DIRECTIONS", Kind.SWITCH, tr("Audit both directions")),
-        video("GPX", Kind.FILE, tr("The video's track, if it has another name"), tr("GPX track")),
+        video("GPX", Kind.FILE, tr("The video's track, if it has another name"), tr("Track")),
+        video("TIME_LAPSE", Kind.NUMBER, tr("Time-lapse factor"), bounds=(0, 10_000, 1)),
         video("TIME_ZONE", Kind.TEXT, tr("Time zone of the video camera (+06:00)"), tr("Camera's zone"), hint="+06:00"),
         video("TIME_OFFSET", Kind.NUMBER, tr("Seconds to add to its clock"), tr("Clock offset"), bounds=(-1e8, 1e8, 1)),
         video(

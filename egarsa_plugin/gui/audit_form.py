@@ -203,7 +203,7 @@ def _widget(option: Option) -> QWidget:
         least, most, decimals = option.bounds
         box = number(option.default or 0, least, most, option.hint, decimals)
         if option.default is None:
-            box.setSpecialValueText(tr("No limit"))
+            box.setSpecialValueText(tr("Not set"))
         return box
     if kind is Kind.SWITCH:
         return QCheckBox(option.label)

@@ -17,7 +17,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from egarsa.results.opening import reading
+from district.results_file import simulate
+from egarsa.io.digest import file_digest
+from egarsa.results.opening import reading, writing
 from egarsa.results.store.schema import FrameRow
 from tests.support.desktop import in_desktop
 from tests.support.samples import audit_json, noise, place, write_roads
@@ -116,8 +118,66 @@ def plugin(site: Any, _: Path | None) -> Figures:
     return in_desktop(qgis, "timings", results=site.output)
 
 
+def matching(site: Any, _: Path | None) -> Figures:
+    """Some 200,000 photos of simulated drives, on a network of 10,000 km. The time includes drawing them."""
+    code = (
+        "import json, resource as r; from district.drives import *; drives = draw_drives(0, 1220, driven_share=0.73); "
+    )
+    code += "found = matching_trial(drives); peak = r.getrusage(r.RUSAGE_SELF).ru_maxrss * 1024 // 10**6; "
+    code += "print(json.dumps(found | {'photos': len(drives.photos), 'peak_mb': peak}))"
+    started = time.perf_counter()
+    figures = json.loads(subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout)
+    return figures | {"seconds": round(time.perf_counter() - started, 1)}
+
+
+def commands(site: Any, _: Path | None) -> Figures:
+    """Each command on a results file, for simulated districts of 20,000 and 200,000 frames."""
+    figures: Figures = {}
+    for frames in (20_000, 200_000):
+        folder = site.folder / str(frames)
+        folder.mkdir()
+        audit, crashes, districts = folder / "audit.gpkg", folder / "crashes.gpkg", folder / "districts.gpkg"
+        simulate(audit, seed=5, km=frames / 20)
+        points = geopandas.read_file(audit, layer="frames", columns=[]).sample(frames // 10, random_state=0)
+        points.to_file(crashes)
+        cells = shapely.voronoi_polygons(shapely.multipoints(points.geometry.to_numpy()[:50]))
+        geopandas.GeoDataFrame(geometry=shapely.get_parts(cells), crs=4326).to_file(districts)
+        jobs = {
+            "context": ("context", audit, crashes, "--as", "crashes"),
+            "summary": ("summary", audit),
+            "summary --by": ("summary", audit, "--by", "name", "-o", folder / "by.gpkg"),
+            "summary --onto": ("summary", audit, "--onto", districts, "-o", folder / "onto.gpkg"),
+            "works": ("works", audit, "-o", folder / "works.xlsx"),
+            "queue": ("queue", audit),
+            "compare": ("compare", audit, audit, "-o", folder / "change.gpkg"),
+            **{
+                f"export {kind}": ("export", audit, "--priority", 2, "-o", folder / f"out{kind}")
+                for kind in (".shp", ".html", ".xlsx")
+            },
+        }
+        figures[f"{frames:,} frames"] = {name: run(*arguments)["seconds"] for name, arguments in jobs.items()}
+    return figures
+
+
+def reviews(site: Any, _: Path | None) -> Figures:
+    """In QGIS Desktop: 100 reviews by keyboard, one a second, among 20,000 frames with 2-megapixel photos."""
+    simulate(site.output, km=1000, gaps=0)
+    noise(0, (1600, 1200)).save(photo := site.folder / "photo.jpg")
+    with writing(site.output, site.feedback) as file, file.transaction():
+        file.change(FrameRow, {"source": "photos", "file": str(photo), "image_id": file_digest(photo)})
+    qgis = ScratchQgis(site.folder / "qgis", build_zip(site.folder))
+    seen = in_desktop(qgis, "review_many", results=site.output, count=100, pause_ms=1000)
+    return {
+        "saved": seen["saved"],
+        "median_s": round(np.median(seen["seconds"]), 3),
+        "slowest_s": round(max(seen["seconds"]), 3),
+    }
+
+
 def main() -> None:
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (imagery, server, plan, plugin)}
+    benchmarks = {
+        benchmark.__name__: benchmark for benchmark in (imagery, server, plan, plugin, matching, commands, reviews)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
     parser.add_argument("--roads", type=Path, help="for the plan, in place of an invented network")

@@ -57,6 +57,18 @@ class Placement:
     road_heading: float
 
 
+@dataclass(slots=True)
+class Nearby:
+    """A place on a road at which a camera may have stood."""
+
+    placement: Placement
+    # The camera's metres to the right of the road, looking towards growing chainage.
+    right_m: float
+    to_route_end_m: float
+    # This is 1 or -1 on a one-way road whose traffic goes with or against the chainage, and otherwise 0.
+    one_way: int
+
+
 class Network(Protocol):
     """What imagery and results need to know of the roads."""
 
@@ -67,6 +79,8 @@ class Network(Protocol):
     reach_m: float
 
     def sections(self) -> list[Section]: ...
+
+    def nearby(self, positions: Sequence[tuple[float, float]]) -> list[list[Nearby]]: ...
 
     def place(self, positions: Sequence[tuple[float, float]]) -> list[Placement | None]: ...
 
@@ -93,6 +107,12 @@ class Photo:
     taken: float | None = None
     # The heading is the direction of travel, as the camera gave none.
     from_track: bool = False
+    # The direction of travel, where the photo's series or its tags give one.
+    course: float | None = None
+    # Why it must not be used, as when its position is stale.
+    fault: str | None = None
+    # Its service gives only the panorama that is nearest to a place, and no series.
+    is_only_nearest: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +125,10 @@ class View:
     heading: float | None = None
     # Degrees clockwise of a panorama's centre. None for a flat photo.
     yaw: int | None = None
+
+
+# The reason of a frame that keeps its answer and its reviews, and does not count.
+SET_ASIDE = "This photo proved not to show this place, so its answer does not count."
 
 
 class Status(StrEnum):

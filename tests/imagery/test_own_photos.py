@@ -187,7 +187,7 @@ def test_headings_come_from_the_track_even_within_one_second(site):
     site.audit()
     frames = site.rows("frames")
     assert [frame["heading"] for frame in frames[:2]] == [270, 270] and frames[1]["chain_m"] == pytest.approx(75)
-    assert "across the road" in frames[3]["reason"]
+    assert frames[3]["status"] == "no_imagery" and "on this road" in frames[3]["reason"]
 
 
 def test_a_huge_panorama_is_cut_within_memory_and_an_absurd_image_is_refused(site):

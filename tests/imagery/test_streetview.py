@@ -55,7 +55,7 @@ def test_what_is_paid_for_is_never_fetched_again(site, google):
     google.fail("/streetview", StreetView.GREY_CARD)
     site.audit("streetview")
     before = site.rows("frames")
-    google.panoramas = {"newer": place(125)}
+    google.panoramas = {"newer": place(25)}
     assert site.audit("streetview").counts["unusable"] == 1
     assert len(google.billed) == 2 and site.rows("frames") == before
 

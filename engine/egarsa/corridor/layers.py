@@ -5,27 +5,51 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 import geopandas
+import nanoarrow
 import numpy as np
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from egarsa.corridor.options import RoadOptions
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.geo.crs import to_wgs84
+from egarsa.geo.geodesy import GEOD
 
 LINES = ("LineString", "MultiLineString")
+NOT_ROADS = (
+    "footway",
+    "path",
+    "cycleway",
+    "steps",
+    "bridleway",
+    "pedestrian",
+    "corridor",
+    "platform",
+    "proposed",
+    "construction",
+)
 
 
-def read_lines(path: Path, layer: str | None, where: str | None, feedback: Feedback) -> geopandas.GeoDataFrame:
+def read_lines(path: Path, options: RoadOptions, feedback: Feedback) -> geopandas.GeoDataFrame:
     """The features that have a line of some length, in the layer's CRS and indexed by feature id."""
     if not path.exists():
         raise InputError(f"The road file {path} does not exist.")
+    where, is_osm = options.where, path.suffix.lower() in (".osm", ".pbf")
     try:
-        features = _read(*_choose_layer(path, layer), where=where)
+        source, layer = _choose_layer(path, options.layer or ("lines" if is_osm else None))
+        features = _read(source, layer, where=where, encoding=options.encoding or _default_encoding(path, source))
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"The text in {path} is not {options.encoding or 'UTF-8'}. Give its --encoding, such as cp1252 or gbk."
+        ) from error
     except (DataSourceError, DataLayerError, ValueError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a road layer: {error}") from error
     if not isinstance(features, geopandas.GeoDataFrame):
         raise InputError(f"{path} is a table with no geometry. Give a layer of road lines.")
+    if is_osm and "highway" in features:
+        features = _osm_roads(features, keep_paths=bool(where))
     if features.empty:
         raise InputError(f"No feature of {path} matches {where}." if where else f"{path} has no features.")
 
@@ -35,7 +59,63 @@ def read_lines(path: Path, layer: str | None, where: str | None, feedback: Feedb
         raise InputError(f"{path} has no lines of any length; it holds {kinds}. Give a layer of road lines.")
     if skipped := int((~usable).sum()):
         feedback.warning(f"Skipped {skipped} feature(s) that are empty, of zero length or not lines.")
-    return features[usable]
+    features = features[usable]
+    wants_m = (options.start_field or "").upper() == "M" and "m" not in map(str.lower, features.columns)
+    if wants_m:
+        return _with_measures(features, source, layer)
+    if not options.start_field and _is_measured(source, layer):
+        feedback.info("These lines have M values. To take the chainage from them, give --start-field M.")
+    return features
+
+
+def _default_encoding(path: Path, source: str) -> str | None:
+    """GDAL would read a shapefile that names no encoding as Latin-1, which never fails and garbles most scripts."""
+    if not source.lower().endswith(".shp"):
+        return None
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [PurePosixPath(name).name for name in archive.namelist()]
+    else:
+        names = [sibling.name for sibling in path.parent.iterdir()]
+    return None if f"{PurePosixPath(Path(source).name).stem}.cpg".lower() in map(str.lower, names) else "UTF-8"
+
+
+def _osm_roads(features: geopandas.GeoDataFrame, keep_paths: bool) -> geopandas.GeoDataFrame:
+    """OpenStreetMap's lines also hold railways, canals and footpaths."""
+    roads = features[features["highway"].notna() & (keep_paths | ~features["highway"].isin(NOT_ROADS))].copy()
+    for tag in ("ref", "oneway"):
+        roads[tag] = roads["other_tags"].astype("string").str.extract(f'"{tag}"=>"([^"]*)"', expand=False)
+    roads["oneway"] = roads["oneway"].mask(roads["oneway"].isna() & (roads["highway"] == "motorway"), "yes")
+    return roads
+
+
+def _is_measured(source: str, layer: str | None) -> bool:
+    if not source.lower().endswith((".shp", ".gpkg")):
+        return False
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        pyogrio.list_layers(source)
+    return any("Measured" in str(warning.message) for warning in caught or ())
+
+
+def _with_measures(features: geopandas.GeoDataFrame, source: str, layer: str | None) -> geopandas.GeoDataFrame:
+    """Adds the field M with each line's least measure in metres, and turns the lines to run with their measures."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pyogrio.open_arrow(source, layer, columns=[], return_fids=True) as (_, stream),
+    ):
+        table = list(nanoarrow.Array(stream).iter_py())
+    lines = {fid: shapely.from_wkb(wkb) for fid, wkb in (row.values() for row in table)}
+    ends = np.array([shapely.get_coordinates(lines[fid], include_m=True)[[0, -1], 2] for fid in features.index])
+    if not np.isfinite(ends).all():
+        raise InputError(f"The lines of {source} have no M values, and there is no field M.")
+    lengths_m = np.array([GEOD.geometry_length(line) for line in to_wgs84(features, None, source).geometry])
+    metres_a_unit = lengths_m.sum() / max(abs(np.diff(ends)).sum(), 1e-9)
+    if not (units := [unit for unit in (1, 1000) if 0.8 < metres_a_unit / unit < 1.25]):
+        raise InputError(f"The M values of {source} are neither metres nor kilometres along their lines.")
+    turned = np.where(
+        ends[:, 1] < ends[:, 0], shapely.reverse(features.geometry.to_numpy()), features.geometry.to_numpy()
+    )
+    return features.set_geometry(list(turned), crs=features.crs).assign(M=(units[0] * ends.min(axis=1)).round(3))
 
 
 def _read(source: str, layer: str | None, **options: object) -> geopandas.GeoDataFrame:

@@ -22,6 +22,7 @@ from egarsa.corridor.joining import (
     without_repeats,
 )
 from egarsa.corridor.options import RoadOptions
+from egarsa.corridor.spikes import find_spikes
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 
@@ -63,9 +64,14 @@ def build_routes(
 ) -> list[Route]:
     parts, owners = shapely.get_parts(shapely.remove_repeated_points(lines.to_numpy()), return_index=True)
     real = shapely.length(parts) > 0
-    points = np.split(shapely.get_coordinates(parts[real]), shapely.get_num_points(parts[real]).cumsum()[:-1])
+    vertices, lines_of = shapely.get_coordinates(parts[real], return_index=True)
+    spikes = find_spikes(vertices, lines_of)
+    points = np.split(np.delete(vertices, spikes, axis=0), np.bincount(np.delete(lines_of, spikes)).cumsum()[:-1])
     pieces = list(map(Piece, points, lines.index[owners[real]].tolist()))
     names = _road_names(pieces, attributes, options, feedback)
+    if len(spikes):
+        places = [f"{names[pieces[lines_of[i]].feature]} at {vertices[i, 1]:.5f}, {vertices[i, 0]:.5f}" for i in spikes]
+        feedback.warning(f"These vertices lie far off their road, and are left out: {some(places)}.")
     tangled = compress(pieces, ~shapely.is_simple(parts[real]))
     if doubling := list(dict.fromkeys(names[piece.feature] for piece in tangled if doubles_back(piece))):
         feedback.warning(
@@ -97,7 +103,7 @@ def build_routes(
     if straying:
         feedback.warning(
             f"On these roads, {options.start_field} does not match the metres measured from their start, which "
-            f"the results use. It must be in metres, or written as 1+323: {some(straying)}."
+            f"the results use. It must be in metres, or 1+323, or have km in its name: {some(straying)}."
         )
     return routes
 
@@ -133,13 +139,18 @@ def _starts(attributes: dict[int, Attributes], field: str | None, names: dict[in
     """Each feature's start chainage, where it has one."""
     if not field:
         return {}
-    field, starts = field_named(attributes, field), {}
+    field, starts, plain = field_named(attributes, field), {}, []
     for feature, row in attributes.items():
         if text := "" if row[field] is None else str(row[field]).strip():
             match = re.fullmatch(r"(?:(\d+)\s*\+\s*(?=\d{3}(?!\d)))?(\d+(?:\.\d+)?)", text)
             if not match:
                 raise InputError(f"The start of {names[feature]} is {text!r}. Give it in metres, as 1323 or 1+323.")
             starts[feature] = 1000 * int(match[1] or 0) + float(match[2])
+            if not match[1]:
+                plain.append(feature)
+    # No road is 5,000 km long, so larger figures are metres whatever their field is called.
+    if re.search(r"(?<![a-z])km|km$", field.lower()) and all(starts[feature] < 5000 for feature in plain):
+        starts |= {feature: round(1000 * starts[feature], 3) for feature in plain}
     return starts
 
 

@@ -11,9 +11,10 @@ import shapely
 
 from egarsa.corridor.layers import read_lines
 from egarsa.corridor.measuring import Indices, RouteGeometry, counting
+from egarsa.corridor.one_way import one_way_directions
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.roads import SHORTEST_M, build_routes, feature_attributes, some
-from egarsa.domain import Placement, Section, Segment, Station
+from egarsa.domain import Nearby, Placement, Section, Segment, Station
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.crs import parse_crs, to_wgs84
@@ -32,7 +33,7 @@ class Corridor:
         lines = to_wgs84(features[[features.geometry.name]], options.crs, name).geometry
         own_crs = options.export_crs or options.crs
         self.crs: str = parse_crs(own_crs or str(features.crs)).to_2d().to_wkt()
-        self.options = options
+        self.options, self._drawn = options, lines
         self.spacing_m = options.spacing_m
         self.attributes = feature_attributes(features)
         self.routes = build_routes(lines, self.attributes, options, feedback)
@@ -126,41 +127,56 @@ class Corridor:
 
     def place(self, positions: Sequence[tuple[float, float]]) -> list[Placement | None]:
         """For each camera, the nearest point of the nearest road and its nearest station; None if that is too far."""
-        placed: list[Placement | None] = [None] * len(positions)
+        return [own[0].placement if own else None for own in self.nearby(positions)]
+
+    def nearby(self, positions: Sequence[tuple[float, float]]) -> list[list[Nearby]]:
+        """For each camera, a place on each pass of each road within reach. The nearest comes first."""
+        found: list[list[Nearby]] = [[] for _ in positions]
         for first in range(0, len(positions), PLACED_AT_A_TIME):
-            cameras, segments, shares, offsets = self._nearest(np.array(positions[first : first + PLACED_AT_A_TIME]))
+            cameras, segments, shares, feet = self._feet(np.array(positions[first : first + PLACED_AT_A_TIME]))
             if not len(cameras):
                 continue
             routes, starts, ends = self._spans[0][segments], self._spans[1][segments], self._spans[2][segments]
             metres = starts + shares * (ends - starts)
-            for camera, segment, station, *where in zip(
-                cameras.tolist(),
-                segments.tolist(),
-                self._nearest_stations(routes, metres).tolist(),
-                (self.from_m[routes] + metres).tolist(),
-                offsets.tolist(),
-                self.geometry.headings_at(routes, metres).tolist(),
-                strict=True,
-            ):
-                placed[first + camera] = Placement(self.stations[station], self.segments[segment].segment_id, *where)
-        return placed
+            headings, offsets = self.geometry.headings_at(routes, metres), np.hypot(*feet.T)
+            sides = feet[:, 1] * np.sin(np.radians(headings)) - feet[:, 0] * np.cos(np.radians(headings))
+            columns = (
+                *(cameras, segments, self._nearest_stations(routes, metres), sides),
+                np.minimum(metres, self.geometry.lengths_m[routes] - metres),
+                *(self.from_m[routes] + metres, offsets, headings),
+            )
+            for camera, segment, station, right_m, end_m, *where in zip(*(c.tolist() for c in columns), strict=True):
+                placement = Placement(self.stations[station], self.segments[segment].segment_id, *where)
+                found[first + camera].append(Nearby(placement, right_m, end_m, self._one_way[segment]))
+        return found
 
-    def _nearest(self, cameras: Floats) -> tuple[Indices, Indices, Floats, Floats]:
-        """The cameras within reach; each one's segment, the share of it that lies behind, and the offset."""
-        scales = metres_a_degree(cameras[:, 1])
+    @cached_property
+    def _one_way(self) -> list[int]:
+        routes, starts, ends = self._spans
+        features = self.geometry.features[self.geometry.edges_at(routes, (starts + ends) / 2)]
+        return one_way_directions(self._lines, features, self._drawn, self.attributes).tolist()
+
+    def _feet(self, cameras: Floats) -> tuple[Indices, Indices, Floats, Floats]:
+        """Returns pairs of a camera and a segment, the share of the segment behind the camera, and the way to there."""
+        scales, origin = metres_a_degree(cameras[:, 1]), shapely.Point(0, 0)
         reach = self.options.max_offset_m / scales
         camera_ids, segments = self._index.query(shapely.box(*(cameras - reach).T, *(cameras + reach).T))
-        # Each nearby segment, redrawn in metres around its camera.
+        # Each nearby segment is redrawn in metres around its camera.
         points, pairs = shapely.get_coordinates(self._lines[segments], return_index=True)
         local = shapely.set_coordinates(
             self._lines[segments], (points - cameras[camera_ids[pairs]]) * scales[camera_ids[pairs]]
         )
-        offsets = shapely.distance(local, shapely.Point(0, 0))
+        offsets, shares = shapely.distance(local, origin), shapely.line_locate_point(local, origin, normalized=True)
         order = np.lexsort((segments, offsets.round(6), camera_ids))
-        best = order[np.unique(camera_ids[order], return_index=True)[1]]
-        best = best[offsets[best] <= self.options.max_offset_m]
-        shares = shapely.line_locate_point(local[best], shapely.Point(0, 0), normalized=True)
-        return camera_ids[best], segments[best], shares, offsets[best]
+        order = order[offsets[order] <= self.options.max_offset_m]
+        # A segment's end counts only where no other point of its route is nearer.
+        kept = (shares[order] > 0) & (shares[order] < 1)
+        kept[
+            np.unique(camera_ids[order] * len(self.routes) + self._spans[0][segments[order]], return_index=True)[1]
+        ] = True
+        best = order[kept]
+        feet = shapely.get_coordinates(shapely.line_interpolate_point(local[best], shares[best], normalized=True))
+        return camera_ids[best], segments[best], shares[best], feet
 
     def _nearest_stations(self, routes: Indices, metres: Floats) -> Indices:
         owners, along = self._stations
@@ -171,4 +187,4 @@ class Corridor:
 
 
 def sample_roads(path: Path, options: RoadOptions, feedback: Feedback) -> Corridor:
-    return Corridor(read_lines(path, options.layer, options.where, feedback), options, feedback, str(path))
+    return Corridor(read_lines(path, options, feedback), options, feedback, str(path))

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from egarsa.domain import Frame, Network, Photo, Placement, Station, Status, View
+from egarsa.domain import SET_ASIDE, Frame, Network, Photo, Placement, Station, Status, View
 from egarsa.errors import Stopped
 from egarsa.geo.geodesy import turn
 from egarsa.imagery.fetching import NOT_REACHED
+from egarsa.imagery.matching import match
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.source import NoFrame, Source
 from egarsa.io.digest import text_digest
@@ -21,6 +22,9 @@ UNKNOWN_TURN, UNKNOWN_YEARS = 30, 3
 # Of one source, at one station.
 MAX_SPOILED = 5
 ACROSS = "The photo looks across the road, not along it."
+SPARE = "Its station has a better photo."
+# So many of a station's photos are compared. One with less than this share of the best one's sharpness is smeared.
+COMPARED, SMEARED = 3, 0.4
 SPOILED = (Status.UNUSABLE, Status.NO_IMAGERY)
 
 Candidate = tuple[Photo, Placement]
@@ -35,6 +39,8 @@ class _Offer:
     # By station id.
     candidates: dict[str, dict[str, Candidate]] = field(default_factory=lambda: defaultdict(dict))
     chosen: dict[str, list[Frame]] = field(default_factory=dict)
+    # These are the photos that serve no station, with the reason, by image id.
+    refused: dict[str, tuple[Photo, str]] = field(default_factory=dict)
 
 
 class Chooser:
@@ -48,22 +54,34 @@ class Chooser:
         # By station id: searches that did not finish, and why photos that were found do not serve.
         self.unresolved: dict[str, NoFrame] = {}
         self.across: dict[str, Frame] = {}
+        self.set_aside: dict[str, list[Frame]] = defaultdict(list)
         self.too_old: set[str] = set()
         self.unusable: dict[str, str] = {}
 
-    def keep(self, held: list[View], unusable: dict[str, str], reviewed: set[str]) -> None:
-        """Views that earlier runs worked on go first, even if better ones have appeared. `unusable` has reasons.
+    def keep(self, held: list[View], unusable: dict[str, str], reviewed: set[str], roads: dict[str, str]) -> None:
+        """Views that earlier runs worked on go first, even if better ones have appeared.
 
-        A `reviewed` one stays even where its station has another, as after a change of spacing.
+        A `reviewed` one stays even where its station has another, as after a change of spacing. `unusable` has each
+        frame's reason, and `roads` the road that it was matched to.
         """
-        self.unusable = {frame_id: reason for frame_id, reason in unusable.items() if reason != ACROSS}
+        self.unusable = {frame_id: reason for frame_id, reason in unusable.items() if reason not in (ACROSS, SET_ASIDE)}
         held = [view for view in held if unusable.get(view.frame_id) != ACROSS]
         for offer in self.offers:
             views = [view for view in offer.source.recall(held) if self._recent(view.photo)]
-            placed = self.network.place([(view.photo.longitude, view.photo.latitude) for view in views])
-            for view, placement in zip(views, placed, strict=True):
-                if placement:
+            photos, drives = [view.photo for view in views], offer.source.drives() if views else []
+            nearby = self.network.nearby([(photo.longitude, photo.latitude) for photo in photos])
+            matched = match(self.network, [*photos, *drives]) if drives else []
+            for index, (view, places) in enumerate(zip(views, nearby, strict=True)):
+                if not places:
+                    continue
+                # A service's series are not searched for again, so its frames keep their road.
+                former = min(places, key=lambda place: place.placement.station.road != roads.get(view.frame_id))
+                placement = matched[index] if drives else former.placement
+                if isinstance(placement, Placement):
                     self._offer(offer, view, placement, always=view.frame_id in reviewed)
+                elif view.frame_id not in self.unusable:
+                    frame = Frame(view.frame_id, former.placement, view, Status.UNUSABLE, SET_ASIDE)
+                    self.set_aside[frame.placement.station.station_id].append(frame)
 
     def fill(self) -> bool:
         """Gives a frame to each station that lacks one, or whose frame proved of no use. Whether any got one."""
@@ -87,6 +105,17 @@ class Chooser:
         shown = set(self.source_of)
         return [frame for station in self.network.stations for frame in self._frames_at(station, shown)]
 
+    def photos_found(self) -> Iterator[tuple[Photo, str | None, str | None]]:
+        """Yields each photo that a search found, with its road, and with the reason if it is not used."""
+        for offer in self.offers:
+            yield from ((photo, None, reason) for photo, reason in offer.refused.values())
+            for station_id, candidates in offer.candidates.items():
+                frames = {_identity(f.view.photo): f for f in offer.chosen.get(station_id, ()) if f.view}
+                for photo, placement in candidates.values():
+                    frame, is_across = frames.get(_identity(photo)), _askew(photo.heading, placement) > MAX_TURN
+                    passed_over = ACROSS if is_across and not photo.panorama else SPARE
+                    yield photo, placement.station.road, frame.reason if frame else passed_over
+
     def _search(self, offer: _Offer, stations: list[Station]) -> None:
         if not stations:
             return
@@ -97,21 +126,22 @@ class Chooser:
         offer.searched.update(station.station_id for station in stations)
         self.unresolved |= search.unresolved
         self.stop = search.stop
-        placed = self.network.place([(photo.longitude, photo.latitude) for photo in search.photos])
-        for photo, placement in zip(search.photos, placed, strict=True):
-            if placement and self._recent(photo):
+        for photo, placement in zip(search.photos, match(self.network, search.photos), strict=True):
+            if isinstance(placement, str):
+                offer.refused[photo.image_id] = photo, placement
+            elif self._recent(photo):
                 offer.candidates[placement.station.station_id].setdefault(photo.image_id, (photo, placement))
-            elif placement:
+            else:
                 self.too_old.add(placement.station.station_id)
+                offer.refused[photo.image_id] = photo, f"It is undated, or from before {self.options.since}."
 
     def _choose(self, offer: _Offer, station: Station) -> None:
         candidates = list(offer.candidates.get(station.station_id, {}).values())
         newest = max((_year(photo) or 0 for photo, _ in candidates), default=0)
         # One dark frame is seldom alone, so other series are tried before its neighbours.
         spoiled = {f.view.photo.sequence for f in self._spoiled(offer, station) if f.view}
-        for photo, placement in sorted(
-            candidates, key=lambda c: (c[0].sequence in spoiled, _cost(c, newest), c[0].image_id)
-        ):
+        candidates.sort(key=lambda c: (c[0].sequence in spoiled, _cost(c, newest), c[0].image_id))
+        for photo, placement in _sharp_first(candidates, offer.source):
             if not self._missing(station, self.offers) or len(self._spoiled(offer, station)) >= MAX_SPOILED:
                 return
             # A panorama that is of no use one way is not tried the other way.
@@ -149,6 +179,7 @@ class Chooser:
     def _frames_at(self, station: Station, shown: set[str]) -> Iterator[Frame]:
         key = station.station_id
         frames = [frame for offer in self.offers for frame in offer.chosen.get(key, ())]
+        frames += [frame for frame in self.set_aside.get(key, ()) if frame.frame_id not in self.source_of]
         yield from frames
         if not self.offers:
             yield _gap(station, Status.PENDING, "No imagery has been searched yet.")
@@ -166,7 +197,22 @@ class Chooser:
         elif key in self.too_old:
             yield _gap(station, Status.NO_IMAGERY, f"The photos here are undated, or from before {self.options.since}.")
         else:
-            yield _gap(station, Status.NO_IMAGERY, "No photo was taken near enough to this station.")
+            yield _gap(station, Status.NO_IMAGERY, "No photo was taken near enough to this station, on this road.")
+
+
+def _identity(photo: Photo) -> tuple[object, ...]:
+    """The id of a user's photo changes when it is chosen."""
+    return photo.file, photo.longitude, photo.latitude
+
+
+def _sharp_first(candidates: list[Candidate], source: Source) -> list[Candidate]:
+    """Of the best few, one that is much less sharp than another goes behind them."""
+    if len(candidates) < 2:
+        return candidates
+    figures = [source.sharpness(photo) for photo, _ in candidates[:COMPARED]]
+    least = SMEARED * max(figure or 0 for figure in figures)
+    order = sorted(range(len(figures)), key=lambda index: figures[index] is not None and (figures[index] or 0) < least)
+    return [*(candidates[index] for index in order), *candidates[COMPARED:]]
 
 
 def _cost(candidate: Candidate, newest: float) -> float:

@@ -1,12 +1,14 @@
-"""Headings from the track, for cameras that give none."""
+"""Each photo's direction of travel from its series, and the check of its tags against that."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 
 from egarsa.domain import Photo
-from egarsa.geo.geodesy import GEOD
+from egarsa.geo.geodesy import GEOD, turn
 
 # Over less than the first, GPS jitter decides the direction. Past the others, the series is broken.
 BASELINE_M, LONGEST_STEP_M, LONGEST_STEP_S = 8, 100, 60
@@ -14,6 +16,10 @@ BASELINE_M, LONGEST_STEP_M, LONGEST_STEP_S = 8, 100, 60
 NEIGHBOURS = 30
 # Skipping every other photo shortens a smooth track to no less than this share. A shuffled one falls to a half.
 SMOOTH, FEWEST_NUMBERED = 0.9, 6
+STUCK_TURN = 15
+# A position that stays exactly the same for longer than the first is stale after the second.
+STALE_S, FRESH_S = 4, 2
+STALE = "Its position is an old fix, which the camera repeated."
 
 
 def with_headings(photos: list[Photo]) -> list[Photo]:
@@ -27,24 +33,51 @@ def _in_sequence(photos: list[Photo]) -> list[Photo]:
     # Cameras without a compass write 0.
     if not any(photo.heading for photo in photos):
         photos = [replace(photo, heading=None, from_track=False) for photo in photos]
-    if all(photo.heading is not None for photo in photos):
-        return photos
-    if all(photo.taken is None for photo in photos) and (numbered := _by_file_number(photos)):
+    is_timed = any(photo.taken is not None for photo in photos)
+    if not is_timed and (numbered := _by_file_number(photos)):
         photos = numbered
+    elif photos[0].sequence:
+        photos = _with_stale_fixes(photos)
     moments = defaultdict(list)
     for photo in photos:
-        moments[photo.taken].append(photo)
-    untimed = moments.pop(None, [])
+        if photo.taken is not None and not photo.fault:
+            moments[photo.taken].append(photo)
     # Photos of the same second have no order, so the track runs through their middle.
-    track = [_middle(moments[taken]) for taken in sorted(filter(None, moments)) if photos[0].sequence]
+    track = [_middle(moments[taken]) for taken in sorted(moments) if photos[0].sequence]
     courses = {point.taken: _course(track, index) for index, point in enumerate(track)}
-    return untimed + [
-        replace(photo, heading=courses[taken], from_track=True)
-        if photo.heading is None and courses.get(taken) is not None
-        else photo
-        for taken, together in moments.items()
-        for photo in together
-    ]
+    is_stuck = is_timed and _is_stuck(photos, [course for course in courses.values() if course is not None])
+
+    def completed(photo: Photo) -> Photo:
+        course = courses.get(photo.taken)
+        course = photo.course if course is None else course
+        if is_stuck or photo.heading is None:
+            return replace(photo, course=course, heading=course, from_track=course is not None)
+        return replace(photo, course=course)
+
+    return list(map(completed, photos))
+
+
+def _is_stuck(photos: list[Photo], courses: list[float]) -> bool:
+    """A real compass wavers. One value on every photo is a placeholder, unless it is the drive's own line."""
+    heading, *others = {photo.heading for photo in photos}
+    if others or heading is None or len(courses) < FEWEST_NUMBERED:
+        return False
+    return sum(STUCK_TURN < abs(turn(heading, course)) < 180 - STUCK_TURN for course in courses) > len(courses) / 4
+
+
+def _with_stale_fixes(photos: list[Photo]) -> list[Photo]:
+    """A camera that has lost its receiver repeats the last position. Only a fix that had just changed is believed."""
+    marked = [photo for photo in photos if photo.taken is None]
+    timed, last_time = sorted((p for p in photos if p.taken is not None), key=lambda p: p.taken or 0), -math.inf
+    for _, members in groupby(timed, lambda photo: (photo.longitude, photo.latitude)):
+        run = list(members)
+        first, last = run[0].taken or 0, run[-1].taken or 0
+        if STALE_S < last - first <= LONGEST_STEP_S * (len(run) - 1):
+            fresh_until = first + FRESH_S if first - last_time <= LONGEST_STEP_S else -math.inf
+            run = [photo if (photo.taken or 0) <= fresh_until else replace(photo, fault=STALE) for photo in run]
+        marked += run
+        last_time = last
+    return marked
 
 
 def _by_file_number(photos: list[Photo]) -> list[Photo] | None:

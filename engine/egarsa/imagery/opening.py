@@ -28,27 +28,45 @@ def source_names(imagery: Imagery) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def open_source(name: str, options: ImageryOptions, photo_folder: Path | None, feedback: Feedback) -> Source:
+def open_sources(name: str, options: ImageryOptions, photo_folder: Path | None, feedback: Feedback) -> list[Source]:
+    """A folder gives two sources if it holds both photos and clips."""
     path = Path(name)
     if name in SERVICES or (name.lower() in SERVICES and not path.exists()):
         service = open_service(name.lower(), feedback)
         service.require_keys()
-        return service
+        return [service]
     if not name or not path.exists():
         raise InputError(
             f"The imagery {name} is not {', '.join(SERVICES)}, a folder of photos, a table of photos or a video."
         )
+    files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+    clips, sources = [file for file in files if file.suffix.lower() in VIDEOS], list[Source]()
     if path.is_dir():
         from egarsa.imagery.local.photo_folder import read_folder
 
-        return OwnPhotos(read_folder(path, feedback))
-    if path.suffix.lower() in VIDEOS:
+        if photos := read_folder(path, feedback, may_be_empty=bool(clips)):
+            sources.append(OwnPhotos(photos, feedback))
+    if clips:
         from egarsa.imagery.local.video import Video
 
-        return Video(path, options, feedback)
+        if (
+            len(clips) > 1
+            and options.video_start not in (None, "stamp", "end")
+            and (options.gpx or options.video_start != "track")
+        ):
+            raise InputError("That --video-start would give several videos the same start. Use stamp or end.")
+        try:
+            sources.append(Video(clips, options, feedback))
+        except InputError as fault:
+            if not sources:
+                raise
+            # A phone leaves a short clip beside each photo, and that must not stop the photos' audit.
+            feedback.warning(f"The {len(clips)} video(s) in {path} are not used. {fault}")
+    if sources:
+        return sources
     from egarsa.imagery.local.photo_table import read_table
 
-    return OwnPhotos(read_table(path, photo_folder, feedback))
+    return [OwnPhotos(read_table(path, photo_folder, feedback), feedback)]
 
 
 def open_service(name: str, feedback: Feedback) -> OnlineSource:

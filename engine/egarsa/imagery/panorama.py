@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
+from egarsa.imagery.quality import refuse_unstitched
 from egarsa.io.images import capped, open_upright
 
 FIELD_OF_VIEW = 90
@@ -40,7 +41,9 @@ def is_panorama(image: Image.Image) -> bool:
 def open_view(file: Path | BinaryIO, yaw: int | None, size: int) -> Image.Image:
     """A flat photo upright, or the view of a panorama, at most `size` pixels a side."""
     if yaw is None:
-        return capped(open_upright(file, size), size)
+        image = open_upright(file, size)
+        refuse_unstitched(image)
+        return capped(image, size)
     return cut_view(open_upright(file, 2 * size), (yaw + 180) % 360 - 180, size)
 
 
@@ -49,12 +52,27 @@ def cut_view(panorama: Image.Image, yaw: float, size: int) -> Image.Image:
     # Imported here, since it takes longer than showing a flat photo does.
     import py360convert
 
-    sphere = _whole_sphere(panorama)
+    refuse_unstitched(panorama)
+    sphere, (across, up, roll) = _whole_sphere(panorama), _levelled(gpano(panorama), yaw)
     # The width at which the view's centre keeps the panorama's own detail.
     width = min(size, round(sphere.width / math.pi * math.tan(math.radians(FIELD_OF_VIEW / 2))))
     upright_view = 2 * math.degrees(math.atan(ASPECT * math.tan(math.radians(FIELD_OF_VIEW / 2))))
     shape = (round(width * ASPECT), width)
-    return Image.fromarray(py360convert.e2p(np.asarray(sphere), (FIELD_OF_VIEW, upright_view), yaw, 0, shape))
+    return Image.fromarray(py360convert.e2p(np.asarray(sphere), (FIELD_OF_VIEW, upright_view), across, up, shape, roll))
+
+
+def _levelled(tags: dict[str, str], yaw: float) -> tuple[float, float, float]:
+    """Returns where a level view lies in a tilted panorama: its turn, its rise and its roll, in degrees."""
+    texts = (tags.get(f"Pose{name}Degrees", "") for name in ("Pitch", "Roll"))
+    pitch, roll = (float(text) if re.fullmatch(r"[-+]?\d+(\.\d*)?", text) else 0 for text in texts)
+    if not (pitch or roll):
+        return yaw, 0, 0
+    from scipy.spatial.transform import Rotation
+
+    # The Photo Sphere axes are right, ahead and up.
+    view = Rotation.from_euler("XY", [pitch, roll], degrees=True).inv() * Rotation.from_euler("Z", -yaw, degrees=True)
+    left, rise, tilt = view.as_euler("ZXY", degrees=True)
+    return -left, rise, tilt
 
 
 def _whole_sphere(panorama: Image.Image) -> Image.Image:

@@ -42,6 +42,14 @@ class Source(ABC):
     def fetch(self, view: View, size: int) -> Image.Image:
         """A view's pixels, in memory. Raises NoFrame, or Stopped if no other frame would come either."""
 
+    def drives(self) -> list[Photo]:
+        """Returns all its photos, if it knows them without a search."""
+        return []
+
+    def sharpness(self, photo: Photo) -> float | None:
+        """Returns a figure that is low for a smeared photo, if that can be told without fetching it."""
+        return None
+
     def recall(self, held: list[View]) -> list[View]:
         """Of the views that a results file holds, those that are this source's, as they now stand."""
         return [view for view in held if view.photo.source == self.name]

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.sampling import sample_roads
-from egarsa.domain import Frame, Status
+from egarsa.domain import SET_ASIDE, Frame, Status
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback, Message
 from egarsa.imagery.frame_choice import Chooser
-from egarsa.imagery.opening import VIDEOS, Imagery, open_source, source_names
+from egarsa.imagery.opening import VIDEOS, Imagery, open_sources, source_names
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.registry import SERVICES, is_billed
 from egarsa.results.earlier_runs import EarlierRuns, read_earlier_runs
-from egarsa.results.layout import lay_out
+from egarsa.results.layout import keeping_answers, lay_out, lay_out_drives
 from egarsa.results.opening import is_results_file, locked, reading
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import Settings
@@ -57,7 +57,7 @@ class Survey:
         ):
             raise InputError("That --video-start would give several videos the same start. Use stamp or end.")
         self.corridor = sample_roads(roads, sampling, feedback)
-        self.sources = [open_source(name, choice, photo_folder, feedback) for name in self.names]
+        self.sources = [own for name in self.names for own in open_sources(name, choice, photo_folder, feedback)]
         for source in self.sources:
             if source.name in SERVICES and (terms := SERVICES[source.name].terms):
                 feedback.warning(Message("terms", terms))
@@ -86,15 +86,20 @@ class Survey:
         if overwrite:
             # Images that were of no use get another chance.
             earlier.views, earlier.unusable = (
-                [view for view in earlier.views if view.frame_id not in earlier.unusable],
+                [view for view in earlier.views if earlier.unusable.get(view.frame_id) in (None, SET_ASIDE)],
                 {},
             )
-        self.chooser.keep(earlier.views, earlier.unusable, earlier.reviewed)
+        self.chooser.keep(earlier.views, earlier.unusable, earlier.reviewed, earlier.roads)
         self.chooser.fill()
         self.frames = self.chooser.frames()
         for frame in self.waiting():
             if (key := self.earlier.answers.get(frame.frame_id)) and (model_keys is None or key in model_keys):
                 frame.status = Status.AUDITED
+        if set_aside := sum(frame.reason == SET_ASIDE for frame in self.frames):
+            self.feedback.warning(
+                f"{set_aside:,} frame(s) proved to be of another road or place. The file keeps their answers and "
+                "reviews, and they no longer count."
+            )
         if lost := len(earlier.reviewed and earlier.reviewed - {frame.frame_id for frame in self.frames}):
             self.feedback.warning(f"{lost} reviewed frame(s) are not among these. The file keeps their reviews.")
         if self.sources and not self.chooser.unresolved and not any(frame.view for frame in self.frames):
@@ -107,7 +112,7 @@ class Survey:
 
     def guard_answers(self, output: Path, overwrite: bool) -> None:
         stored = len(self.earlier.answers)
-        dropped = stored - sum(frame.status is Status.AUDITED for frame in self.frames)
+        dropped = stored - len(self.earlier.answers.keys() & keeping_answers(self.frames))
         # Not for a run that cannot even begin, as with a mistyped key.
         if dropped and self.chooser.stop:
             raise self.chooser.stop
@@ -124,3 +129,4 @@ class Survey:
         # Exports take their default CRS from here, and never replace these inputs.
         file.change(Settings, {"crs": self.corridor.crs, "inputs": json.dumps(self.inputs)})
         lay_out(file, self.corridor, self.frames, self.feedback, is_plan)
+        lay_out_drives(file, self.chooser.photos_found() if is_plan else ())

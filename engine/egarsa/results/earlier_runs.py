@@ -18,6 +18,8 @@ class EarlierRuns:
     views: list[View] = field(default_factory=list)
     # The reasons by frame id. An image that was of no use is not fetched again.
     unusable: dict[str, str] = field(default_factory=dict)
+    # The road of each of those views, by frame id.
+    roads: dict[str, str] = field(default_factory=dict)
     reviewed: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
     # The settings of the last run.
@@ -31,6 +33,7 @@ def read_earlier_runs(file: ResultsFile) -> EarlierRuns:
         answers=dict(file.values(AnswerRow, ["frame_id", "model_key"])),
         views=views_of(file, [frames[fid] for fid in sorted(frames)]),
         unusable={frame.frame_id: frame.reason or "" for frame in unusable},
+        roads={frame.frame_id: frame.road for frame in frames.values()},
         reviewed=set(file.column(ReviewRow, "frame_id")),
         failed=set(file.column(FrameRow, "frame_id", status=Status.FAILED)),
         settings=json.loads(run.settings) if run else {},

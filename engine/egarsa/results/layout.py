@@ -4,26 +4,30 @@ import json
 from collections.abc import Iterable
 from itertools import groupby
 from operator import attrgetter
+from pathlib import Path
 
 import numpy as np
 import shapely
 
-from egarsa.domain import Frame, Network, Section, Segment, Status, chainage_text, span_text
+from egarsa.domain import SET_ASIDE, Frame, Network, Photo, Section, Segment, Status, chainage_text, span_text
 from egarsa.feedback import Feedback
 from egarsa.geo.lines import joined_lines
-from egarsa.imagery.registry import link
+from egarsa.imagery.registry import PHOTOS, link
 from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.derived.site_ids import relocate_sites
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import (
     AnswerRow,
     ContextRow,
+    DriveRow,
     FrameRow,
     PhotoRow,
     RoadRow,
     SectionRow,
     SegmentRow,
+    Settings,
     attribute_names,
+    layer_titles,
     sql_type_of,
 )
 
@@ -35,7 +39,7 @@ def lay_out(
 ) -> None:
     """Rebuilds every layer, within the caller's transaction. Only the answers of audited frames are kept."""
     audited = {frame.frame_id for frame in frames if frame.status is Status.AUDITED}
-    dropped = set(file.column(AnswerRow, "frame_id")) - audited
+    dropped = set(file.column(AnswerRow, "frame_id")) - keeping_answers(frames)
     file.delete(AnswerRow, frame_id=dropped)
     file.delete(PhotoRow, frame_id=dropped)
     _lay_out_frames(file, frames)
@@ -44,6 +48,25 @@ def lay_out(
     _lay_out_sections(file, network.sections())
     relocate_sites(file, network)
     refresh_all(file, feedback, is_plan=is_plan and not audited, remember_ids=is_plan)
+
+
+def keeping_answers(frames: list[Frame]) -> set[str]:
+    return {frame.frame_id for frame in frames if frame.status is Status.AUDITED or frame.reason == SET_ASIDE}
+
+
+def lay_out_drives(file: ResultsFile, found: Iterable[tuple[Photo, str | None, str | None]]) -> None:
+    """A plan maps each photo with its road, and the reason if it is not used. So a wrong clock or camera shows."""
+    rows, places = [], []
+    for photo, road, reason in found:
+        name = Path(photo.file).name if photo.source == PHOTOS and photo.file else photo.image_id
+        rows.append(
+            DriveRow(
+                0, Path(photo.sequence).name.removesuffix(" None") or photo.source, name, road, reason is None, reason
+            )
+        )
+        places.append((photo.longitude, photo.latitude))
+    file.replace_layer(DriveRow, rows, shapely.points(np.reshape(places, (-1, 2))))
+    file.change(Settings, {"layers": layer_titles(with_drives=bool(rows))})
 
 
 def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:

@@ -1,6 +1,7 @@
 """A folder of photos that carry their own positions."""
 
 import math
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,10 @@ from egarsa.imagery.registry import PHOTOS
 from egarsa.io.images import UNREADABLE
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".heic", ".heif"}
+VOID = "The camera marked its position as not valid."
 
 
-def read_folder(folder: Path, feedback: Feedback) -> list[Photo]:
+def read_folder(folder: Path, feedback: Feedback, may_be_empty: bool = False) -> list[Photo]:
     files = sorted(path for path in folder.rglob("*") if not path.name.startswith("."))
     images = [path for path in files if path.suffix.lower() in SUFFIXES]
     photos, skipped = [], []
@@ -29,7 +31,7 @@ def read_folder(folder: Path, feedback: Feedback) -> list[Photo]:
             photos.append(photo)
         else:
             skipped.append(path.name)
-    if not photos:
+    if not photos and not may_be_empty:
         raise InputError(
             f"None of the {len(images)} image(s) in {folder} has a GPS position. "
             "Give a table with file, latitude and longitude columns instead."
@@ -47,8 +49,12 @@ def _read_photo(path: Path) -> Photo | None:
             exif = image.getexif()
             gps, details = exif.get_ifd(ExifTags.IFD.GPSInfo), exif.get_ifd(ExifTags.IFD.Exif)
             pose = gpano(image).get("PoseHeadingDegrees")
-        latitude = _degrees(gps[GPS.GPSLatitude], gps[GPS.GPSLatitudeRef])
-        longitude = _degrees(gps[GPS.GPSLongitude], gps[GPS.GPSLongitudeRef])
+            xmp = (image.info.get("xmp") or b"").decode(errors="replace")
+        if GPS.GPSLatitude in gps:
+            latitude = _degrees(gps[GPS.GPSLatitude], gps[GPS.GPSLatitudeRef])
+            longitude = _degrees(gps[GPS.GPSLongitude], gps[GPS.GPSLongitudeRef])
+        else:
+            latitude, longitude = _xmp_degrees(xmp, "Latitude"), _xmp_degrees(xmp, "Longitude")
     except (*UNREADABLE, KeyError, TypeError, ValueError, ZeroDivisionError):
         return None
     # A camera writes 0/0 until it has a fix.
@@ -63,6 +69,8 @@ def _read_photo(path: Path) -> Photo | None:
         latitude,
         heading=course if heading is None else heading,
         from_track=heading is None and course is not None,
+        course=course,
+        fault=VOID if str(gps.get(GPS.GPSStatus)).startswith("V") else None,
         sequence=f"{path.parent} {exif.get(ExifTags.Base.Model)}",
         taken=_seconds(details),
         captured=_date(details.get(ExifTags.Base.DateTimeOriginal)) or _date(gps.get(GPS.GPSDateStamp)),
@@ -72,13 +80,23 @@ def _read_photo(path: Path) -> Photo | None:
 
 
 def _degrees(parts: Any, hemisphere: str) -> float:
-    degrees, minutes, seconds = map(float, parts)
+    degrees, minutes, seconds = (*map(float, parts), 0, 0)[:3]
+    # Some cameras write decimal minutes, and 0/0 for the seconds.
+    seconds = 0 if math.isnan(seconds) else seconds
     return (degrees + minutes / 60 + seconds / 3600) * (-1 if str(hemisphere).upper()[:1] in ("S", "W") else 1)
+
+
+def _xmp_degrees(xmp: str, name: str) -> float:
+    """XMP writes a position as 24,23.9989N."""
+    if not (found := re.search(rf"exif:GPS{name}\s*(?:=\s*[\"']|>)\s*([\d.,]+)([NSEW])", xmp)):
+        raise KeyError(name)
+    return _degrees(found[1].split(","), found[2])
 
 
 def _heading(value: Any) -> float | None:
     try:
-        return float(value) % 360 if math.isfinite(value := float(value)) else None
+        # Some phones write -1 for unknown.
+        return float(value) % 360 if math.isfinite(value := float(value)) and value != -1 else None
     except (TypeError, ValueError, ZeroDivisionError):
         return None
 

@@ -1,19 +1,22 @@
 """The user's own photos as an imagery source."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from PIL import Image
 
 from egarsa.domain import Network, Photo, Station, Status, View
+from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import turn
 from egarsa.imagery.headings import with_headings
+from egarsa.imagery.local.cameras import without_side_cameras
 from egarsa.imagery.panorama import is_panorama, open_view
-from egarsa.imagery.quality import reading_an_image
+from egarsa.imagery.quality import SHARPNESS_PIXELS, reading_an_image, sharpness
 from egarsa.imagery.registry import PHOTOS
 from egarsa.imagery.source import NoFrame, Search, Source, view_of
 from egarsa.io.digest import file_digest
-from egarsa.io.images import UNREADABLE
+from egarsa.io.images import UNREADABLE, open_upright
 
 
 class OwnPhotos(Source):
@@ -21,8 +24,25 @@ class OwnPhotos(Source):
     # Few, since a large image takes hundreds of megabytes to decode.
     workers = 2
 
-    def __init__(self, photos: list[Photo]) -> None:
-        self.photos = with_headings(photos)
+    def __init__(self, photos: list[Photo], feedback: Feedback | None = None) -> None:
+        self.photos, feedback = without_side_cameras(with_headings(photos)), feedback or Feedback()
+        compassed = {photo.file for photo in photos if photo.heading and not photo.from_track}
+        if stuck := [photo.file for photo in self.photos if photo.from_track and photo.file in compassed]:
+            feedback.warning(
+                f"{len(stuck):,} photo(s), such as {stuck[0]}, all have one heading, which does not fit their track. "
+                "They are taken to look in the direction of travel."
+            )
+        for fault, count in Counter(photo.fault for photo in self.photos if photo.fault).items():
+            feedback.warning(f"{count:,} photo(s) are not used. For each of them: {fault}")
+
+    def drives(self) -> list[Photo]:
+        return self.photos
+
+    def sharpness(self, photo: Photo) -> float | None:
+        try:
+            return sharpness(open_upright(Path(str(photo.file)), SHARPNESS_PIXELS))
+        except (*UNREADABLE, Image.DecompressionBombError):
+            return None
 
     def search(self, network: Network, stations: list[Station]) -> Search:
         return Search(self.photos)

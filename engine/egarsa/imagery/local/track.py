@@ -1,14 +1,12 @@
-"""A GPX track: where a camera was at each moment."""
+"""A track: where a camera was at each moment."""
 
-from datetime import UTC
 from pathlib import Path
 
-import gpxpy
 import numpy as np
-from gpxpy.gpx import GPXException
 
 from egarsa.errors import InputError
 from egarsa.geo.geodesy import GEOD, Floats
+from egarsa.imagery.local.fixes import Fix
 
 # Between two fixes that are both so long and so far apart, the vehicle could have been anywhere.
 GAP_S, GAP_M = 30, 50
@@ -18,18 +16,10 @@ HEADING_REACH_M = 5
 
 
 class Track:
-    def __init__(self, path: Path) -> None:
-        try:
-            gpx = gpxpy.parse(path.read_text("utf-8-sig"))
-        except (OSError, UnicodeDecodeError, GPXException) as error:
-            raise InputError(f"{path} cannot be read as a GPX track in UTF-8: {error}") from error
-        fixes = {
-            # GPX times are UTC unless they say otherwise.
-            point.time.replace(tzinfo=point.time.tzinfo or UTC).timestamp(): (point.longitude, point.latitude)
-            for point in gpx.walk(only_points=True)
-            # A receiver writes 0/0 until it has a fix.
-            if point.time and (point.longitude or point.latitude)
-        }
+    def __init__(self, path: Path, given: list[Fix]) -> None:
+        self.path = path
+        # A receiver writes 0/0 until it has a fix.
+        fixes = {time: (x, y) for time, x, y in given if x or y}
         if len(fixes) < 2:
             raise InputError(f"{path} has no track with times, so it cannot place a video.")
         self.times = np.array(sorted(fixes))

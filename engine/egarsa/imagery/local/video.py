@@ -1,4 +1,4 @@
-"""A forward-facing video with a GPX track as an imagery source. Only the chosen frames are decoded."""
+"""Forward-facing video as an imagery source. Only the chosen frames are decoded."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,13 +8,12 @@ import numpy as np
 from PIL import Image
 
 from egarsa.domain import Network, Photo, Station, Status, View
-from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import Floats
-from egarsa.imagery.local.track import Track
-from egarsa.imagery.local.video_clock import SLACK_S, Recording, start_time, time_zone
+from egarsa.imagery.local.clips import place_clips
+from egarsa.imagery.local.video_clock import SLACK_S, time_zone
 from egarsa.imagery.options import ImageryOptions
-from egarsa.imagery.panorama import cut_view, is_panorama
+from egarsa.imagery.panorama import cut_view
 from egarsa.imagery.registry import VIDEO
 from egarsa.imagery.source import NoFrame, Search, Source, view_of
 from egarsa.io.digest import file_digest
@@ -28,60 +27,64 @@ class Video(Source):
     name = VIDEO
     workers = 2
 
-    def __init__(self, path: Path, options: ImageryOptions, feedback: Feedback) -> None:
-        self.path = path.resolve()
+    def __init__(self, paths: list[Path], options: ImageryOptions, feedback: Feedback) -> None:
         self.zone = time_zone(options.time_zone) if options.time_zone else UTC
-        try:
-            with av.open(str(self.path)) as container:
-                stream = container.streams.video[0]
-                self.duration_s = float(
-                    stream.duration * stream.time_base
-                    if stream.duration and stream.time_base
-                    else (container.duration or 0) / av.time_base
+        # These are by the hash of their content.
+        self.clips = {file_digest(clip.path): clip for clip in place_clips([path.resolve() for path in paths], options)}
+        if left_out := len(paths) - len(self.clips):
+            feedback.warning(f"{left_out} clip(s) are from a second camera, and are not used.")
+        self.seconds = {}
+        for content, clip in self.clips.items():
+            if clip.track.path != clip.path:
+                began = datetime.fromtimestamp(clip.start, UTC)
+                feedback.info(f"{clip.path.name} is taken to begin at {began:%Y-%m-%d %H:%M:%S} UTC.")
+            seconds = np.arange(int(clip.duration_s / TICK_S)) * TICK_S
+            self.seconds[content] = seconds[clip.track.knows(clip.start + clip.speed * seconds)]
+            if (lost := (len(seconds) - len(self.seconds[content])) * TICK_S) > SLACK_S:
+                feedback.warning(
+                    f"{lost:.0f} s of {clip.path.name} lie outside its track or in a gap of it, and are not used."
                 )
-                tags = container.metadata | stream.metadata
-                self.panorama = is_panorama(next(container.decode(stream)).to_image())
-        except (av.FFmpegError, IndexError, StopIteration) as error:
-            raise InputError(
-                f"{path} cannot be read as a video. It may have been cut off while it was written."
-            ) from error
-        self.track = Track(options.gpx or _track_beside(path))
-        self.start = start_time(Recording(path.name, self.duration_s, tags), self.track, options)
-        feedback.info(
-            f"{path.name} is taken to begin at {datetime.fromtimestamp(self.start, UTC):%Y-%m-%d %H:%M:%S} UTC."
-        )
-        seconds = np.arange(int(self.duration_s / TICK_S)) * TICK_S
-        self.seconds = seconds[self.track.knows(self.start + seconds)]
-        if (lost := (len(seconds) - len(self.seconds)) * TICK_S) > SLACK_S:
-            feedback.warning(f"{lost:.0f} s of {path.name} lie outside its track or in a gap of it, and are not used.")
-        self.content = file_digest(self.path)
+
+    def drives(self, step_m: float = STEP_M) -> list[Photo]:
+        photos = []
+        for content, clip in self.clips.items():
+            seconds = self.seconds[content]
+            steps = clip.track.metres_at(clip.start + clip.speed * seconds) // step_m
+            photos += self._photos(content, seconds[np.unique(steps, return_index=True)[1]])
+        return photos
 
     def search(self, network: Network, stations: list[Station]) -> Search:
-        steps = self.track.metres_at(self.start + self.seconds) // min(STEP_M, network.spacing_m / 2)
-        return Search(self._photos(self.seconds[np.unique(steps, return_index=True)[1]]))
+        return Search(self.drives(min(STEP_M, network.spacing_m / 2)))
 
     def recall(self, held: list[View]) -> list[View]:
-        """Placed afresh, since the track or the clock may have been corrected."""
-        own = [view for view in held if view.photo.image_id.startswith(f"{self.content}@")]
-        own = [view for view in own if self.track.knows(np.array([self.start + _seconds(view)]))[0]]
-        photos = self._photos(np.array([_seconds(view) for view in own]))
-        return [view_of(photo, view.yaw) for photo, view in zip(photos, own, strict=True)]
+        """They are placed afresh, since the track or the clock may have been corrected."""
+        recalled = []
+        for view in super().recall(held):
+            content, seconds = view.photo.image_id.rpartition("@")[0], np.array([_seconds(view)])
+            if (clip := self.clips.get(content)) and clip.track.knows(clip.start + clip.speed * seconds)[0]:
+                recalled.append(view_of(self._photos(content, seconds)[0], view.yaw))
+        return recalled
 
     def fetch(self, view: View, size: int) -> Image.Image:
         return decode(view, size)
 
-    def _photos(self, seconds: Floats) -> list[Photo]:
+    def _photos(self, content: str, seconds: Floats) -> list[Photo]:
+        clip = self.clips[content]
+        times = clip.start + clip.speed * seconds
         return [
             Photo(
                 VIDEO,
-                f"{self.content}@{second:.1f}",
+                f"{content}@{second:.1f}",
                 *place,
-                captured=datetime.fromtimestamp(self.start + second, self.zone).date().isoformat(),
-                file=str(self.path),
-                panorama=self.panorama,
+                captured=datetime.fromtimestamp(time, self.zone).date().isoformat() if clip.is_dated else None,
+                file=str(clip.path),
+                panorama=clip.is_panorama,
+                sequence=str(clip.track.path),
+                taken=time,
                 from_track=True,
+                course=place[2],
             )
-            for second, place in zip(seconds.tolist(), self.track.places_at(self.start + seconds), strict=True)
+            for second, time, place in zip(seconds.tolist(), times.tolist(), clip.track.places_at(times), strict=True)
         ]
 
 
@@ -103,10 +106,3 @@ def decode(view: View, size: int) -> Image.Image:
 
 def _seconds(view: View) -> float:
     return float(view.photo.image_id.rpartition("@")[2])
-
-
-def _track_beside(video: Path) -> Path:
-    tracks = [path for path in video.parent.iterdir() if path.suffix.lower() == ".gpx" and path.stem == video.stem]
-    if not tracks:
-        raise InputError(f"{video.name} needs a GPX track. Put it beside the video as {video.stem}.gpx, or give --gpx.")
-    return tracks[0]

@@ -21,17 +21,20 @@ class Recording:
     tags: dict[str, str]
 
 
-def start_time(video: Recording, track: Track, options: ImageryOptions) -> float:
-    """Seconds since 1970 in UTC, on the track's clock."""
+class InDoubt(InputError):
+    """A video's stamp could mark its start or its end."""
+
+
+def start_time(video: Recording, track: Track, options: ImageryOptions) -> tuple[float, str | None]:
+    """Returns seconds since 1970 on the track's clock, and "stamp" or "end" if the track decided between the two."""
     starts = [start + options.time_offset_s for start in _readings(video, track, options)]
     overlaps = [track.overlap_s(start, start + video.duration_s) for start in starts]
-    # What cannot be right: no overlap at all, or a part of one where the other reading has the whole.
-    whole = [s for s, overlap in zip(starts, overlaps, strict=True) if overlap >= video.duration_s - SLACK_S]
-    fitting = whole or [start for start, overlap in zip(starts, overlaps, strict=True) if overlap]
-    if len(fitting) == 1 and max(overlaps):
-        return fitting[0]
-    if max(overlaps):
-        raise InputError(
+    # A logger can stop early, so a reading is ruled out only where it hardly meets the track.
+    fitting = [index for index, overlap in enumerate(overlaps) if overlap > min(SLACK_S, max(overlaps) / 2)]
+    if len(fitting) == 1:
+        return starts[fitting[0]], ("stamp", "end")[fitting[0]] if len(starts) > 1 else None
+    if fitting:
+        raise InDoubt(
             f"Some cameras stamp a video with its start and some with its end, and both fit the track of {video.name}. "
             f"Give --video-start stamp if it began at {_shown(starts[0])} UTC, or end if at {_shown(starts[1])} UTC."
         )

@@ -98,9 +98,13 @@ class Catalogue(OnlineSource):
             found = {photo.image_id: photo for photo in self._all_in(whole, near)}
             photos = with_headings(list(found.values()))
             # Only what can serve a station is kept, since a city holds millions.
-            placed = network.place([(photo.longitude, photo.latitude) for photo in photos])
+            nearby = network.nearby([(photo.longitude, photo.latitude) for photo in photos])
             own = {station.station_id for station in members}
-            return [photo for photo, at in zip(photos, placed, strict=True) if at and at.station.station_id in own]
+            return [
+                photo
+                for photo, places in zip(photos, nearby, strict=True)
+                if any(place.placement.station.station_id in own for place in places)
+            ]
 
         search, gatherer = Search(), Gatherer(self.feedback, workers=4)
         for members, found in gatherer.results(search_cell, list(cells.values()), f"Searching {self.title}"):

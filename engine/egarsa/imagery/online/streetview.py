@@ -2,6 +2,7 @@
 
 import io
 import math
+from dataclasses import replace
 
 from PIL import Image
 
@@ -34,7 +35,7 @@ class StreetView(OnlineSource):
             if isinstance(found, NoFrame):
                 search.unresolved[station.station_id] = found
             elif found:
-                search.photos.append(found)
+                search.photos.append(replace(found, is_only_nearest=True))
         search.stop = gatherer.stop
         return search
 

@@ -14,6 +14,7 @@ from egarsa.audit.vocabulary import (
     likeliest,
     probabilities,
 )
+from egarsa.domain import SET_ASIDE
 from egarsa.imagery.registry import SERVICES
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import AnswerRow, FrameRow, HazardRow, ReviewRow, RunRow
@@ -28,6 +29,8 @@ def refresh_frames(file: ResultsFile, frame_ids: Collection[str]) -> list[FrameR
     frames = file.rows(FrameRow, frame_id=wanted)
     for frame in frames:
         _clear(frame)
+        if frame.reason == SET_ASIDE:
+            continue
         answer = answers.get(frame.frame_id)
         file.replace_hazards(frame, _apply_answer(frame, answer, run) if answer and run else [])
         if own := reviews.get(frame.frame_id):

@@ -19,6 +19,7 @@ from egarsa.results.store.schema import (
     Settings,
     attribute_names,
     columns,
+    layer_titles,
 )
 
 # The fields that each format added to the segments. A user's field of such a name must make way.
@@ -58,8 +59,7 @@ def add_missing_tables(file: ResultsFile) -> None:
             package.db.execute(f"CREATE INDEX IF NOT EXISTS {kind.table}_{name} ON {kind.table} ({name})")
     if not file.rows(Settings):
         file.add(Settings())
-    layers = [(kind.table, kind.title) for kind in ROW_TYPES if kind.title]
-    file.change(Settings, {"format_version": FORMAT_VERSION, "layers": json.dumps(layers)})
+    file.change(Settings, {"format_version": FORMAT_VERSION, "layers": layer_titles()})
 
 
 def migrate(file: ResultsFile) -> None:

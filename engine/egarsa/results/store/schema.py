@@ -3,6 +3,7 @@
 A layer's field names have at most 10 characters, so that a shapefile keeps them.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
@@ -219,6 +220,18 @@ class FrameRow(Row):
 
 
 @dataclass(slots=True)
+class DriveRow(Row):
+    """In a plan, each photo that was found."""
+
+    table, title, geometry_type = "drives", "Drives", "Point"
+    drive: str = column("Drive")
+    image: str = column("Image")
+    road: str | None = column("Matched road")
+    used: bool = column("Used")
+    reason: str | None = column("Why not used")
+
+
+@dataclass(slots=True)
 class ReviewRow(Row):
     table, has_hazards, indexed = "reviews", True, ("frame_id",)
 
@@ -366,7 +379,7 @@ class RunRow(Row):
 
 # Those with a title are in the order of QGIS's layer tree, from the bottom up.
 ROW_TYPES: tuple[type[Row], ...] = (
-    *(HazardRow, RoadRow, SegmentRow, StretchRow, FrameRow, SpotRow),
+    *(HazardRow, RoadRow, SegmentRow, StretchRow, DriveRow, FrameRow, SpotRow),
     *(Settings, ReviewRow, SiteRow, PhotoRow, AnswerRow, RunRow),
     *(VerdictRow, SectionRow, RateRow, ContextRow, ContextFeatureRow),
 )
@@ -407,6 +420,12 @@ def plain_columns(kind: type[Row]) -> dict[str, Column]:
 def columns(kind: type[Row]) -> dict[str, Column]:
     hazards = {category.field: Column("TEXT", category.label) for category in CATEGORIES} if kind.has_hazards else {}
     return plain_columns(kind) | hazards
+
+
+def layer_titles(with_drives: bool = False) -> str:
+    return json.dumps(
+        [(kind.table, kind.title) for kind in ROW_TYPES if kind.title and (with_drives or kind is not DriveRow)]
+    )
 
 
 def attribute_names(kind: type[Row], names: list[str], reserved: Sequence[str] = ()) -> dict[str, str]:

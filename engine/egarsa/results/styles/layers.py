@@ -46,6 +46,7 @@ TIPS = {
     ],
     "stretches": [("Rank ", "rank"), ("", "site_name"), ("Priority: ", "priority"), ("", "hazards"), ("", "advice")],
     "frames": [("", "road"), ("", "chainage"), ("Risk: ", "risk"), ("", "reason"), ("", "scene"), ("", "captured")],
+    "drives": [("", "drive"), ("", "image"), ("", "road"), ("", "reason")],
     "spots": [("", "hazard"), ("", "site_name")],
 }
 BADGES = [
@@ -101,6 +102,15 @@ def _rules(table: str, caveat: str | None, alone: bool) -> list[Rule]:
             Rule("The first ten sites", FIRST_SITES, [line(OUTLINE, 0.25)]),
         ]
         return [*priority_rules(caveat), ends[0]] if alone else ends
+    if table == "drives":
+        return [
+            Rule(
+                "On no road: see its reason",
+                "road IS NULL",
+                [marker("#e66101", 2, "cross2", outline_color="#e66101", outline_width=0.4)],
+            ),
+            Rule("On its road, and not used", "road IS NOT NULL AND NOT used", [marker(PALE_BLUE, 0.9)], SITES_SCALE),
+        ]
     if table == "spots":
         symbol = marker("#ffd400", 3.6, "equilateral_triangle", outline_width=0.3)
         return [Rule("Rare severe hazard", "", [symbol], None if alone else FRAMES_SCALE)]

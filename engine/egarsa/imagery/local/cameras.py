@@ -1,0 +1,58 @@
+"""A vehicle may carry several cameras. With no compass, only their names can tell which one looks ahead."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import PurePath
+
+from egarsa.domain import Photo
+from egarsa.errors import InputError
+
+OTHER_CAMERA = "It is from a second camera, which does not look ahead."
+FEWEST_TOGETHER = 5
+# Two photos of one second are from one vehicle if they lie in one cell of about 50 m.
+CELL_DEGREES = 0.0005
+
+
+def looks_ahead(file: str) -> bool:
+    """Dashboard cameras end their front files with F."""
+    path = PurePath(file)
+    return bool(
+        re.search("front|forward|fwd", f"{path.parent.name}/{path.stem}".lower())
+        or re.search(r"[\d_][A-Z]?F$", path.stem)
+    )
+
+
+def front_camera(files: Sequence[str]) -> str:
+    """Returns which of two files that were recorded at one time looks ahead."""
+    ahead = [file for file in files if looks_ahead(file)]
+    if len(ahead) != 1:
+        raise InputError(
+            f"{' and '.join(files)} were taken by two cameras at one time and place, and nothing says which looks "
+            "along the road. Give only the forward camera's files, or name its folder front."
+        )
+    return ahead[0]
+
+
+def without_side_cameras(photos: list[Photo]) -> list[Photo]:
+    moments: dict[tuple[int, ...], set[str]] = defaultdict(set)
+    sizes, files = Counter[str](), {}
+    for photo in photos:
+        if photo.taken is not None and not photo.fault and (photo.from_track or photo.heading is None):
+            cell = (round(photo.longitude / CELL_DEGREES), round(photo.latitude / CELL_DEGREES))
+            moments[round(photo.taken), *cell].add(photo.sequence)
+            sizes[photo.sequence] += 1
+            files[photo.sequence] = str(photo.file)
+    together = Counter(pair for cameras in moments.values() for pair in combinations(sorted(cameras), 2))
+    pairs = [
+        pair for pair, count in together.items() if count >= max(FEWEST_TOGETHER, min(map(sizes.__getitem__, pair)) / 3)
+    ]
+    beside_front = {own for pair in pairs for own in pair if any(looks_ahead(files[other]) for other in pair)}
+    others = set[str]()
+    for pair in pairs:
+        if any(looks_ahead(files[own]) for own in pair) or not set(pair) <= beside_front:
+            front = front_camera([files[own] for own in pair])
+            others.update(own for own in pair if files[own] != front)
+    return [replace(photo, fault=OTHER_CAMERA) if photo.sequence in others else photo for photo in photos]

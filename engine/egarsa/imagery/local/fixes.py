@@ -1,0 +1,70 @@
+"""Reading a receiver's fixes: from a GPX, NMEA or FIT file, or from inside a video."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import fitdecode
+import gpxpy
+import pynmea2
+from gpxpy.gpx import GPXException
+
+from egarsa.errors import InputError
+
+# These are the seconds, the longitude and the latitude.
+Fix = tuple[float, float, float]
+TRACKS = (".gpx", ".nmea", ".nma", ".fit")
+DEGREES_A_SEMICIRCLE = 180 / 2**31
+
+
+def read_fixes(path: Path) -> list[Fix]:
+    """Fixes that the receiver marked as not valid are left out. Times are seconds since 1970 in UTC."""
+    read = {".nmea": _nmea, ".nma": _nmea, ".log": _nmea, ".fit": _fit}.get(path.suffix.lower(), _gpx)
+    try:
+        return [(time.replace(tzinfo=time.tzinfo or UTC).timestamp(), x, y) for time, x, y in read(path)]
+    except (OSError, UnicodeDecodeError, GPXException, fitdecode.FitError) as error:
+        raise InputError(
+            f"{path} cannot be read as a GPX track in UTF-8, an NMEA log or a FIT file: {error}"
+        ) from error
+
+
+def embedded_fixes(video: Path) -> tuple[list[Fix], float | None]:
+    """Returns the fixes of a GoPro, CAMM or BlackVue file by the video's own seconds, and when it began, if known."""
+    from mapillary_tools.exceptions import MapillaryDescriptionError
+    from mapillary_tools.geotag.video_extractors.native import NativeVideoExtractor
+    from mapillary_tools.mp4.simple_mp4_parser import ParsingError
+
+    try:
+        points = NativeVideoExtractor(video).extract().points
+    except (MapillaryDescriptionError, ParsingError):
+        return [], None
+    began = next((epoch - point.time for point in points if (epoch := point.get_gps_epoch_time())), None)
+    # A CAMM file marks a point with no fix by the type 0.
+    return [(p.time, p.lon, p.lat) for p in points if getattr(p, "gps_fix_type", 3)], began
+
+
+def _gpx(path: Path) -> Iterator[tuple[datetime, float, float]]:
+    for point in gpxpy.parse(path.read_text("utf-8-sig")).walk(only_points=True):
+        if point.time and point.type_of_gpx_fix != "none":
+            yield point.time, point.longitude, point.latitude
+
+
+def _nmea(path: Path) -> Iterator[tuple[datetime, float, float]]:
+    for line in path.read_text("latin-1").splitlines():
+        # A logger that loses power leaves broken lines, which their checksum shows.
+        with suppress(ValueError, TypeError, AttributeError):
+            sentence = pynmea2.parse(line[line.index("$") :])
+            if sentence.sentence_type == "RMC" and sentence.is_valid:
+                yield sentence.datetime, sentence.longitude, sentence.latitude
+
+
+def _fit(path: Path) -> Iterator[tuple[datetime, float, float]]:
+    with fitdecode.FitReader(path) as reader:
+        for frame in reader:
+            if isinstance(frame, fitdecode.FitDataMessage) and frame.name == "record":
+                time, x, y = (
+                    frame.get_value(name, fallback=None) for name in ("timestamp", "position_long", "position_lat")
+                )
+                if isinstance(time, datetime) and x is not None and y is not None:
+                    yield time, x * DEGREES_A_SEMICIRCLE, y * DEGREES_A_SEMICIRCLE
