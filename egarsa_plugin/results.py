@@ -64,10 +64,6 @@ class Results:
     def is_old(self) -> bool:
         return self.settings()["format_version"] < FORMAT_VERSION
 
-    def is_behind(self) -> bool:
-        """Whether the engine must first bring it up to date: it is of an older format, or its ranking is due."""
-        return self.is_old() or not self.settings()["ranked"]
-
     def own_fields(self) -> list[str]:
         """The road layer's, which the segments carry. Ours are those that have an alias in the stored style."""
         styled = QgsVectorLayer(f"{self.path}|layername=segments")

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import secrets
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from qgis.core import (
@@ -25,7 +28,7 @@ from qgis.core import (
 )
 
 from ..layers import crs_text
-from ..results import Results
+from ..results import Results, Row
 from ..words import CATEGORIES, hazard_names, level_name, tr
 from .base import Parameters
 from .on_results import ChangingAlgorithm, ResultsAlgorithm
@@ -194,21 +197,35 @@ class ReportAlgorithm(FilteredAlgorithm):
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        from ..report.document import Report
-
         output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).resolve()
-        project = context.project() or QgsProject()
         files = [output] if context.project() else [output, output.with_suffix(".qgz")]
         if output.suffix.lower() != ".pdf":
             raise QgsProcessingException(tr("The report's name must end in .pdf."))
         for taken in filter(Path.exists, [] if self.parameterAsBoolean(parameters, "OVERWRITE", context) else files):
             raise QgsProcessingException(tr("{0} exists. Choose another name, or allow replacing it.").format(taken))
-        results = Results(self.path)
-        if results.is_behind():
-            self.engine.require(["rank", str(results.path)], feedback)
-            results = Results(results.path)
+        # The layout's maps are drawn from a copy, so that they still agree with its text after later reviews.
+        copy = output.with_name(f"{output.stem}_{time.strftime('%Y%m%d_%H%M%S')}_{secrets.token_hex(2)}.gpkg")
+        facts = self.engine.require(["report-facts", str(self.path), f"--copy={copy}"], feedback)
+        try:
+            return self._write(Results(copy), facts, files, parameters, context, feedback)
+        except QgsProcessingException:
+            with suppress(OSError):
+                copy.unlink()
+            raise
+
+    def _write(
+        self,
+        results: Results,
+        facts: Row,
+        files: list[Path],
+        parameters: Parameters,
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+    ) -> Parameters:
+        from ..report.document import Report
+
+        output, project = files[0], context.project() or QgsProject()
         background = self.parameterAsLayer(parameters, "BACKGROUND", context)
-        facts = self.engine.require(["report-facts", str(results.path)], feedback)
         report = Report(results, project, background, self._chosen_sites(results, parameters, context, feedback), facts)
         report.build(
             self.parameterAsString(parameters, "TITLE", context), self.parameterAsInt(parameters, "SHEETS", context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from qgis.core import Qgis, QgsApplication, QgsPointXY, QgsProcessingException, QgsRectangle
 from qgis.gui import QgsMapToolEmitPoint, QgsVertexMarker
@@ -55,6 +56,7 @@ class InspectPage(QWidget):
             "mActionArrowRight.svg", tr("On along the road (Right)"), lambda: self.step(1), "Right"
         )
         opener = self._action("mActionFileOpen.svg", tr("Open a results file"), self._open_file)
+        relink = self._action("mActionLink.svg", tr("Find photos that were moved"), self._relink)
         self.place, self.risk, self.credit, self.chances, self.findings = (
             Text(bold=True),
             Text(),
@@ -65,7 +67,7 @@ class InspectPage(QWidget):
         self.site = Text()
         self.photo, self.link = Photo(Pictures(session)), button("", lambda: open_link(session.frame))
         self.review = ReviewBox(session)
-        head = row(*map(_tool_button, (opener, self.pick, self.back, self.forward)), self.place)
+        head = row(*map(_tool_button, (opener, relink, self.pick, self.back, self.forward)), self.place)
         head.layout().setStretchFactor(self.place, 1)
         body = [self.credit, self.link, self.risk, self.site, self.chances, self.findings, self.review.details]
         self.area = fill_page(self, body, [self.review.controls])
@@ -127,6 +129,15 @@ class InspectPage(QWidget):
                 self.session.open(Path(path))
         except QgsProcessingException as error:
             self.session.complain(str(error))
+
+    def _relink(self) -> None:
+        def done(answer: Any, error: str) -> None:
+            self.photo.pictures.known.clear()
+            self.session.refresh()
+            self.place.say(error or answer["message"])
+
+        if self.session.results and (folder := QFileDialog.getExistingDirectory(self, tr("Where the photos are now"))):
+            self.session.tasks.ask(["relink", str(self.session.results.path), folder], done)
 
     def _arrive(self) -> None:
         self._show()

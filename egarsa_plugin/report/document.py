@@ -66,12 +66,14 @@ class Report:
                 != QgsLayoutExporter.ExportResult.Success
             ):
                 raise OSError
+            # Qt reports success even where the disk has cut the file short.
+            if not unfinished.read_bytes().rstrip().endswith(b"%%EOF"):
+                raise OSError
             unfinished.replace(path)
         except OSError as error:
             unfinished.unlink(missing_ok=True)
-            raise QgsProcessingException(
-                tr("{0} could not be written. Is it open in another program?").format(path)
-            ) from error
+            cause = error.strerror or tr("the disk may be full")
+            raise QgsProcessingException(tr("{0} could not be written: {1}.").format(path, cause)) from error
 
     def _footers(self, title: str) -> None:
         style, count = text_format(7, colour=FAINT), self.pages.page + 1

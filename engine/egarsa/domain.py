@@ -111,6 +111,8 @@ class Photo:
     course: float | None = None
     # Why it must not be used, as when its position is stale.
     fault: str | None = None
+    # For the user's own JPEG, a hash that an edit of its tags does not change.
+    pixels: str | None = None
     # Its service gives only the panorama that is nearest to a place, and no series.
     is_only_nearest: bool = False
 

@@ -36,7 +36,7 @@ class _Listed(Source):
     def __init__(self, photos: list[Photo]) -> None:
         self.photos = with_headings(photos)
 
-    def search(self, *_: object) -> Search:  # type: ignore[override]
+    def search(self, *_: object) -> Search:
         return Search(self.photos)
 
     def fetch(self, *_: object) -> None:  # type: ignore[override]

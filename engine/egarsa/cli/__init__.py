@@ -19,6 +19,7 @@ for command in (
     results.review,
     results.queue,
     results.photos,
+    results.relink,
     results.rank,
     results.export,
     planning.summary,

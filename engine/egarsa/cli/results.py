@@ -104,6 +104,13 @@ def photos(
     context.obj.done("\n".join(lines), missing=missing)
 
 
+def relink(
+    context: Context, results: options.Results, folder: Annotated[Path, Argument(help="Where the photos are now.")]
+) -> None:
+    """Find an audit's photos and videos again, after they were moved apart from it."""
+    context.obj.done(f"Found the files of {pipeline.relink(results, folder, context.obj):,} frame(s).")
+
+
 def rank(
     context: Context,
     results: options.Results,

@@ -43,13 +43,15 @@ def reversed_chain(chain: Chain) -> Chain:
 
 
 def without_repeats(pieces: list[Piece]) -> tuple[list[Piece], bool]:
-    """The pieces, less every edge that a longer one also has; and whether there was any."""
+    """The pieces, less every edge that comes a second time; and whether there was any."""
     seen: set[frozenset[tuple[float, float]]] = set()
     kept, repeated = [], False
     for piece in sorted(_noded(pieces), key=lambda piece: (*_precedence([piece]), piece.feature)):
         edges = _edges(piece)
-        repeats = [edge in seen for edge in edges]
-        seen.update(edges)
+        repeats = []
+        for edge in edges:
+            repeats.append(edge in seen)
+            seen.add(edge)
         for is_repeat, run in groupby(range(len(repeats)), repeats.__getitem__):
             places = list(run)
             repeated |= is_repeat

@@ -73,11 +73,7 @@ def build_routes(
         places = [f"{names[pieces[lines_of[i]].feature]} at {vertices[i, 1]:.5f}, {vertices[i, 0]:.5f}" for i in spikes]
         feedback.warning(f"These vertices lie far off their road, and are left out: {some(places)}.")
     tangled = compress(pieces, ~shapely.is_simple(parts[real]))
-    if doubling := list(dict.fromkeys(names[piece.feature] for piece in tangled if doubles_back(piece))):
-        feedback.warning(
-            "A line of these roads doubles back on itself. Chainage follows it as drawn, so both passes count, and "
-            f"a frame serves only one of them: {some(doubling)}."
-        )
+    doubling = {names[piece.feature] for piece in tangled if doubles_back(piece)}
     roads = defaultdict(list)
     for piece in pieces:
         roads[names[piece.feature]].append(piece)
@@ -86,7 +82,7 @@ def build_routes(
     routes, repeating, straying = [], [], []
     for road, own in roads.items():
         chains = [own]
-        if len(own) > 1:
+        if len(own) > 1 or road in doubling:
             own, repeated = without_repeats(own)
             if repeated:
                 repeating.append(road)

@@ -10,6 +10,7 @@ from pydantic import (
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
+    model_validator,
 )
 
 from egarsa.audit.answer import Provenance
@@ -34,6 +35,11 @@ class PredictedHazard(BaseModel):
         None, validation_alias=AliasChoices("category", "hazard_category")
     )
     severity: Annotated[Risk | None, Lenient] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_in_any_case(cls, hazard: Any) -> Any:
+        return {str(key).lower(): value for key, value in hazard.items()} if isinstance(hazard, dict) else hazard
 
 
 class Prediction(Row):

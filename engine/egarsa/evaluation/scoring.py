@@ -81,15 +81,16 @@ class Scorer:
         truths = [truth for _, truth in risk_labels(records)]
         commonest = max(reversed(LEVELS), key=Counter(truths).__getitem__) if truths else None
         checks = np.array([_checks(record, self.prediction(record)) for record in records], dtype=float)
+        rated, with_hazards = _locations(records)
         return Scores(
             n=len(cells),
             missing=confusion[:, -1].sum(),
-            risk=estimate(risk_metrics, cells),
+            risk=estimate(risk_metrics, cells, locations=rated),
             confusion=confusion.tolist(),
             baseline_level=commonest,
-            baseline=estimate(risk_metrics, risk_cells(truths, [commonest] * len(truths))),
-            hazards=estimate(hazard_metrics, self.hazard_cells(records)),
-            reliability=estimate(_shares, checks),
+            baseline=estimate(risk_metrics, risk_cells(truths, [commonest] * len(truths)), locations=rated),
+            hazards=estimate(hazard_metrics, self.hazard_cells(records), locations=with_hazards),
+            reliability=estimate(_shares, checks, locations=[record.location for record in records]),
         )
 
     def evaluate(self, records: Sequence[Record]) -> Evaluation:
@@ -103,16 +104,23 @@ class Scorer:
         )
 
     def minus(self, other: "Scorer", records: Sequence[Record]) -> Difference:
+        rated, with_hazards = _locations(records)
         return Difference(
             name=self.name,
             minus=other.name,
-            risk=estimate(risk_metrics, self.risk_cells(records), other.risk_cells(records)),
-            hazards=estimate(hazard_metrics, self.hazard_cells(records), other.hazard_cells(records)),
+            risk=estimate(risk_metrics, self.risk_cells(records), other.risk_cells(records), rated),
+            hazards=estimate(hazard_metrics, self.hazard_cells(records), other.hazard_cells(records), with_hazards),
         )
 
 
 def risk_labels(records: Sequence[Record]) -> list[tuple[Record, Risk]]:
     return [(r, r.overall_risk_level) for r in records if r.overall_risk_level and Task.RISK in r.tasks_available]
+
+
+def _locations(records: Sequence[Record]) -> tuple[list[str | None], list[str | None]]:
+    """Returns the locations of the records with a risk, and of those with hazards."""
+    with_hazards = [record.location for record in records if Task.HAZARD in record.tasks_available]
+    return [record.location for record, _ in risk_labels(records)], with_hazards
 
 
 def _checks(record: Record, said: Prediction) -> list[tuple[int, int]]:

@@ -105,6 +105,17 @@ class Chooser:
         shown = set(self.source_of)
         return [frame for station in self.network.stations for frame in self._frames_at(station, shown)]
 
+    def newer_photos(self, held: set[str]) -> int:
+        """Counts the photos that are newer than the `held` frame of their station."""
+        return sum(
+            (photo.captured or "") > max(dates)
+            for offer in self.offers
+            for station_id, frames in offer.chosen.items()
+            if any(frame.frame_id in held for frame in frames)
+            if (dates := [frame.view.photo.captured for frame in frames if frame.view and frame.view.photo.captured])
+            for photo, _ in offer.candidates.get(station_id, {}).values()
+        )
+
     def photos_found(self) -> Iterator[tuple[Photo, str | None, str | None]]:
         """Yields each photo that a search found, with its road, and with the reason if it is not used."""
         for offer in self.offers:

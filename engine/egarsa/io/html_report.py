@@ -8,6 +8,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from egarsa.io.staging import write_text
+
+START = '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 70em; margin: 2em auto; padding: 0 1em; color: #222 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -27,9 +30,8 @@ class Table:
 def write_page(path: Path, title: str, parts: list[Table | Figure]) -> None:
     """One HTML file that needs no other. All text is escaped."""
     body = "\n".join(_table(part) if isinstance(part, Table) else _figure(part) for part in parts)
-    head = f'<meta charset="utf-8"><title>{escape(title)}</title><style>{STYLE}</style>'
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f'<!doctype html>\n<html lang="en">{head}\n<h1>{escape(title)}</h1>\n{body}\n</html>\n', "utf-8")
+    head = f"<title>{escape(title)}</title><style>{STYLE}</style>"
+    write_text(path, f"{START}{head}\n<h1>{escape(title)}</h1>\n{body}\n</html>\n", replaces=START)
 
 
 def _table(table: Table) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 from typing import Any
-from urllib.parse import quote, quote_plus, urlsplit
+from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 import requests
 import urllib3
@@ -15,6 +15,13 @@ from egarsa.errors import InputError
 
 # Every variable of this form holds a secret, whichever service it is for.
 SECRET_NAME = re.compile(r"EGARSA_\w+_(KEY|SECRET|TOKEN|PASSWORD)")
+ADDRESS_NAME = re.compile(r"EGARSA_\w+_URL|https?_proxy", re.IGNORECASE)
+SECRET_FORMS = re.compile(
+    r"([?&;][\w-]*(?:key|token|secret|signature|password|sig|auth)=)[^&\s\"'<>]+"
+    r"|(://[^/\s:@]+:)[^/\s@]+(?=@)"
+    r"|(\bBearer )[\w.~+/=-]{8,}",
+    re.IGNORECASE,
+)
 MAX_REPLY_BYTES = 100_000_000
 SLOWEST_BYTES_A_SECOND = 5_000
 
@@ -39,11 +46,22 @@ def secret_names() -> list[str]:
 
 
 def redact(text: str, shortest: int = 1) -> str:
-    values = (os.environ[name].strip() for name in secret_names())
+    """Hides our own keys in any spelling, and whatever else has the form of a secret."""
+    values = [os.environ[name].strip() for name in secret_names()]
+    values += [part for name, url in os.environ.items() if ADDRESS_NAME.fullmatch(name) for part in _secrets_in(url)]
     for value in (value for value in values if len(value) >= shortest):
         for spelling in (value, quote(value), quote_plus(value)):
             text = text.replace(spelling, "[hidden]")
-    return text
+    return SECRET_FORMS.sub(lambda found: f"{found[1] or found[2] or found[3]}[hidden]", text)
+
+
+def _secrets_in(url: str) -> list[str]:
+    """A tile server's key can be anywhere in its address: in the query, in the path, or as a password."""
+    named = [found[0][len(found[1] or found[2] or found[3]) :] for found in SECRET_FORMS.finditer(url)]
+    parts = [
+        part for part in re.split("[/?&=]", url)[3:] if len(part) >= 16 and re.search(r"\d", part) and "{" not in part
+    ]
+    return [spelling for part in (*named, *parts) if len(part) > 3 for spelling in (part, unquote(part))]
 
 
 class Session(requests.Session):

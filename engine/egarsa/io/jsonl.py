@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from egarsa.errors import InputError, explain
 from egarsa.io.spreadsheets import SHEETS, read_sheet
+from egarsa.io.staging import write_text
 
 FAULTS_SHOWN = 50
 OTHER_NAMES = {"lat": "latitude", "lon": "longitude", "lng": "longitude", "long": "longitude"}
@@ -110,7 +111,4 @@ def drop_torn_line(path: Path) -> None:
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
     """Replaces the file in one step, so that an interruption leaves the old one whole."""
     require_json_lines(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(path.name + ".tmp")
-    unfinished.write_text("".join(map(as_line, rows)), "utf-8")
-    unfinished.replace(path)
+    write_text(path, "".join(map(as_line, rows)))

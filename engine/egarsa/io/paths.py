@@ -1,6 +1,7 @@
 """Finding the user's files, and our own."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -14,9 +15,18 @@ def locate(folder: Path, name: str) -> Path:
         return path
     found = Path(given.anchor) if given.anchor else folder
     for part in given.parts[bool(given.anchor) :]:
-        alike = [entry for entry in found.iterdir() if entry.name.lower() == part.lower()] if found.is_dir() else []
+        alike = _entries(found, found.stat().st_mtime_ns).get(part.lower(), []) if found.is_dir() else []
         found = alike[0] if len(alike) == 1 else found / part[:255]
     return found if os.path.exists(found) else path  # noqa: PTH110
+
+
+@lru_cache(64)
+def _entries(folder: Path, changed: int) -> dict[str, list[Path]]:
+    """A folder is listed once for all the rows of a table, and again when it has changed."""
+    entries: dict[str, list[Path]] = {}
+    for entry in folder.iterdir():
+        entries.setdefault(entry.name.lower(), []).append(entry)
+    return entries
 
 
 def cache_folder() -> Path:

@@ -6,15 +6,21 @@ import math
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from datetime import date, datetime, time
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.io.staging import staged
 
 # Each column's key, and the headers that it may have: in lower case, the preferred first.
 Columns = Mapping[str, Sequence[str]]
 Cells = dict[str, str]
 SHEETS = (".csv", ".tsv", ".xlsx")
+# Excel saves text in these. With more to choose from, a short table would often be guessed wrong.
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 YES_OR_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False, "": None}
 # The header is looked for in so many rows, below any title.
 TITLE_ROWS = 20
@@ -22,16 +28,25 @@ TITLE_ROWS = 20
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
-def read_sheet(path: Path, columns: Columns, required: Sequence[str]) -> dict[int, Cells]:
-    """A CSV or XLSX file's rows that are not blank, by the number that a spreadsheet shows."""
+def read_sheet(
+    path: Path, columns: Columns, required: Sequence[str], feedback: Feedback | None = None
+) -> dict[int, Cells]:
+    """Returns a CSV or XLSX file's rows that are not blank, by the number that a spreadsheet shows."""
     readings = _readings(path)
     for rows in readings:
-        for number, header in enumerate(rows[:TITLE_ROWS], 1):
+        for number, header in islice(rows.items(), TITLE_ROWS):
             places = find_columns(header, columns)
             if all(key in places for key in required):
-                return _cells(path, dict(enumerate(rows[number:], number + 1)), header, places, columns)
+                used = [header[place].strip() for place in sorted(places.values())]
+                if feedback and (
+                    unused := [name.strip() for name in header if name.strip() and name.strip() not in used]
+                ):
+                    feedback.info(
+                        f"{path.name}: the columns {', '.join(used)} are used, and {', '.join(unused):.300} not."
+                    )
+                return _cells(path, {own: row for own, row in rows.items() if own > number}, header, places, columns)
     closest = max(
-        (row for rows in readings for row in rows[:TITLE_ROWS]),
+        (row for rows in readings for row in islice(rows.values(), TITLE_ROWS)),
         default=[],
         key=lambda row: (len(find_columns(row, columns)), len(row)),
     )
@@ -53,8 +68,7 @@ def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     """CSV that Excel reads as UTF-8, and in which text stays text."""
     if path.suffix.lower() != ".csv":
         raise InputError(f"The sheet is written as CSV, so its name must end in .csv, unlike {path.name}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with staged(path, overwrite=True) as new, new.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows(
             [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
             for row in (header, *rows)
@@ -111,25 +125,42 @@ def parse_dates(cells: Sequence[str]) -> list[str | None]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
+    """Letter case, spaces and a unit in brackets do not count."""
+    return re.sub(r"[\s-]+", "_", re.sub(r"\s*[(\[].*[)\]]\s*$", "", name).strip().lower())
 
 
-def _readings(path: Path) -> list[list[list[str]]]:
-    """The rows with each delimiter, or of each worksheet. The right reading is the one that shows the header."""
+def _readings(path: Path) -> list[dict[int, list[str]]]:
+    """Returns the rows with each delimiter, or of each worksheet. The right reading shows the header."""
     try:
+        content = path.read_bytes()
         if path.suffix.lower() == ".xlsx":
-            import openpyxl
+            return _worksheets(content)
+        # It is imported here, since it takes longer than a review does.
+        from charset_normalizer import from_bytes
 
-            book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), data_only=True)
-            return [[["" if v is None else str(v) for v in row] for row in sheet.values] for sheet in book]
-        text = path.read_bytes().decode("utf-8-sig")
-        if "\0" in text:
-            raise UnicodeError
-        return [list(csv.reader(io.StringIO(text, ""), delimiter=d, skipinitialspace=True)) for d in ",;\t|"]
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+        decoded = from_bytes(content, threshold=1, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+        if decoded is None or "\0" in str(decoded):
+            raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
+        text = str(decoded).removeprefix("\ufeff")
+        return [
+            dict(enumerate(csv.reader(io.StringIO(text, ""), delimiter=d, skipinitialspace=True), 1)) for d in ",;\t|"
+        ]
     except (OSError, csv.Error, KeyError, SyntaxError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from error
+
+
+def _worksheets(content: bytes) -> list[dict[int, list[str]]]:
+    import openpyxl
+
+    def as_text(value: object) -> str:
+        is_only_a_date = isinstance(value, datetime) and value.time() == time()
+        return "" if value is None else str(value)[: 10 if is_only_a_date else None]
+
+    # In this mode, a million formatted rows that are empty cost next to nothing.
+    book: Any = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    for sheet in book:
+        sheet.reset_dimensions()
+    return [{number: list(map(as_text, row)) for number, row in enumerate(sheet.values, 1) if row} for sheet in book]
 
 
 def _cells(

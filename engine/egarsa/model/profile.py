@@ -13,6 +13,7 @@ from egarsa.audit.schema import Form
 from egarsa.audit.vocabulary import NO_OFFSETS, PerLevel
 from egarsa.errors import InputError, explain
 from egarsa.io.digest import digest, file_digest
+from egarsa.io.staging import write_text
 
 DEFAULT_MODEL = "eg-arsa"
 PROFILE_FILE = "profile.json"
@@ -77,7 +78,7 @@ class Profile(BaseModel):
 
     def save(self, folder: Path) -> None:
         text = self.model_dump_json(indent=2, exclude_none=True) + "\n"
-        (folder / PROFILE_FILE).write_text(text, "utf-8")
+        write_text(folder / PROFILE_FILE, text)
 
 
 def within_chance(qwk: float, records: int) -> bool:

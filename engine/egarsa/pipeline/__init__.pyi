@@ -13,6 +13,7 @@ from .options import Selection as Selection
 from .plans import Plan as Plan
 from .plans import plan as plan
 from .reviewing import rank as rank
+from .reviewing import relink as relink
 from .reviewing import review as review
 from .reviewing import undo_review as undo_review
 from .summaries import AuditSummary as AuditSummary

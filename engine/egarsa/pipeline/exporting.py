@@ -1,18 +1,21 @@
 """Writing an export by its file's extension, whole or not at all."""
 
-import json
-import tempfile
+import sqlite3
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pyogrio.raw
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
-from egarsa.errors import InputError, Stopped
+from egarsa.errors import InputError
 from egarsa.geo.crs import WGS84, parse_crs, require_datum_shift
+from egarsa.io.staging import staged
 from egarsa.results.export import csv, field_project, geojson, geopackage, gpx, html, kml, shapefile, xlsx
 from egarsa.results.export.selection import Extract, Selection, select, surroundings
+from egarsa.results.moved import known_inputs
 from egarsa.results.opening import LOGS, is_results_file, reading
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import TABLES
@@ -35,6 +38,7 @@ ONLY_WGS84 = (".kml", ".geojson", ".gpx", ".html", ".qgs")
 OF_SITES = (".html", ".gpx", ".qgs")
 # Indexes that other programs leave beside a shapefile. A stale one hides features.
 INDEXES = (".qix", ".sbn", ".sbx")
+PROBE_BYTES = 4_000_000
 
 
 def export(
@@ -81,31 +85,33 @@ def write_extract(
         raise InputError(f"This table cannot be written as {suffix}. Use .xlsx, .csv, .gpkg, .shp or .geojson.")
     if suffix in (".html", ".qgs"):
         extract = replace(extract, surroundings=surroundings(file, extract))
-    inputs = [*inputs, *map(Path, json.loads(file.settings().inputs))]
+    inputs = [*inputs, *known_inputs(file), *([output] if suffix == ".gpkg" and is_results_file(output) else [])]
     target = _crs(crs, extract, suffix)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".egarsa") as folder:
+    stale = [output.with_suffix(index) for index in INDEXES] if suffix == ".shp" else []
+    stale += [Path(f"{output}{log}") for log in LOGS if suffix == ".gpkg"]
+    with staged(output, overwrite, inputs, stale) as new:
         try:
-            WRITERS[suffix](extract, Path(folder, output.stem + suffix), target)
-        except (DataSourceError, DataLayerError) as error:
-            raise Stopped(f"{output} could not be written: {error}") from error
-        parts = {part: output.parent / part.relative_to(folder) for part in Path(folder).rglob("*") if part.is_file()}
-        parts[Path(folder, output.stem + suffix)] = output
-        for taken in filter(Path.exists, parts.values()):
-            if any(path.exists() and taken.samefile(path) for path in inputs) or (
-                suffix == ".gpkg" and is_results_file(taken)
-            ):
-                raise InputError(
-                    f"{taken} is an audit or one of its inputs, and is never replaced. Choose another name."
-                )
-            if not overwrite:
-                raise InputError(f"{taken} exists. Choose another name, or give --overwrite.")
-        stale = [output.with_suffix(index) for index in INDEXES] if suffix == ".shp" else []
-        for path in stale + [Path(f"{output}{log}") for log in LOGS if suffix == ".gpkg"]:
-            path.unlink(missing_ok=True)
-        for part, path in parts.items():
-            path.parent.mkdir(exist_ok=True)
-            part.replace(path)
+            WRITERS[suffix](extract, new, target)
+            _read_back(new, len(extract.rows))
+        except (DataSourceError, DataLayerError, sqlite3.Error) as error:
+            # GDAL does not pass the system's error on. A small write of our own finds it, if the disk is at fault.
+            new.with_name("probe").write_bytes(bytes(PROBE_BYTES))
+            raise OSError(str(error)) from error
+
+
+def _read_back(path: Path, rows: int) -> None:
+    """GDAL can lose the end of a file on a full disk, and report nothing."""
+    parts = [part for part in path.parent.iterdir() if part.is_file()]
+    for package in (part for part in parts if part.suffix == ".gpkg"):
+        # The spatial index is written last.
+        layers = [pyogrio.read_info(package, name) for name, kind in pyogrio.list_layers(package) if kind]
+        if not all(layer["capabilities"]["fast_spatial_filter"] for layer in layers):
+            raise DataSourceError("its spatial index is missing")
+    if path.suffix in (".shp", ".geojson", ".gpkg", ".zip"):
+        with warnings.catch_warnings(action="ignore"):
+            is_whole = len(pyogrio.raw.read(path)[2]) == rows
+        if not (is_whole and all(part.stat().st_size for part in parts)):
+            raise DataSourceError("it did not read back whole")
 
 
 def _crs(given: str | None, extract: Extract, suffix: str) -> CRS:

@@ -1,14 +1,17 @@
 """Working with a finished results file: its photos, reviews and ranking."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from egarsa.audit.vocabulary import Category, Risk
 from egarsa.errors import EgarsaError
 from egarsa.feedback import Feedback
-from egarsa.imagery.registry import may_be_stored
+from egarsa.imagery.registry import PHOTOS, VIDEO, may_be_stored
+from egarsa.io.digest import file_digest
 from egarsa.results.derived.refresh import refresh_ranking
 from egarsa.results.derived.weights import set_ranking
 from egarsa.results.earlier_runs import views_of
@@ -99,6 +102,28 @@ def rank(
         set_ranking(file, window_m, weight_field)
         refresh_ranking(file)
         return len(file.column(StretchRow, "fid"))
+
+
+def relink(results: str | Path, folder: str | Path, feedback: Feedback | None = None) -> int:
+    """Finds an audit's own photos and videos in another folder, by name and content. Returns how many frames it found.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        folder: The folder that now holds the files, at any depth.
+        feedback: Receives messages.
+    """
+    by_name, content_of = defaultdict(list), cache(file_digest)
+    for path in filter(Path.is_file, Path(folder).resolve().rglob("*")):
+        by_name[path.name.lower()].append(path)
+    with writing(Path(results), feedback or Feedback()) as file, file.transaction():
+        found = []
+        for frame in file.rows(FrameRow, source=(PHOTOS, VIDEO)):
+            namesakes = by_name[PureWindowsPath(frame.file or "").name.lower()]
+            if same := [path for path in namesakes if content_of(path) == str(frame.image_id).partition("@")[0]]:
+                frame.file = str(same[0])
+                found.append(frame)
+        file.save(found, ["file"])
+    return len(found)
 
 
 def funded_sites(file: ResultsFile) -> int:

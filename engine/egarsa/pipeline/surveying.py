@@ -100,6 +100,11 @@ class Survey:
                 f"{set_aside:,} frame(s) proved to be of another road or place. The file keeps their answers and "
                 "reviews, and they no longer count."
             )
+        if newer := self.chooser.newer_photos({view.frame_id for view in earlier.views}):
+            self.feedback.warning(
+                f"{newer:,} newer photo(s) are not used, since their stations are already audited. To see what "
+                "changed, audit the new survey into a new file, and run `egarsa compare`."
+            )
         if lost := len(earlier.reviewed and earlier.reviewed - {frame.frame_id for frame in self.frames}):
             self.feedback.warning(f"{lost} reviewed frame(s) are not among these. The file keeps their reviews.")
         if self.sources and not self.chooser.unresolved and not any(frame.view for frame in self.frames):
@@ -127,6 +132,9 @@ class Survey:
 
     def lay_out(self, file: ResultsFile, is_plan: bool = False) -> None:
         # Exports take their default CRS from here, and never replace these inputs.
-        file.change(Settings, {"crs": self.corridor.crs, "inputs": json.dumps(self.inputs)})
+        file.change(
+            Settings,
+            {"crs": self.corridor.crs, "inputs": json.dumps(self.inputs), "folder": str(file.path.resolve().parent)},
+        )
         lay_out(file, self.corridor, self.frames, self.feedback, is_plan)
         lay_out_drives(file, self.chooser.photos_found() if is_plan else ())

@@ -85,7 +85,7 @@ def import_verdicts(
         feedback: Receives messages.
     """
     source, feedback, outcome = Path(source), feedback or Feedback(), Imported()
-    rows = {name: cells for name, cells in _read(source).items() if cells["verdict"] or cells["note"]}
+    rows = {name: cells for name, cells in _read(source, feedback).items() if cells["verdict"] or cells["note"]}
     try:
         dates = parse_dates([cells["date"] for cells in rows.values()])
     except ValueError as fault:
@@ -153,9 +153,9 @@ def _segment_at(file: ResultsFile, cells: Cells) -> str:
     return file.column(SegmentRow, "segment_id")[nearest]
 
 
-def _read(path: Path) -> dict[str, Cells]:
+def _read(path: Path, feedback: Feedback) -> dict[str, Cells]:
     if path.suffix.lower() in SHEETS:
-        return {f"row {number}": cells for number, cells in read_sheet(path, COLUMNS, ["verdict"]).items()}
+        return {f"row {number}": cells for number, cells in read_sheet(path, COLUMNS, ["verdict"], feedback).items()}
     from egarsa.results.export.field_project import read_field_project
 
     return {name: dict.fromkeys(COLUMNS, "") | cells for name, cells in read_field_project(path).items()}

@@ -97,7 +97,7 @@ def works(
         overwrite: Whether an existing output may be replaced.
         feedback: Receives messages.
     """
-    results, given = Path(results), read_rates(Path(rates)) if rates else None
+    results, given = Path(results), read_rates(Path(rates), feedback) if rates else None
     if budget is not None and not 0 <= budget < math.inf:
         raise InputError(f"The budget must be 0 or more, not {budget:g}.")
     with reading(results) as file:

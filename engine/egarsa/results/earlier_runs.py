@@ -6,6 +6,8 @@ from typing import Any
 
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.domain import Photo, Status, View
+from egarsa.imagery.registry import PHOTOS, VIDEO
+from egarsa.results.moved import found_again
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import AnswerRow, FrameRow, ReviewRow
 
@@ -42,11 +44,14 @@ def read_earlier_runs(file: ResultsFile) -> EarlierRuns:
 
 def views_of(file: ResultsFile, frames: list[FrameRow]) -> list[View]:
     """The views that these frames show. Each must have an image."""
-    views = []
+    views, was_in, now_in = [], file.settings().folder, file.path.resolve().parent
     for frame, point in zip(frames, file.geometries(frames), strict=True):
         details = {
-            name: getattr(frame, name) for name in ("source", "image_id", "captured", "credit", "licence", "file")
+            name: getattr(frame, name)
+            for name in ("source", "image_id", "captured", "credit", "licence", "file", "pixels")
         }
+        if frame.source in (PHOTOS, VIDEO) and frame.file:
+            details["file"] = found_again(frame.file, was_in, now_in)
         views.append(
             View(frame.frame_id, Photo(longitude=point.x, latitude=point.y, **details), frame.heading, frame.yaw)
         )

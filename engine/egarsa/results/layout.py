@@ -31,7 +31,7 @@ from egarsa.results.store.schema import (
     sql_type_of,
 )
 
-IMAGE_COLUMNS = ("source", "image_id", "file", "captured", "credit", "licence", "link", "yaw", "offset_m")
+IMAGE_COLUMNS = ("source", "image_id", "file", "captured", "credit", "licence", "pixels", "link", "yaw", "offset_m")
 
 
 def lay_out(
@@ -88,7 +88,7 @@ def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:
     seen = [
         FrameRow(
             fid,
-            **{name: getattr(view.photo, name) for name in IMAGE_COLUMNS[:6]},
+            **{name: getattr(view.photo, name) for name in IMAGE_COLUMNS[:7]},
             link=link(view.photo.source, view.photo.image_id, view.heading),
             yaw=view.yaw,
             offset_m=round(frame.placement.offset_m, 1),

@@ -13,9 +13,17 @@ from egarsa.results.derived.refresh import refresh_all, refresh_ranking
 from egarsa.results.store import geopackage
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.migrations import add_missing_tables, format_of, migrate, stored_format
-from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES
+from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES, SegmentRow, StretchRow, UserValueRow
 
 LOGS = ("-wal", "-shm", "-journal")
+ADVICE = {
+    ("SQLITE_FULL", "SQLITE_IOERR"): "Check the disk's free space, and run the same command again.",
+    (
+        "SQLITE_READONLY",
+        "SQLITE_CANTOPEN",
+    ): "The file or its folder is read-only. Work on a copy in a folder of your own.",
+    ("SQLITE_BUSY", "SQLITE_LOCKED"): "Another program is writing to it. Save or close it there.",
+}
 
 
 @contextmanager
@@ -95,7 +103,16 @@ def _upgrade(file: ResultsFile) -> None:
             # Another process may have done it while this one waited.
             if format_of(file) < FORMAT_VERSION:
                 migrate(file)
+                # Stretches had no ids, so what a user wrote on one goes to the site that has its worst frame.
+                own = file.user_columns(StretchRow)
+                file.keep_user_values(StretchRow, own, "frame_id")
                 refresh_all(file)
+                for segment in file.rows(SegmentRow) if own else ():
+                    if segment.site_id:
+                        file.change(
+                            UserValueRow, {"row_key": segment.site_id}, row_key=segment.frame_id, layer="stretches"
+                        )
+                file.restore_user_values(StretchRow, own)
 
 
 def create_file(path: Path, fill: Callable[[ResultsFile], None] = lambda file: None) -> None:
@@ -121,7 +138,7 @@ def _remove(path: Path, suffixes: tuple[str, ...]) -> None:
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
-def _unwritable(path: Path, error: Exception) -> Stopped:
-    return Stopped(
-        f"{path} could not be written: {error}. Check the disk's free space, and run the same command again."
-    )
+def _unwritable(path: Path, error: sqlite3.OperationalError) -> Stopped:
+    name = getattr(error, "sqlite_errorname", "SQLITE_IOERR")
+    advice = next((text for code, text in ADVICE.items() if name.startswith(code)), "")
+    return Stopped(f"{path} could not be written: {error}. {advice}".strip())

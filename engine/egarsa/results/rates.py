@@ -6,6 +6,7 @@ from pathlib import Path
 
 from egarsa.audit.vocabulary import CATEGORIES, Category
 from egarsa.errors import InputError
+from egarsa.feedback import Feedback
 from egarsa.io.jsonl import refuse_faults
 from egarsa.io.spreadsheets import parse_number, read_sheet
 from egarsa.planning.treatments import Rate, Unit
@@ -21,10 +22,10 @@ COLUMNS = {
 BLANK_SHEET = Path(str(files("egarsa.audit") / "rates.csv"))
 
 
-def read_rates(path: Path) -> list[Rate]:
+def read_rates(path: Path, feedback: Feedback | None = None) -> list[Rate]:
     rates: list[Rate] = []
     faults = []
-    rows = read_sheet(path, COLUMNS, list(COLUMNS))
+    rows = read_sheet(path, COLUMNS, list(COLUMNS), feedback)
     for number, cells in rows.items():
         try:
             rate = Rate(_hazard(cells["hazard"]), cells["treatment"], _unit(cells["unit"]), _rate(cells["rate"]))

@@ -18,6 +18,7 @@ from egarsa.results.store.schema import AnswerRow, FrameRow, PhotoRow, RunRow, S
 
 # Ranking reads the whole audit, so a run waits so many times as long as it took before it ranks again.
 RANKING_PAUSE = 30
+CHECKPOINT_S = 2
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class RunWriter:
         )
         file.add(self.run)
         self.tokens = self.overruled = 0
-        self.next_ranking = 0.0
+        self.next_ranking = self.next_checkpoint = 0.0
 
     def record(self, outcomes: list[Outcome]) -> None:
         file = self.file
@@ -60,6 +61,10 @@ class RunWriter:
             if (started := time.monotonic()) >= self.next_ranking:
                 refresh_ranking(file, remember_ids=False)
                 self.next_ranking = started + RANKING_PAUSE * (time.monotonic() - started)
+        # After a kill, people copy the main file alone.
+        if time.monotonic() >= self.next_checkpoint:
+            file.checkpoint()
+            self.next_checkpoint = time.monotonic() + CHECKPOINT_S
 
     def finish(self, outcome: str, frames: list[Frame]) -> None:
         counts: dict[str, Any] = count_statuses(frames)

@@ -20,6 +20,7 @@ from egarsa.feedback import Feedback
 from egarsa.io.digest import digest
 from egarsa.io.html_report import Table
 from egarsa.io.jsonl import Row, as_line, drop_torn_line, read_rows
+from egarsa.io.staging import write_text
 
 # "Substantial" on Landis and Koch's scale. The paper's teacher reached 0.74.
 THRESHOLD = 0.61
@@ -133,7 +134,7 @@ def calibrate(
         kappa=measured,
         comparisons=comparisons,
     )
-    output.write_text(gate.model_dump_json(indent=1) + "\n", "utf-8")
+    write_text(output, gate.model_dump_json(indent=1) + "\n")
     return gate
 
 

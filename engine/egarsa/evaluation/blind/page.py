@@ -15,6 +15,7 @@ from egarsa.dataset.records import read_records, require_new
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
 from egarsa.io.images import as_jpeg
+from egarsa.io.staging import write_text
 
 # As in the paper.
 ITEMS = 80
@@ -66,12 +67,8 @@ def build_page(
     data = json.dumps({"review": key.review, "criteria": CRITERIA, "photos": photos, "audits": audits}).replace(
         "<", "\\u003c"
     )
-    for path in (page, key_path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    key_path.write_text(key.model_dump_json(indent=1), "utf-8")
-    page.write_text(
-        (files("egarsa.evaluation.blind") / "page.html").read_text("utf-8").replace("__DATA__", data), "utf-8"
-    )
+    write_text(key_path, key.model_dump_json(indent=1))
+    write_text(page, (files("egarsa.evaluation.blind") / "page.html").read_text("utf-8").replace("__DATA__", data))
     return key
 
 

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,19 +19,25 @@ from egarsa.feedback import Feedback
 from egarsa.geo.crs import to_wgs84
 from egarsa.imagery.registry import PHOTOS
 from egarsa.io.paths import locate
-from egarsa.io.spreadsheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, read_sheet
+from egarsa.io.spreadsheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, parse_dates, read_sheet
 
 # Each column's names in lower case, the preferred first. They include those of QGIS's "Import geotagged photos".
 COLUMNS = {
-    "file": ("file", "photo", "path", "image", "filename", "file_name"),
-    "latitude": ("latitude", "lat"),
-    "longitude": ("longitude", "lon", "lng", "long"),
-    "heading": ("heading", "direction", "bearing", "azimuth"),
-    "captured": ("captured", "timestamp", "date"),
+    "file": ("file", "photo", "path", "image", "filename", "file_name", "sourcefile"),
+    "latitude": ("latitude", "lat", "gpslatitude", "gps_latitude", "y"),
+    "longitude": ("longitude", "lon", "lng", "long", "gpslongitude", "gps_longitude", "x"),
+    "latitude_side": ("gpslatituderef",),
+    "longitude_side": ("gpslongituderef",),
+    "heading": ("heading", "direction", "bearing", "azimuth", "gpsimgdirection", "compass"),
+    "captured": ("captured", "timestamp", "date", "date_taken", "datetime", "datetimeoriginal"),
     "credit": ("credit", "author"),
     "licence": ("licence", "license"),
     "panorama": ("panorama",),
 }
+UNKNOWN = ("", "n/a", "na", "#n/a", "nan", "none", "null", "-", "unknown")
+COMPASS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
+# This is 23.5, 23.5° N, or 23 deg 30' 0.00" N.
+ANGLE = re.compile(r"([-+]?[\d.]+(?:e-\d+)?)\s*(?:°|deg)?\s*(?:([\d.]+)\s*['′]\s*(?:([\d.]+)\s*[\"″])?)?\s*([nsew]?)")
 REQUIRED = ("file", "latitude", "longitude")
 
 
@@ -38,9 +45,14 @@ def read_table(path: Path, folder: Path | None, feedback: Feedback) -> list[Phot
     """Relative file names start at `folder`, or else beside the table."""
     is_sheet = path.suffix.lower() in (*SHEETS, ".txt")
     photos, skipped = [], []
-    for number, cells in (read_sheet(path, COLUMNS, REQUIRED) if is_sheet else _read_points(path)).items():
+    rows = read_sheet(path, COLUMNS, REQUIRED, feedback) if is_sheet else _read_points(path)
+    try:
+        dates = parse_dates([cells["captured"] for cells in rows.values()])
+    except ValueError as error:
+        raise InputError(f"In the dates of {path}, {error}.") from error
+    for (number, cells), date in zip(rows.items(), dates, strict=True):
         try:
-            photo = _photo(cells, folder or path.parent)
+            photo = _photo(cells, date, folder or path.parent)
         except ValueError as error:
             raise InputError(f"{path}, row {number}: {error}") from error
         if photo and os.path.isfile(photo.image_id):  # noqa: PTH113
@@ -79,26 +91,25 @@ def _read_points(path: Path) -> dict[int, Cells]:
     }
 
 
-def _photo(cells: Cells, folder: Path) -> Photo | None:
+def _photo(cells: Cells, date: str | None, folder: Path) -> Photo | None:
     latitude, longitude = _number(cells, "latitude", 90), _number(cells, "longitude", 180)
     if latitude is None or longitude is None or latitude == longitude == 0:
         return None
     if cells["panorama"].lower() not in YES_OR_NO:
         raise ValueError(f"panorama must be yes, no or empty, not {cells['panorama']!r}.")
     file = str(locate(folder, cells["file"]).resolve())
-    heading = _number(cells, "heading", 360)
     return Photo(
         PHOTOS,
         file,
         longitude,
         latitude,
-        heading=None if heading is None else heading % 360,
-        captured=_date(cells["captured"]),
+        heading=_heading(cells),
+        captured=date,
         credit=cells["credit"] or None,
         licence=cells["licence"] or None,
         file=file,
         sequence=str(Path(file).parent),
-        taken=_seconds(cells["captured"]),
+        taken=_seconds(cells["captured"], date),
         panorama=YES_OR_NO[cells["panorama"].lower()],
     )
 
@@ -108,30 +119,34 @@ def _text(cell: Any) -> str:
 
 
 def _number(cells: Cells, name: str, limit: float) -> float | None:
-    if not cells[name]:
+    if (text := cells[name].lower()) in UNKNOWN:
         return None
-    try:
-        value = float(cells[name].replace(",", "."))
-    except ValueError:
-        value = math.nan
+    value = math.nan
+    if parts := ANGLE.fullmatch(text.replace(",", ".")):
+        with suppress(ValueError):
+            value = abs(float(parts[1])) + float(parts[2] or 0) / 60 + float(parts[3] or 0) / 3600
+        side = parts[4] or cells.get(f"{name}_side", "")[:1].lower()
+        value *= -1 if parts[1].startswith("-") or (name != "heading" and side in ("s", "w")) else 1
     if not abs(value) <= limit:
         raise ValueError(f"the {name} must be decimal degrees from -{limit} to {limit}, not {cells[name]!r}.")
     return value
 
 
-def _date(cell: str) -> str | None:
-    """Only year-first dates are read: 01/02/2024 is two different days."""
-    if not cell:
+def _heading(cells: Cells) -> float | None:
+    if (text := cells["heading"].lower()) in COMPASS.split():
+        return 22.5 * COMPASS.split().index(text)
+    # Apps write -1 for unknown.
+    degrees = _number(cells, "heading", 360)
+    return None if degrees is None or degrees == -1 else degrees % 360
+
+
+def _seconds(cell: str, date: str | None) -> float | None:
+    """Returns the seconds of a date that has a time of day."""
+    if not (clock := re.search(r"[T ](\d\d?)(:\d\d\S*)\s*([AP]M)?", cell, re.IGNORECASE)):
         return None
-    if match := re.match(r"(\d{4})(?:[-/:.](0?[1-9]|1[0-2])(?:[-/:.](0?[1-9]|[12]\d|3[01]))?)?(?:$|[T ])", cell):
-        return "-".join(part.zfill(2) for part in match.groups() if part)
-    raise ValueError(f"write the date {cell!r} with its year first, then month and day, as in 2024-02-01.")
-
-
-def _seconds(cell: str) -> float | None:
-    """Of a date with its time of day."""
+    hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
     try:
-        taken = datetime.fromisoformat(f"{_date(cell)}T{re.split('[T ]', cell, maxsplit=1)[1]}")
-    except (IndexError, ValueError):
+        taken = datetime.fromisoformat(f"{date}T{hour:02}{clock[2]}")
+    except ValueError:
         return None
     return taken.replace(tzinfo=taken.tzinfo or UTC).timestamp()

@@ -1,10 +1,11 @@
 """The user's own photos as an imagery source."""
 
+import hashlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from egarsa.domain import Network, Photo, Station, Status, View
 from egarsa.feedback import Feedback
@@ -15,7 +16,7 @@ from egarsa.imagery.panorama import is_panorama, open_view
 from egarsa.imagery.quality import SHARPNESS_PIXELS, reading_an_image, sharpness
 from egarsa.imagery.registry import PHOTOS
 from egarsa.imagery.source import NoFrame, Search, Source, view_of
-from egarsa.io.digest import file_digest
+from egarsa.io.digest import digest, file_digest
 from egarsa.io.images import UNREADABLE, open_upright
 
 
@@ -59,6 +60,8 @@ class OwnPhotos(Source):
         for view in super().recall(held):
             if photo := by_file.get(view.photo.file) or by_name.get(_name_and_place(view.photo)):
                 photo = _identified(photo)
+                if photo.pixels and photo.pixels == view.photo.pixels:
+                    photo = replace(photo, image_id=view.photo.image_id)
                 now = view_of(photo, (view.yaw or 0) if photo.panorama else None)
                 aimed_anew = photo.panorama and not photo.from_track and _differ(now.heading, view.heading)
                 if now.frame_id == view.frame_id and not aimed_anew:
@@ -69,7 +72,9 @@ class OwnPhotos(Source):
         path = Path(str(view.photo.file))
         try:
             # A file that cannot be read now may be readable later, so it is not taken for a damaged one.
-            changed = file_digest(path) != view.photo.image_id
+            changed = file_digest(path) != view.photo.image_id and not (
+                view.photo.pixels and _pixel_digest(path) == view.photo.pixels
+            )
         except OSError as error:
             raise NoFrame(Status.FAILED, f"The file {path} cannot be read: {error.strerror}.") from error
         if changed:
@@ -96,4 +101,15 @@ def _identified(photo: Photo) -> Photo:
                 panorama = is_panorama(image)
         except UNREADABLE:
             panorama = False
-    return replace(photo, image_id=file_digest(path), panorama=panorama)
+    return replace(photo, image_id=file_digest(path), pixels=_pixel_digest(path), panorama=panorama)
+
+
+def _pixel_digest(path: Path) -> str | None:
+    """A photo manager rewrites a JPEG's tags, and leaves the compressed picture after them as it is."""
+    try:
+        with path.open("rb") as file, Image.open(file, formats=["JPEG"]) as image:
+            return digest(
+                hashlib.file_digest(file, "sha256").hexdigest(), image.getexif().get(ExifTags.Base.Orientation, 1)
+            )
+    except (*UNREADABLE, Image.DecompressionBombError):
+        return None

@@ -37,7 +37,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
         verdicts={span: Verdict(SiteStatus(own.status), own.priority) for span, own in decided.items()},
     )
     own = file.other_columns(SegmentRow)
-    renamed = attribute_names(StretchRow, list(own))
+    renamed = attribute_names(StretchRow, list(own), file.user_columns(StretchRow))
     builder = _StretchBuilder(ratings, ranking, renamed, file.rows(ContextRow))
     stretches = [builder.stretch(rank, site) for rank, site in enumerate(ranking.sites, 1)]
     members = [row for site in ranking.sites for row in rows[site.start : site.end]]

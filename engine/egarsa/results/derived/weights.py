@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from egarsa.errors import InputError
+from egarsa.io.spreadsheets import parse_number
 from egarsa.planning.smoothing import Floats
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, Settings
@@ -38,7 +39,7 @@ def read_weights(file: ResultsFile, column: str) -> Floats:
     for road, value in file.values(SegmentRow, ["road", column]):
         text = "" if value is None else str(value).strip()
         try:
-            weight = float(text) if text else None
+            weight = (value if isinstance(value, int | float) else parse_number(text)) if text else None
         except ValueError:
             weight = math.nan
         if weight is not None and not 0 <= weight < math.inf:

@@ -1,8 +1,9 @@
 """A results file, read and written as typed rows. Only the schema's names and quoted ones are put into SQL."""
 
 import json
+import sqlite3
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,11 +11,13 @@ from typing import Any, TypeVar
 from egarsa.results.store.geopackage import GeoPackage, quoted, read_geometries
 from egarsa.results.store.schema import (
     ROW_TYPES,
+    ContextRow,
     FrameRow,
     HazardRow,
     Row,
     RunRow,
     Settings,
+    UserValueRow,
     cached,
     columns,
     plain_columns,
@@ -28,7 +31,7 @@ HAZARD_IDS = 1000
 class ResultsFile:
     def __init__(self, path: Path | str, shared: bool = True) -> None:
         self.package = GeoPackage(path, shared)
-        self._db = self.package.db
+        self._db, self.path = self.package.db, Path(path)
 
     def transaction(self) -> AbstractContextManager[None]:
         return self.package.transaction()
@@ -44,7 +47,20 @@ class ResultsFile:
     def copy_in_memory(self) -> "ResultsFile":
         copy = ResultsFile(":memory:")
         self._db.backup(copy._db)
+        copy.path = self.path
         return copy
+
+    def save_copy(self, path: Path) -> None:
+        try:
+            with closing(sqlite3.connect(path)) as copy:
+                self._db.backup(copy)
+                copy.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.OperationalError as error:
+            raise OSError(str(error)) from error
+
+    def checkpoint(self) -> None:
+        """Moves what it can from the log into the main file, and waits for no reader."""
+        self._db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     # Reading. A condition is a column with its value, or with a collection of values.
 
@@ -119,6 +135,10 @@ class ResultsFile:
 
     def drop_column(self, kind: type[Row], name: str) -> None:
         if name in self.other_columns(kind):
+            # SQLite refuses to drop a column on which the user has made an index.
+            query = "SELECT l.name FROM pragma_index_list(?) l, pragma_index_info(l.name) i WHERE i.name = ?"
+            for (index,) in self._db.execute(query, (kind.table, name)).fetchall():
+                self._db.execute(f"DROP INDEX {quoted(index)}")
             self._db.execute(f"ALTER TABLE {kind.table} DROP COLUMN {quoted(name)}")
 
     def all_geometries(self, kind: type[Row]) -> Any:
@@ -148,16 +168,42 @@ class ResultsFile:
     def replace_columns(
         self, kind: type[Row], names: Sequence[str], values: Iterable[Sequence[object]], geometries: Any
     ) -> None:
-        """Does the same from bare values, which is quicker for a whole network. Other columns are left empty."""
+        """Does the same from bare values, which is quicker for a whole network.
+
+        What the user has written into columns of their own stays with its row's key, even while that row is gone.
+        """
+        own = [name for name in self.user_columns(kind) if name not in names] if kind.key else []
+        self.keep_user_values(kind, own, kind.key)
         self.package.replace_all(kind.table, names, geometries, values)
+        self.restore_user_values(kind, own)
+
+    def user_columns(self, kind: type[Row]) -> list[str]:
+        """Returns the columns that the user added, as against those that are copied from the roads or a context."""
+        ours = {*json.loads(self.settings().copied).get(kind.table, ()), *self.column(ContextRow, "name")}
+        return [name for name in self.other_columns(kind) if name not in ours]
+
+    def keep_user_values(self, kind: type[Row], names: list[str], key: str) -> None:
+        for name in names:
+            values = self.values(kind, [key, name])
+            self.delete(UserValueRow, layer=kind.table, name=name, row_key=[own for own, _ in values])
+            self.add_all([UserValueRow(0, kind.table, name, own, value) for own, value in values if value is not None])
+
+    def restore_user_values(self, kind: type[Row], names: list[str]) -> None:
+        for name in names:
+            kept = dict(self.values(UserValueRow, ["row_key", "value"], layer=kind.table, name=name))
+            self.set_column(kind, name, map(kept.get, self.column(kind, kind.key)))
 
     def set_other_columns(self, kind: type[Row], wanted: dict[str, str]) -> None:
-        """Gives a layer these columns besides the schema's. Its rows must then be replaced."""
-        if (present := self.other_columns(kind)) != wanted:
-            self.delete(kind)
-            for name in present:
-                self._db.execute(f"ALTER TABLE {kind.table} DROP COLUMN {quoted(name)}")
-            self.package.add_columns(kind.table, wanted)
+        """Gives a layer these copied columns, and takes away those copied before. Its rows must then be replaced."""
+        copied, present = json.loads(self.settings().copied), self.other_columns(kind)
+        for name in copied.get(kind.table, ()):
+            if name in present and present[name] != wanted.get(name):
+                self.drop_column(kind, name)
+        remaining = set(map(str.lower, self.other_columns(kind)))
+        self.package.add_columns(
+            kind.table, {name: own for name, own in wanted.items() if name.lower() not in remaining}
+        )
+        self.change(Settings, {"copied": json.dumps(copied | {kind.table: list(wanted)})})
 
     def replace_hazards(self, frame: FrameRow, hazards: list[HazardRow]) -> None:
         first = frame.fid * HAZARD_IDS

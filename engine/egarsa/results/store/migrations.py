@@ -15,17 +15,24 @@ from egarsa.results.store.schema import (
     FORMAT_VERSION,
     ROW_TYPES,
     FrameRow,
+    Row,
     SegmentRow,
     Settings,
+    StretchRow,
     attribute_names,
     columns,
     layer_titles,
 )
 
-# The fields that each format added to the segments. A user's field of such a name must make way.
-NEW_IN_SEGMENTS = {
-    2: ("chainage", "frame_id", "credit", "rank", "n_images", "n_reviewed"),
-    3: ("est", "est_low", "est_high", "priority", "site_id", "radius_m"),
+# The fields that each format added to layers that were there before. A user's field of such a name must make way.
+NEW_FIELDS: dict[tuple[int, type[Row]], str] = {
+    (2, SegmentRow): "chainage frame_id credit rank n_images n_reviewed",
+    (3, SegmentRow): "est est_low est_high priority site_id radius_m",
+    (3, FrameRow): "pixels",
+    (
+        3,
+        StretchRow,
+    ): "site_id site_name priority est est_low est_high p_top status status_on site_note risk radius_m h_fields",
 }
 
 
@@ -65,17 +72,18 @@ def add_missing_tables(file: ResultsFile) -> None:
 def migrate(file: ResultsFile) -> None:
     """Changes the tables and the facts. Within the same transaction, the caller must refresh what is derived."""
     version, db = format_of(file), file.package.db
-    taken = {name for newer, names in NEW_IN_SEGMENTS.items() if newer > version for name in names}
-    present = list(file.package.columns("segments"))
-    for name in (name for name in present if name.lower() in taken):
-        free = attribute_names(SegmentRow, present)[name]
-        db.execute(f"ALTER TABLE segments RENAME COLUMN {quoted(name)} TO {quoted(free)}")
-        if version > 1:
-            db.execute("UPDATE egarsa SET weight = ? WHERE weight = ?", (free, name))
+    for (newer, kind), names in NEW_FIELDS.items():
+        present = list(file.package.columns(kind.table))
+        for name in (name for name in present if newer > version and name.lower() in names.split()):
+            free = attribute_names(kind, present)[name]
+            db.execute(f"ALTER TABLE {kind.table} RENAME COLUMN {quoted(name)} TO {quoted(free)}")
+            if version > 1 and kind is SegmentRow:
+                db.execute("UPDATE egarsa SET weight = ? WHERE weight = ?", (free, name))
     if version == 1:
         # It held only the version, in a table that QGIS cannot open.
         db.execute("DROP TABLE egarsa")
     add_missing_tables(file)
+    file.change(Settings, {"overview": "{}", "copied": "{}"})
     if version == 1:
         _fill_in_format_1(file)
 

@@ -31,6 +31,8 @@ class Row:
     geometry_type: ClassVar[str | None] = None
     title: ClassVar[str | None] = None
     indexed: ClassVar[tuple[str, ...]] = ()
+    # The column by which a row is known again after its layer was rebuilt.
+    key: ClassVar[str] = ""
     # Whether `severities` is stored, as one column for each category.
     has_hazards: ClassVar[bool] = False
 
@@ -47,6 +49,8 @@ class Settings(Row):
     format_version: int = column("Format", FORMAT_VERSION)
     crs: str | None = column("The road layer's CRS")
     inputs: str = column("Input files, as JSON", "[]")
+    folder: str | None = column("The folder in which those paths were right")
+    copied: str = column("Columns that are copied from the roads, as JSON", "{}")
     window_m: float = column("Longest stretch (m)", 500.0)
     weight: str | None = column("Field that weights the ranking")
     budget: float | None = column("Budget for works")
@@ -72,6 +76,7 @@ class HazardRow(Row):
 class RoadRow(Row):
     table, title, geometry_type, indexed = "roads", "Roads", "MultiLineString", ("road",)
 
+    key = "road"
     road: str = column("Road")
     length_m: float = column("Length (m)")
     high_m: float = column("High risk (m)", 0)
@@ -86,6 +91,7 @@ class RoadRow(Row):
 class StretchRow(Row):
     table, title, geometry_type, has_hazards = "stretches", "Stretches", "LineString", True
 
+    key = "site_id"
     rank: int = column("Rank")
     site_id: str = column("Site")
     site_name: str = column("Name")
@@ -124,7 +130,7 @@ class StretchRow(Row):
 @dataclass(slots=True)
 class SegmentRow(Row):
     table, title, geometry_type, has_hazards = "segments", "Segments", "LineString", True
-    indexed = ("segment_id", "road")
+    indexed, key = ("segment_id", "road"), "segment_id"
 
     segment_id: str = column("Segment")
     road: str = column("Road")
@@ -163,6 +169,7 @@ class SegmentRow(Row):
 class SpotRow(Row):
     table, title, geometry_type = "spots", "Spots", "Point"
 
+    key = "frame_id"
     hazard: str = column("Rare severe hazard")
     category: str = column("Category")
     site_name: str = column("Name")
@@ -184,7 +191,7 @@ class SpotRow(Row):
 @dataclass(slots=True)
 class FrameRow(Row):
     table, title, geometry_type, has_hazards = "frames", "Frames", "Point", True
-    indexed = ("frame_id", "segment_id")
+    indexed, key = ("frame_id", "segment_id"), "frame_id"
 
     frame_id: str = column("Frame")
     station_id: str = column("Station")
@@ -208,6 +215,7 @@ class FrameRow(Row):
     source: str | None = column("Imagery source")
     image_id: str | None = column("Image")
     file: str | None = column("Photo file")
+    pixels: str | None = column("Hash of the photo without its tags")
     captured: str | None = column("Captured")
     credit: str | None = column("Credit")
     licence: str | None = column("Licence")
@@ -257,6 +265,18 @@ class SiteRow(Row):
     from_m: float = column("From (m)")
     to_m: float = column("To (m)")
     anchors: str = column("Two points on it, as JSON")
+
+
+@dataclass(slots=True)
+class UserValueRow(Row):
+    """A cell of a column that the user added, kept while its layer is rebuilt."""
+
+    table = "user_values"
+    layer: str = column("Layer")
+    name: str = column("Column")
+    row_key: str = column("Row")
+    # SQLite keeps a value of any type as it is in such a column.
+    value: bytes = column("Value")
 
 
 @dataclass(slots=True)
@@ -381,7 +401,7 @@ class RunRow(Row):
 ROW_TYPES: tuple[type[Row], ...] = (
     *(HazardRow, RoadRow, SegmentRow, StretchRow, DriveRow, FrameRow, SpotRow),
     *(Settings, ReviewRow, SiteRow, PhotoRow, AnswerRow, RunRow),
-    *(VerdictRow, SectionRow, RateRow, ContextRow, ContextFeatureRow),
+    *(UserValueRow, VerdictRow, SectionRow, RateRow, ContextRow, ContextFeatureRow),
 )
 TABLES = {kind.table: kind for kind in ROW_TYPES}
 
