@@ -57,8 +57,9 @@ sample: $(ENGINE)
 translation: setup
 	$(RUN) -m tools.translation $(LOCALE)
 
+# The plugin repository needs all three: make package EMAIL=… REPOSITORY=… TRACKER=…
 package: $(ENGINE)
-	$(RUN) -m tools.package
+	$(RUN) -m tools.package --email='$(EMAIL)' --repository='$(REPOSITORY)' --tracker='$(TRACKER)'
 
 # The sample student: drawn scenes, training, and its test figures. Training and prediction resume if stopped.
 SCENES := build/scenes/records.jsonl

@@ -14,6 +14,7 @@ from .words import tr
 # These would make the engine's Python, GDAL and PROJ load QGIS's own files.
 QGIS_VARIABLES = ("PYTHON", "GDAL_", "PROJ_", "QGIS_", "QT_", "OGR_", "GEOTIFF_", "CPL_", "__PYVENV")
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
 # A QGIS that is installed here shares its folders with the whole system.
 SYSTEM_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
 
@@ -25,6 +26,10 @@ def engine_environment() -> dict[str, str]:
         if name in variables and root not in SYSTEM_PREFIXES:
             entries = variables[name].split(os.pathsep)
             variables[name] = os.pathsep.join(entry for entry in entries if not Path(entry).is_relative_to(root))
+    # OSGeo4W points these at its own bundle, which would hide the system's certificates.
+    for name in CERTIFICATES:
+        if root not in SYSTEM_PREFIXES and Path(variables.get(name, "")).is_relative_to(root):
+            variables.pop(name, None)
     return {**variables, **_proxy()}
 
 

@@ -1,5 +1,6 @@
 """Builds the zip for QGIS's "Install from ZIP"."""
 
+import argparse
 import json
 import re
 import tempfile
@@ -30,6 +31,7 @@ ENGINE_FILES = ("pyproject.toml", "README.md", "LICENSE")
 GPU_LIBRARIES = ("nvidia-", "cuda-", "triton")
 SAMPLE, STUDENT = ROOT / "resources" / "sample", ROOT / "resources" / "sample-student"
 DISTRICT_SEED = 1
+CONTACTS = ("email", "repository", "tracker")
 
 
 def _files(folder: Path) -> list[Path]:
@@ -73,14 +75,25 @@ def help_page(page: Path) -> str:
     return f'<!doctype html><meta charset="utf-8"><title>EG-ARSA</title><style>{STYLE}</style>{body}'
 
 
-def build_zip(folder: Path) -> Path:
+def missing_contacts(metadata: str) -> list[str]:
+    """Returns what the official plugin repository requires, and this metadata lacks."""
+    return [name for name in CONTACTS if not re.search(rf"^{name}=\S", metadata, re.MULTILINE)]
+
+
+def plugin_metadata(contacts: dict[str, str]) -> str:
+    return (ROOT / "metadata.txt").read_text("utf-8") + "".join(
+        f"{name}={text}\n" for name, text in contacts.items() if text
+    )
+
+
+def build_zip(folder: Path, **contacts: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"egarsa-{__version__}.zip"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for file in _files(ROOT / TOP):
             archive.write(file, file.relative_to(ROOT))
-        for name in ("metadata.txt", "LICENSE"):
-            archive.write(ROOT / name, f"{TOP}/{name}")
+        archive.write(ROOT / "LICENSE", f"{TOP}/LICENSE")
+        archive.writestr(f"{TOP}/metadata.txt", plugin_metadata(contacts))
         for file in [*(ROOT / name for name in ENGINE_FILES), *_files(ROOT / "engine" / "egarsa")]:
             archive.write(file, Path(TOP, "engine-source", file.relative_to(ROOT)))
         pins = (ROOT / "constraints.txt").read_text().splitlines(keepends=True)
@@ -102,4 +115,10 @@ def build_zip(folder: Path) -> Path:
 
 
 if __name__ == "__main__":
-    print(build_zip(ROOT / "dist"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    for contact in CONTACTS:
+        parser.add_argument(f"--{contact}", default="")
+    given = vars(parser.parse_args())
+    print(build_zip(ROOT / "dist", **given))
+    if missing := missing_contacts(plugin_metadata(given)):
+        print(f"It installs from the zip. The plugin repository would also need: {', '.join(missing)}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 from typing import Any, Callable
 
 from qgis.core import QgsProcessingException
@@ -36,6 +37,8 @@ class EnginePage(QWidget):
         self.has_model: bool | None = None
         self.state, self.findings, self.progress = Text(bold=True), Text(), Progress()
         self.with_model = QRadioButton(tr("With the model"))
+        # A Mac has no NVIDIA card. It audits through a server, such as llama.cpp.
+        self.with_model.setEnabled(platform.system() != "Darwin")
         self.maps_only = QRadioButton(tr("Maps and export only"))
         self.existing = QRadioButton(tr("An existing Python, for offline sites"))
         self.python = file_field()
@@ -46,7 +49,8 @@ class EnginePage(QWidget):
         if chosen_python():
             self.existing.setChecked(True)
         else:
-            (self.maps_only if receipt and not receipt["with_model"] else self.with_model).setChecked(True)
+            wants_model = receipt["with_model"] if receipt else True
+            (self.with_model if wants_model and self.with_model.isEnabled() else self.maps_only).setChecked(True)
         self.set_up = button(tr("Set up"), self._set_up)
         self.choices = column(
             self.with_model,

@@ -115,6 +115,8 @@ class Recipe:
         # From within the source, since uv would split a path with spaces or brackets in it.
         return self._uv(
             *("pip", "install", "--directory", str(self.source), "--python", str(self.python), "--compile-bytecode"),
+            # No user has a compiler, so a library with no wheel must fail at once.
+            *("--only-binary=:all:", "--no-binary=egarsa"),
             *("--constraints", "constraints.txt", *torch, ".[model]" if self.with_model else "."),
         )
 

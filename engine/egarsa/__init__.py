@@ -1,3 +1,3 @@
 """Road-safety screening from street-level photos. Start at `egarsa.pipeline.audit`."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

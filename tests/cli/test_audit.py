@@ -43,4 +43,4 @@ def test_closing_stdin_cancels_a_json_lines_run(site):
     assert engine.returncode == 1 and events[-1]["message"].startswith("Cancelled")
     assert {event["event"] for event in events} == {"started", "progress", "warning", "written", "error"}
     statuses = site.column("frames", "status")
-    assert (statuses[0], statuses[-1]) == ("audited", "pending")
+    assert (statuses[1], statuses[-1]) == ("audited", "pending")

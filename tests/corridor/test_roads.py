@@ -130,12 +130,12 @@ def test_a_copy_with_other_vertices_counts_once(feedback):
 
 
 @pytest.mark.parametrize("back_to", [120, 0])
-def test_a_line_that_doubles_back_is_measured_as_drawn_and_named(feedback, back_to):
+def test_a_line_that_doubles_back_counts_once(feedback, back_to):
     loop = line((0, 500), (200, 500), (100, 600), (100, 400))
     sampled = corridor(line((0, 0), (300, 0), (back_to, 0)), loop, ids=["N1", "N2"], feedback=feedback)
-    assert routes(sampled)[0] == ("N1", 0, 600 - back_to, 0, back_to)
+    assert routes(sampled)[0] == ("N1", 0, 300, 0, 300)
     (message,) = feedback.messages
-    assert "doubles back" in message and message.endswith(": N1.")
+    assert "counted once" in message and message.endswith(": N1.")
 
 
 def test_join_stops_at_a_branch_and_is_hinted_at(feedback):
@@ -204,7 +204,7 @@ def test_neither_order_nor_crs_changes_the_segments(pieces, chance, epsg):
 @needs_real_data
 @pytest.mark.parametrize(
     ("name", "options", "km"),
-    [("osm", {}, 3639.1), ("osm", {"join": True, "road_field": "ref"}, 3639.1), ("national", {}, 15618.5)],
+    [("osm", {}, 3639.1), ("osm", {"join": True, "road_field": "ref"}, 3639.1), ("national", {}, 15592.2)],
 )
 def test_real_networks_keep_their_length(name, options, km):
     (path,) = (REAL_DATA / "roads" / name).glob("*.shp")

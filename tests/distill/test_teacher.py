@@ -50,7 +50,7 @@ def scenes(tmp_path_factory):
             location=f"site {i}",
             hazards=hazards,
             latitude=24,
-            longitude=90,
+            longitude=90 + i / 1000,
             split="train" if i < 54 else "test",
         )
         for i in range(60)

@@ -123,10 +123,10 @@ def test_tables_as_people_save_them(tmp_path, feedback, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file,x,y\na.jpg,1,2", "no latitude or longitude column"),
+        ("file,a,b\na.jpg,1,2", "no latitude or longitude column"),
         ("file,lat,lon\na.jpg,24,90\na.jpg,100.6,13.9", "row 3: the latitude"),
         ("file,lat,lon,date\na.jpg,24,90,01/02/2024", "year first"),
-        ("file,lat,lon,date\na.jpg,24,90,2024/25/03", "then month"),
+        ("file,lat,lon,date\na.jpg,24,90,2024/25/03", "not a date"),
         ("file,lat,lon\nb.jpg,24,90", "no file"),
         ("file,lat,lon\na.jpg,24,5,90,25", "more cells"),
         ("", "no file or latitude"),

@@ -51,7 +51,7 @@ def test_a_polluted_qgis_builds_a_working_engine(new_qgis, home, nothing_there, 
     for name, value in pollution.items():
         monkeypatch.setenv(name, str(value))
     (home / "engine-killed").mkdir(parents=True)
-    assert in_desktop(new_qgis, "first_run", interrupt=True, poison=poison).startswith("Wrote 2 row")
+    assert in_desktop(new_qgis, "first_run", interrupt=True, poison=poison).startswith("Wrote 3 row")
     assert adapter_digest(home / "sample" / "student") == adapter_digest(STUDENT)
     assert read_profile(home / "sample" / "student" / "profile.json") == read_profile(STUDENT / "profile.json")
     receipt = json.loads((home / "engine.json").read_text())
@@ -98,7 +98,8 @@ def test_the_commands_on_windows(recipe):
             "--directory",
             str(source),
         ),
-        *("--python", rf"{home}\engine-1\Scripts\python.exe", "--compile-bytecode", "--constraints", "constraints.txt"),
+        *("--python", rf"{home}\engine-1\Scripts\python.exe", "--compile-bytecode"),
+        *("--only-binary=:all:", "--no-binary=egarsa", "--constraints", "constraints.txt"),
         *("--torch-backend=auto", ".[model]"),
     ]
     kept = windows.environment({"uv_insecure_host": "pypi.org", "PythonHome": "C:/QGIS", "HTTPS_PROXY": "http://proxy"})

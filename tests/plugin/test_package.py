@@ -7,6 +7,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+from tools.package import missing_contacts, plugin_metadata
+
 TEXT = {".py", ".txt", ".md", ".toml", ".json", ".html", ".svg", ".csv", ".geojson", ".typed", ".pyi", ""}
 # The sample's photos, results and adapter. None is a program.
 DATA = {".jpg", ".png", ".gpkg", ".safetensors"}
@@ -41,3 +43,8 @@ def test_the_zip_is_clean_under_bandit_and_detect_secrets(plugin_zip, tmp_path):
     assert (
         scan("detect_secrets", "scan", "--all-files", "--no-verify", "--exclude-secrets", f"^{base}$")["results"] == {}
     )
+
+
+def test_the_repository_needs_three_contacts_that_only_a_publisher_has():
+    assert missing_contacts(plugin_metadata({})) == ["email", "repository", "tracker"]
+    assert missing_contacts(plugin_metadata({"email": "roads@example.org", "tracker": ""})) == ["repository", "tracker"]

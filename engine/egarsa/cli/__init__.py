@@ -5,6 +5,7 @@ import io
 import sys
 from typing import Annotated
 
+import truststore
 import typer
 
 from egarsa import __version__
@@ -66,4 +67,6 @@ def main() -> None:
     # Redirected on Windows, stdout would have a code page that lacks κ, δ and Bangla.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    # An agency's proxy signs with its own authority, which only the system's store of certificates knows.
+    truststore.inject_into_ssl()
     app(prog_name="egarsa")

@@ -1,7 +1,10 @@
 """`egarsa doctor`, `download` and `merge`."""
 
 import platform
+import shutil
+import subprocess  # nosec B404 - it asks the graphics driver
 import time
+from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,10 +14,13 @@ from typer import Context, Option
 
 from egarsa.cli import options
 from egarsa.errors import InputError, Stopped, requires_extra
+from egarsa.io.last_error import anonymous, last_error
+from egarsa.io.staging import write_text
 from egarsa.model.options import ModelOptions
 from egarsa.model.profile import GB
 
 PACKAGES = ("egarsa", "geopandas", "torch", "transformers", "peft", "bitsandbytes")
+REPORT_TITLE = "EG-ARSA doctor"
 
 
 def doctor(
@@ -25,21 +31,34 @@ def doctor(
     imagery: Annotated[
         list[str] | None, Option(help="Check this service with a free request. Default: each that has a key set.")
     ] = None,
+    report: Annotated[Path | None, Option(help="Also write a text file for a bug report, with no key or path.")] = None,
 ) -> None:
     """Show what is installed, whether the keys work and a model fits this machine, and what to do next."""
+    import psutil
+
     from egarsa.imagery.opening import check_services
 
-    say = context.obj.say
+    findings: list[str] = []
+
+    def say(text: str) -> None:
+        findings.append(text)
+        context.obj.say(text)
+
     say(f"Python {platform.python_version()} on {platform.platform()}")
     for package in PACKAGES:
         try:
             say(f"{package} {version(package)}")
         except PackageNotFoundError:
             say(f"{package} is not installed")
+    say(f"Graphics: {_graphics_cards()}")
     checks = check_services(imagery or [], context.obj)
     for finding, _ in checks:
         say(finding)
-    ready = _try_model(context, model, device, photo) if photo else _fits(context, model, device)
+    ready = _try_model(context, model, device, photo) if photo else _fits(context, model, device, say)
+    if report:
+        lines = [*findings, f"{psutil.virtual_memory().total / GB:.1f} GB of RAM in all", "", "The last error:"]
+        text = "\n".join(lines)
+        write_text(report, f"{REPORT_TITLE}\n{anonymous(text)}\n{last_error()}\n", replaces=REPORT_TITLE)
     context.obj.done(
         "Plans, reviews, exports and reports need no model.", has_model=bool(find_spec("torch")), model_fits=ready
     )
@@ -47,7 +66,14 @@ def doctor(
         raise Stopped("An imagery service refused the check, or did not answer.")
 
 
-def _fits(context: Context, model: str, device: str) -> bool:
+def _graphics_cards() -> str:
+    if not (program := shutil.which("nvidia-smi")):
+        return "there is no NVIDIA driver."
+    query = [program, "--query-gpu=name,driver_version,compute_cap,memory.total,memory.free", "--format=csv"]
+    return subprocess.run(query, capture_output=True, text=True, check=False).stdout.strip()  # nosec B603 - no shell
+
+
+def _fits(context: Context, model: str, device: str, say: Callable[[str], None]) -> bool:
     try:
         with requires_extra("model"):
             from egarsa.model import hub
@@ -55,13 +81,13 @@ def _fits(context: Context, model: str, device: str) -> bool:
 
         machine = hardware.inspect_machine(device)
         gpu = f"; {machine.free_gpu / GB:.1f} of {machine.total_gpu / GB:.1f} GB free on {machine.device}"
-        context.obj.say(f"{machine.free_ram / GB:.1f} GB of RAM free{gpu if machine.on_gpu else ''}")
+        say(f"{machine.free_ram / GB:.1f} GB of RAM free{gpu if machine.on_gpu else ''}")
         profile = hub.resolve_profile(model)
         loader.preflight(profile, machine, context.obj)
     except InputError as error:
-        context.obj.say(str(error))
+        say(str(error))
         return False
-    context.obj.say(f"{profile.name} fits. To download it and see it work, add --photo with a photo of a road.")
+    say(f"{profile.name} fits. To download it and see it work, add --photo with a photo of a road.")
     return True
 
 

@@ -8,17 +8,20 @@ import sys
 import threading
 import time
 from abc import ABC, abstractmethod
+from traceback import format_exception
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table as RichTable
+from typer import Exit
 
 from egarsa import __version__
 from egarsa.errors import EgarsaError
 from egarsa.feedback import Feedback
 from egarsa.io import http
+from egarsa.io.last_error import keep_error
 
 if TYPE_CHECKING:
     from egarsa.io.html_report import Table
@@ -67,6 +70,8 @@ class Output(Feedback, ABC):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(error, Exception) and not isinstance(error, Exit):
+            keep_error(str(error) if isinstance(error, EgarsaError) else "".join(format_exception(error)))
         # An OSError is the machine's doing: a full disk, or a file that may not be read.
         if isinstance(error, EgarsaError | OSError):
             self.message("error", http.redact(str(error)), getattr(error, "code", "system"))

@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -155,11 +156,13 @@ def model_files(folder: Path) -> list[Path]:
     return sorted(path for path in found if path.name != PROFILE_FILE)
 
 
-def delete_snapshots(commits: set[str]) -> int:
-    """Deletes these commits from the hub's cache, and returns the bytes freed."""
+def delete_snapshots(repositories: set[str], commits: set[str]) -> int:
+    """Deletes these commits of these repositories from the hub's cache, and returns the bytes freed."""
     if not Path(hf.constants.HF_HUB_CACHE).is_dir():
         return 0
     cache = hf.scan_cache_dir()
+    # A fork has the same commits, and must stay.
+    cache = replace(cache, repos=frozenset(own for own in cache.repos if own.repo_id in repositories))
     held = {revision.commit_hash for repository in cache.repos for revision in repository.revisions}
     deletion = cache.delete_revisions(*(commits & held))
     deletion.execute()

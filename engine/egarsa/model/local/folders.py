@@ -36,7 +36,8 @@ def copy_model(profile: Profile, folder: Path, precision: Precision | None, feed
 
 def drop_originals() -> int:
     """Deletes the downloaded original of each base whose NF4 weights are kept. Returns the bytes freed."""
-    return hub.delete_snapshots({origin.revision for origin in kept_folders().values()})
+    origins = kept_folders().values()
+    return hub.delete_snapshots({origin.base for origin in origins}, {origin.revision for origin in origins})
 
 
 def merge(profile: Profile, folder: Path, feedback: Feedback) -> None:
