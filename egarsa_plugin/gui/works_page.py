@@ -75,6 +75,14 @@ class WorksPage(QWidget):
                 row(button(tr("Summary…"), self._ask_summary), None),
             ),
             _group(
+                tr("Learn from my reviews"),
+                row(
+                    button(tr("Try"), self.learn),
+                    button(tr("Rate again"), lambda: self.learn("--apply")),
+                    button(tr("Undo"), lambda: self.learn("--undo")),
+                ),
+            ),
+            _group(
                 tr("After the visit and the works"),
                 row(
                     button(tr("Read verdicts…"), self._ask_verdicts),
@@ -117,6 +125,15 @@ class WorksPage(QWidget):
         onto = self.onto.currentLayer()
         grouping = {"ONTO": onto.id()} if onto else {"BY": value_of(self.by)}
         self._run("summary", {**grouping, "OUTPUT": str(path), "OVERWRITE": overwrite}, then=lambda: self._load(path))
+
+    def learn(self, *options: str) -> None:
+        def done(answer: Any, error: str) -> None:
+            self.outcome.say(error or answer["message" if options else "figures"])
+            self.session.refresh()
+
+        if self.session.results:
+            self.outcome.say(tr("Working…"))
+            self.session.tasks.ask(["learn", str(self.session.results.path), *options], done)
 
     def compare_to(self, old: Path, path: Path, overwrite: bool) -> None:
         parameters = {"OLD": str(old), "OUTPUT": str(path), "OVERWRITE": overwrite}

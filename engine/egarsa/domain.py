@@ -161,3 +161,8 @@ def chainage_text(metres: float) -> str:
 
 def span_text(from_m: float, to_m: float) -> str:
     return f"{chainage_text(from_m)} to {chainage_text(to_m)}"
+
+
+def square_of(longitude: float, latitude: float) -> str:
+    """Names a square of about a kilometre. Frames in one square are one location, whichever file they come from."""
+    return f"square {int(latitude // 0.01)} {int(longitude // 0.01)}"

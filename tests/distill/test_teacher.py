@@ -95,11 +95,12 @@ def test_the_whole_chain(scenes, teacher, site, qwen, tmp_path):
         f'records = "records.jsonl"\noutput = "mine"\ndevice = "cpu"\n'
         f'[model]\nname = "mine"\nbase = "{qwen}"\n[training]\nepochs = 1\nbatch = 4\n'
     )
-    run("train", "recipe.toml")
+    # Three steps teach random weights nothing, and the command says so.
+    assert "no better than chance" in egarsa("train", "recipe.toml", cwd=tmp_path).stderr
     run("predict", scenes / "experts.jsonl", "--model", "mine", "--device", "cpu", "-o", "said.jsonl")
     assert json.loads(run("evaluate", scenes / "experts.jsonl", "said.jsonl", "--json"))["n"] == 6
     site.photo(25, image=Image.open(scenes / "0.png"))
-    site.audit(model=pipeline.ModelOptions(str(tmp_path / "mine"), "cpu"))
+    site.audit(model=pipeline.ModelOptions(str(tmp_path / "mine"), "cpu", allow_chance_level=True))
     assert [site.rows("frames")[0][name] for name in ("status", "model")] == ["audited", "mine"]
 
 

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from statistics import fmean
 from typing import Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from egarsa.audit.schema import Audit, Form, parse_audit
 from egarsa.audit.vocabulary import NO_OFFSETS, PerLevel
@@ -32,6 +32,8 @@ class Answer:
     overruled: int = 0
     # The model that a server says it used, where that is not the one that was asked for.
     served_by: str | None = None
+    # What a head makes of this answer. They then decide the risk.
+    adapted_logits: PerLevel | None = None
 
     @classmethod
     def read(cls, text: str, form: Form, risk_logits: PerLevel | None, tokens: int = 0, overruled: int = 0) -> "Answer":
@@ -58,6 +60,8 @@ class Provenance(BaseModel):
     quality: str
     # Applied to stored logits, so they are no part of `key`.
     offsets: PerLevel = NO_OFFSETS
+    # The ids that its head was fitted to.
+    learned_from: list[str] = Field([], exclude=True)
 
     @property
     def key(self) -> str:

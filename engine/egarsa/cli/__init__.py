@@ -34,6 +34,8 @@ for command in (
     models.merge,
     train.train,
     train.predict,
+    train.adapt,
+    train.learn,
     evaluate.evaluate,
     evaluate.operating_point,
 ):

@@ -1,4 +1,4 @@
-"""`egarsa train` and `egarsa predict`."""
+"""`egarsa train`, `predict`, `adapt` and `learn`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
+from egarsa import pipeline
 from egarsa.cli import options
 from egarsa.errors import Stopped, requires_extra
 from egarsa.model.options import ModelOptions
@@ -52,3 +53,36 @@ def predict(
     context.obj.done(f"Wrote {len(predictions)} predictions to {output}; {invalid} give no risk.")
     if silent := [prediction for prediction in predictions if not prediction.text]:
         raise Stopped(f"{len(silent)} request(s) failed. The same command retries them. {silent[0].fault}")
+
+
+@options.expanded(without=("operating_point", "allow_chance_level"))
+def adapt(
+    context: Context,
+    records: options.Records,
+    output: Annotated[Path, Option("--output", "-o", help="A new model folder.")],
+    settings: ModelOptions,
+) -> None:
+    """Fit a model's risk to a few hundred rated photos. It writes nothing unless that is clearly better."""
+    from egarsa.distill.adapt import adapt as fit
+
+    quality = fit(records, output, replace(settings, allow_chance_level=True), context.obj)
+    context.obj.done(f"Wrote {output}. {quality}")
+
+
+def learn(
+    context: Context,
+    results: options.Results,
+    apply: Annotated[bool, Option("--apply", help="Rate the audit again, if the head is clearly better.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Go back to the model's own ratings.")] = False,
+) -> None:
+    """Learn from an audit's own reviews, and show the agreement before and after. It needs no model."""
+    if undo:
+        pipeline.unlearn(results, context.obj)
+        return context.obj.done("The audit has the model's own ratings again.")
+    fitted = pipeline.learn(results, apply, context.obj)
+    if not fitted.is_better:
+        raise Stopped(f"{fitted} That is not clearly better, so nothing was changed.")
+    context.obj.done(
+        f"{fitted} {'The audit is rated again.' if apply else 'To rate the audit again, give --apply.'}",
+        figures=str(fitted),
+    )

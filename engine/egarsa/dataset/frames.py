@@ -9,7 +9,7 @@ from PIL import Image
 
 from egarsa.audit.vocabulary import CATEGORIES, LEVELS, worst_severities
 from egarsa.dataset.records import REVIEWED, Record, Task, named_from, require_new
-from egarsa.domain import Status, View
+from egarsa.domain import Status, View, square_of
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.opening import view_again
@@ -24,8 +24,6 @@ from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import FrameRow, ReviewRow
 
 IMAGE_SIZE = 1024
-# About a kilometre. Frames in one square share a location, whichever file or road they come from.
-SQUARE_DEGREES = 0.01
 
 
 @dataclass(frozen=True)
@@ -43,10 +41,9 @@ class StoredFrame:
 
     def record_fields(self) -> dict[str, Any]:
         photo = self.view.photo
-        square = (int(degrees // SQUARE_DEGREES) for degrees in (photo.latitude, photo.longitude))
         return {
             "record_id": self.row.frame_id,
-            "location": "square {} {}".format(*square),
+            "location": square_of(photo.longitude, photo.latitude),
             "credit": credit(self.row),
             "latitude": photo.latitude,
             "longitude": photo.longitude,

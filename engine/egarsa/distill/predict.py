@@ -5,6 +5,7 @@ from pathlib import Path
 
 from egarsa.audit.answer import Answer, Provenance
 from egarsa.audit.schema import Form, answer_fields
+from egarsa.audit.vocabulary import likeliest
 from egarsa.dataset.records import Record, read_records, require_images
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
@@ -86,9 +87,11 @@ def _prediction(record: Record, answer: Answer) -> Prediction:
         said = {}
     return Prediction(
         record_id=record.record_id,
-        overall_risk_level=said.get("overall_risk_level"),
+        overall_risk_level=likeliest(answer.adapted_logits)
+        if answer.adapted_logits
+        else said.get("overall_risk_level"),
         hazards=said.get("hazards", []),
-        risk_logits=answer.risk_logits,
+        risk_logits=answer.adapted_logits or answer.risk_logits,
         text=answer.text,
         fault=answer.fault,
         tokens=answer.tokens,

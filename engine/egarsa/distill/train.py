@@ -14,6 +14,7 @@ from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArgumen
 from egarsa.audit.schema import Form
 from egarsa.dataset.records import Record, Task, read_records, require_images
 from egarsa.dataset.splits import refuse_leaks
+from egarsa.distill.adapt import baseline
 from egarsa.distill.recipe import Recipe
 from egarsa.distill.trainer import Schedule, StudentTrainer
 from egarsa.errors import InputError, Stopped
@@ -92,7 +93,7 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
             'command continues. A new run needs less with precision = "nf4" or a smaller image_size.'
         ) from None
 
-    profile.adapter = "."
+    profile.adapter, profile.head = ".", None
     if recipe.model.revision is None and not Path(profile.base).is_dir():
         profile.revision = loaded.provenance.revision
     profile.quality = (
@@ -103,6 +104,11 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     if arguments.should_save:
         profile.at_chance = within_chance(trainer.state.best_metric, len(validation))
         _save(recipe, profile, trainer.state)
+        if simple := baseline(training, validation, auditor):
+            feedback.info(
+                f"With no training, a head on the frozen image features reaches QWK {simple} on the same validation "
+                "records. If the student does no better, use `egarsa adapt`."
+            )
     return profile
 
 

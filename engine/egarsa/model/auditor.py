@@ -27,6 +27,10 @@ class Auditor(ABC):
         answers = dict(pair for finished in self.stream(enumerate(images), form) for pair in finished)
         return [answers[index] for index in range(len(images))]
 
+    def features(self, image: Image.Image) -> list[float]:
+        """Returns the image's frozen features, averaged over its patches. A server gives none."""
+        return []
+
     def fingerprint(self) -> Fingerprint | None:
         """Returns the answer to a fixed image. Only a model whose weights cannot be hashed needs one."""
         return None

@@ -5,6 +5,7 @@ from pathlib import Path
 from egarsa.audit.schema import Form
 from egarsa.errors import InputError, requires_extra
 from egarsa.feedback import Feedback
+from egarsa.model.adapted import AdaptedAuditor
 from egarsa.model.auditor import Auditor
 from egarsa.model.options import ModelOptions
 from egarsa.model.profile import UNMEASURED, Profile, find_profile
@@ -12,9 +13,21 @@ from egarsa.model.served.auditor import ServedAuditor
 
 
 def open_auditor(options: ModelOptions, feedback: Feedback) -> Auditor:
+    auditor, profile = open_model(options, feedback)
+    if profile.head and profile.head.needs_features and options.server:
+        raise InputError(f"{profile.name} needs image features, which a server does not give. Run it on this machine.")
+    return AdaptedAuditor(auditor, profile.head) if profile.head else auditor
+
+
+def open_model(options: ModelOptions, feedback: Feedback) -> tuple[Auditor, Profile]:
+    """Returns the model without its head, and its profile as the options have changed it."""
     if options.server:
         profile = _customised(_served_profile(options), options, feedback)
-        return ServedAuditor(options.server, options.model, profile, options.batch_size, options.constrained, feedback)
+        served = ServedAuditor(
+            options.server, options.model, profile, options.batch_size, options.constrained, feedback
+        )
+        return served, profile
+
     # These are imported here, so that an engine without torch can still use a server.
     with requires_extra("model"):
         from egarsa.model.local.hardware import inspect_machine
@@ -26,7 +39,7 @@ def open_auditor(options: ModelOptions, feedback: Feedback) -> Auditor:
         from egarsa.model.local.loader import load_model
 
     loaded = load_model(_customised(hub.resolve_profile(options.model), options, feedback), machine, feedback)
-    return LocalAuditor(loaded, feedback, options.batch_size, options.constrained, options.vision_cache)
+    return LocalAuditor(loaded, feedback, options.batch_size, options.constrained, options.vision_cache), loaded.profile
 
 
 def _served_profile(options: ModelOptions) -> Profile:

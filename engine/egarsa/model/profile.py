@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from egarsa.audit.answer import Provenance
+from egarsa.audit.head import Head
 from egarsa.audit.schema import Form
 from egarsa.audit.vocabulary import NO_OFFSETS, PerLevel
 from egarsa.errors import InputError, explain
@@ -41,6 +42,7 @@ class Profile(BaseModel):
     instructions: dict[Form, str] = {}
     # The operating point δ. An audit applies it only on request.
     risk_offsets: PerLevel | None = None
+    head: Head | None = None
     scope: str = "Nothing records that it was made for road-safety audits."
     quality: str = UNMEASURED
     # Whether its last measured QWK was no better than chance. None if that was never recorded.
@@ -66,7 +68,8 @@ class Profile(BaseModel):
             model=self.name,
             revision=revision,
             weights=weights,
-            adapter=adapter,
+            adapter=digest(adapter, self.head.model_dump()) if self.head else adapter,
+            learned_from=self.head.learned_from if self.head else [],
             precision=precision,
             instruction=digest(self.instruction(Form.FULL)),
             single_hazard_instruction=digest(self.instruction(Form.SINGLE_HAZARD)),

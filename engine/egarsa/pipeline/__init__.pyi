@@ -6,6 +6,8 @@ from .contexts import Attached as Attached
 from .contexts import context as context
 from .exporting import export as export
 from .group_summaries import summarise as summarise
+from .learning import learn as learn
+from .learning import unlearn as unlearn
 from .options import ImageryOptions as ImageryOptions
 from .options import ModelOptions as ModelOptions
 from .options import RoadOptions as RoadOptions

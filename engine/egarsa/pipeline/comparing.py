@@ -81,6 +81,10 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
     """
     with reading(Path(old)) as old_file, reading(Path(new)) as file:
         _require_one_model(old_file.last_run(), file.last_run())
+        if old_file.settings().head != file.settings().head:
+            raise InputError(
+                "One audit has learned from its reviews, so their scores do not compare. Give it `egarsa learn --undo`."
+            )
         earlier, later = read_ratings(old_file), read_ratings(file)
         lines, old_lines = file.all_geometries(SegmentRow), old_file.all_geometries(SegmentRow)
         in_plane, old_in_plane = in_metres(lines, old_lines)

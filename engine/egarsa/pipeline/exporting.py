@@ -1,6 +1,5 @@
 """Writing an export by its file's extension, whole or not at all."""
 
-import sqlite3
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from egarsa.results.export.selection import Extract, Selection, select, surround
 from egarsa.results.moved import known_inputs
 from egarsa.results.opening import LOGS, is_results_file, reading
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.geopackage import DatabaseError
 from egarsa.results.store.schema import TABLES
 
 WRITERS = {
@@ -93,7 +93,7 @@ def write_extract(
         try:
             WRITERS[suffix](extract, new, target)
             _read_back(new, len(extract.rows))
-        except (DataSourceError, DataLayerError, sqlite3.Error) as error:
+        except (DataSourceError, DataLayerError, DatabaseError) as error:
             # GDAL does not pass the system's error on. A small write of our own finds it, if the disk is at fault.
             new.with_name("probe").write_bytes(bytes(PROBE_BYTES))
             raise OSError(str(error)) from error

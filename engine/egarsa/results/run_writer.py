@@ -14,7 +14,7 @@ from egarsa.audit.vocabulary import Risk
 from egarsa.domain import Frame, Status
 from egarsa.results.derived.refresh import refresh, refresh_ranking
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import AnswerRow, FrameRow, PhotoRow, RunRow, SegmentRow
+from egarsa.results.store.schema import AnswerRow, FrameRow, PhotoRow, RunRow, SegmentRow, Settings
 
 # Ranking reads the whole audit, so a run waits so many times as long as it took before it ranks again.
 RANKING_PAUSE = 30
@@ -44,6 +44,12 @@ class RunWriter:
             offsets=json.dumps(model.offsets),
             model_key=model.key,
         )
+        # A head that was learned from reviews stays only for as long as the model does.
+        last = file.last_run()
+        if not (file.settings().head and last and last.model_key in model.compatible_keys):
+            file.change(
+                Settings, {"head": None, "learned_from": json.dumps(model.learned_from) if model.learned_from else None}
+            )
         file.add(self.run)
         self.tokens = self.overruled = 0
         self.next_ranking = self.next_checkpoint = 0.0
@@ -83,6 +89,7 @@ class RunWriter:
             model_key=self.run.model_key,
             answer=answer.text,
             logits=json.dumps(answer.risk_logits),
+            adapted=json.dumps(answer.adapted_logits) if answer.adapted_logits else None,
             served_by=answer.served_by,
             run_id=self.run.fid,
             tokens=answer.tokens,

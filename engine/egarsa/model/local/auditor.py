@@ -91,6 +91,12 @@ class LocalAuditor(Auditor):
             self.batch_size = max(1, len(unfinished) // 2)
             self.feedback.info(f"The memory ran out, so {self.batch_size} frame(s) now run at a time.")
 
+    def features(self, image: Image.Image) -> list[float]:
+        # The audit of this image then takes them from the cache, and the tower runs only once.
+        self.cache = self.cache or VisionCache(None, self.loaded)
+        patches = [part.flatten(0, -2) for part in self.cache.features(image)["pooler_output"]]
+        return torch.cat(patches).float().mean(dim=0).tolist()
+
     def grammar(self, form: Form) -> Grammar:
         return Grammar(self.loaded.processor.tokenizer, self.vocabulary, self.end_tokens, form, self.constrained)
 

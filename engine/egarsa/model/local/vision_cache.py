@@ -19,12 +19,19 @@ PIXEL_INPUTS = ("pixel_values", "pixel_attention_mask")
 
 
 class VisionCache:
-    def __init__(self, folder: Path, loaded: LoadedModel) -> None:
-        self.folder = folder / digest(loaded.vision_key, loaded.profile.image_size)
-        self.folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path | None, loaded: LoadedModel) -> None:
+        """With no folder, only the last image's outputs are kept."""
+        self.folder = folder and folder / digest(loaded.vision_key, loaded.profile.image_size)
+        if self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        self.last: tuple[Image.Image, dict[str, Any]] | None = None
         self.loaded = loaded
 
     def features(self, image: Image.Image) -> dict[str, Any]:
+        if not self.folder:
+            if not self.last or self.last[0] is not image:
+                self.last = image, self._compute(image)
+            return self.last[1]
         path = self.folder / f"{digest(image.size, hashlib.sha256(image.tobytes()).hexdigest())}.pt"
         if not path.exists():
             unfinished = path.with_suffix(f".{os.getpid()}")

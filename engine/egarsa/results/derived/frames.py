@@ -4,9 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Collection
 
+from egarsa.audit.answer import Answer
+from egarsa.audit.head import Head, answer_inputs
 from egarsa.audit.schema import Form, parse_audit
 from egarsa.audit.vocabulary import (
     CATEGORIES,
+    NO_OFFSETS,
     NOT_SEEN,
     SEVERITY_ORDER,
     UNKNOWN_SEVERITIES,
@@ -22,6 +25,7 @@ from egarsa.results.store.schema import AnswerRow, FrameRow, HazardRow, ReviewRo
 
 def refresh_frames(file: ResultsFile, frame_ids: Collection[str]) -> list[FrameRow]:
     wanted, run = list(frame_ids), file.last_run()
+    head = Head.model_validate_json(stored) if (stored := file.settings().head) else None
     answers = {answer.frame_id: answer for answer in file.rows(AnswerRow, frame_id=wanted)}
     reviews = defaultdict(list)
     for review in file.rows(ReviewRow, frame_id=wanted):
@@ -32,7 +36,7 @@ def refresh_frames(file: ResultsFile, frame_ids: Collection[str]) -> list[FrameR
         if frame.reason == SET_ASIDE:
             continue
         answer = answers.get(frame.frame_id)
-        file.replace_hazards(frame, _apply_answer(frame, answer, run) if answer and run else [])
+        file.replace_hazards(frame, _apply_answer(frame, answer, run, head) if answer and run else [])
         if own := reviews.get(frame.frame_id):
             _apply_reviews(frame, own)
     file.save(frames)
@@ -46,25 +50,30 @@ def credit(frame: FrameRow) -> str | None:
 
 
 def _clear(frame: FrameRow) -> None:
-    frame.risk = frame.model_risk = frame.scene = frame.advice = frame.review = frame.note = None
+    frame.risk = frame.model_risk = frame.own_risk = frame.scene = frame.advice = frame.review = frame.note = None
     frame.score = frame.p_low = frame.p_medium = frame.p_high = None
     frame.model = frame.model_note = None
     frame.severities = UNKNOWN_SEVERITIES
 
 
-def _apply_answer(frame: FrameRow, answer: AnswerRow, run: RunRow) -> list[HazardRow]:
+def _apply_answer(frame: FrameRow, answer: AnswerRow, run: RunRow, head: Head | None) -> list[HazardRow]:
     audit = parse_audit(answer.answer, Form.FULL)
     frame.scene, frame.advice = audit.location_description, audit.additional_recommendations
-    if logits := json.loads(answer.logits):
-        offsets = tuple(json.loads(run.offsets))
+    logits, offsets = json.loads(answer.logits), tuple(json.loads(run.offsets))
+    risk = frame.own_risk = likeliest(logits, offsets) if logits else audit.overall_risk_level
+    frame.model, frame.model_note = run.model, run.scope
+    if head:
+        logits, offsets = head.logits(answer_inputs(Answer(audit=audit, risk_logits=logits))), NO_OFFSETS
+        frame.model_note = f"{run.scope} Its risk was fitted to {len(head.learned_from):,} reviews of this audit."
+    elif answer.adapted:
+        logits, offsets = json.loads(answer.adapted), NO_OFFSETS
+    if logits:
         risk = likeliest(logits, offsets)
         frame.p_low, frame.p_medium, frame.p_high = probabilities(logits, offsets)
         frame.score = 100 * (frame.p_high + frame.p_medium / 2)
     else:
-        risk = audit.overall_risk_level
         frame.score = 50.0 * risk.rank
     frame.risk = frame.model_risk = risk
-    frame.model, frame.model_note = run.model, run.scope
     if answer.served_by:
         frame.model = answer.served_by
         frame.model_note = f"The server answered with this model in place of {run.model}. Nothing is known of it."

@@ -50,11 +50,11 @@ def refresh_overview(file: ResultsFile, ratings: Ratings, stretches: list[Stretc
         risk_km={level: round(km[risks == level].sum(), 6) for level in LEVELS},
         common_hazards=list(ratings.prevalence.common()),
     )
-    _add_random_sample(overview, ratings)
+    _add_random_sample(overview, ratings, json.loads(file.settings().learned_from or "[]"))
     file.change(Settings, {"overview": json.dumps(asdict(overview))})
 
 
-def _add_random_sample(overview: Overview, ratings: Ratings) -> None:
+def _add_random_sample(overview: Overview, ratings: Ratings, learned_from: list[str]) -> None:
     """Ids are hashes, so their order is random. The sample is as far as that order has been reviewed without a gap."""
     answered = np.flatnonzero(ratings.frames.level != UNKNOWN)
     levels, verdicts, owners = (
@@ -62,8 +62,11 @@ def _add_random_sample(overview: Overview, ratings: Ratings) -> None:
     )
     if (verdicts == UNKNOWN).all():
         return
-    order = np.array(ratings.frame_ids)[answered].argsort()
+    frame_ids = np.array(ratings.frame_ids)[answered]
+    order = frame_ids.argsort()
     sample = order[np.logical_and.accumulate(verdicts[order] != UNKNOWN)]
+    # A head agrees too well with the reviews that it was fitted to.
+    sample = sample[~np.isin(frame_ids[sample], learned_from)]
     if not len(sample):
         return
     lengths_m = ratings.segments.length_m[owners] / np.bincount(owners)[owners]

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+DatabaseError = sqlite3.Error
 BUSY_TIMEOUT_S = 30
 CACHE_KIB = 64_000
 VALUES_A_STATEMENT = 2000

@@ -28,7 +28,7 @@ from egarsa.results.store.schema import (
 NEW_FIELDS: dict[tuple[int, type[Row]], str] = {
     (2, SegmentRow): "chainage frame_id credit rank n_images n_reviewed",
     (3, SegmentRow): "est est_low est_high priority site_id radius_m",
-    (3, FrameRow): "pixels",
+    (3, FrameRow): "pixels own_risk",
     (
         3,
         StretchRow,
