@@ -24,6 +24,8 @@ from .maps import Maps
 from .pages import BOTTOM, FAINT, LEFT, SMALL_PT, WIDTH, Pages
 
 FIRST_SITES = 10
+# With more, the decision would not fit on two pages.
+LISTED_TREATMENTS = 9
 LEGEND_HEIGHT = 18
 
 
@@ -39,14 +41,13 @@ class Decision:
     def add(self, title: str) -> None:
         overview = self.results.overview()
         self._opening(title, overview)
+        self.pages.heading(tr("How sure this is"))
+        self.pages.text(" ".join([how_sure(overview), against_crashes(self.facts["crash_check"])]), after=3)
         self._map()
-        self.pages.new_page()
         if self.sites:
+            self.pages.new_page()
             self._first_sites(overview)
             self._works()
-        self.pages.heading(tr("How sure this is"))
-        self.pages.text(" ".join([how_sure(overview), against_crashes(self.facts["crash_check"])]), after=1)
-        self.pages.text(interval_note())
 
     def _opening(self, title: str, overview: Row) -> None:
         pages, today = self.pages, QDate.currentDate().toString(Qt.DateFormat.ISODate)
@@ -102,7 +103,7 @@ class Decision:
                 f"{site['length_m']:.0f}",
                 estimate_text(site),
                 "" if site["p_top"] is None else f"{site['p_top']:.0%}",
-                site["hazards"] or tr("Only the common hazards"),
+                "; ".join((site["hazards"] or "").split("; ")[:2]) or tr("Only the common hazards"),
             ]
             for site in first
         ]
@@ -112,6 +113,7 @@ class Decision:
                 "The estimate is a score from 0 to 100, with its 90% interval. “Worst tenth” is the chance that the "
                 "site is among the worst tenth of this road."
             ),
+            interval_note(),
             common_hazards(overview),
         ]
         if any(site["evidence"] == "thin" for site in first):
@@ -137,9 +139,12 @@ class Decision:
         title = tr("Works at the {0:,} funded site(s)") if funded else tr("Works at these {0:,} site(s)")
         pages.heading(title.format(len(chosen)))
         rows = []
-        for (treatment, unit), works in totals.items():
+        costliest = sorted(totals.items(), key=lambda item: -(_cost(item[1]) or 0))
+        for (treatment, unit), works in costliest[:LISTED_TREATMENTS]:
             quantity = sum(work["quantity"] for work in works)
             rows.append([treatment, f"{len(works):,}", quantity_text(quantity, unit), money(_cost(works))])
+        if others := [work for _, works in costliest[LISTED_TREATMENTS:] for work in works]:
+            rows.append([tr("Other treatments"), "", "", money(_cost(others))])
         everything = _cost([work for works in totals.values() for work in works])
         rows.append(
             [tr("All"), f"{len(chosen):,}", "", tr("a rate is missing") if everything is None else money(everything)]

@@ -94,6 +94,7 @@ class Maps:
         shown = [index for index, item in enumerate(items) if item.symbol() and item.scaleMaxDenom() <= 0]
         QgsMapLayerLegendUtils.setLegendNodeOrder(node, shown)
         legend.model().refreshLayerLegend(node)
+        legend.rstyle(QgsLegendStyle.Style.SymbolLabel).setMargin(QgsLegendStyle.Side.Left, 3.5)
         style = legend.style(QgsLegendStyle.Style.SymbolLabel)
         style.setTextFormat(text_format(SMALL_PT))
         legend.setStyle(QgsLegendStyle.Style.SymbolLabel, style)

@@ -57,8 +57,12 @@ class Sheets:
         self._hazards(stretch, segments, frames)
         if works:
             pages.heading(tr("Treatments"))
-            rows = [[w["treatment"], quantity_text(w["quantity"], w["unit"]), money(w["cost"])] for w in works]
-            pages.table([(tr("Treatment"), 110), (tr("Quantity"), 30), (tr("Cost"), 34)], rows, numbers=(1, 2))
+            listed = (
+                f"{w['treatment']}: {quantity_text(w['quantity'], w['unit'])}, {money(w['cost'])}." for w in works
+            )
+            pages.text(" ".join(listed), SMALL_PT, after=1)
+            if works[0]["site_cost"] is not None:
+                pages.text(tr("In all: {0}.").format(money(works[0]["site_cost"])), bold=True)
         notes = [stretch["site_note"]] if stretch["site_note"] else []
         if notes := notes + [f"{frame['chainage']}: {frame['note']}" for frame in frames if frame["note"]]:
             pages.heading(tr("Reviewers' notes"))

@@ -191,6 +191,7 @@ def test_edited_tags_leave_the_frame_and_its_review(site):
     [
         "File,X,Y,Heading (deg),Date taken,Author,Weather\na.JPG,-90.5,24.25,E,14/03/2026,José,dry\n"
         "b.jpg,n/a,n/a,-1,01/02/2026,,\n",
+        "file,lon,lat,heading,date,credit,Weather\na.jpg,-9.05E+01,24.25,90,14-Mar-2026,José\u00a0,dry\n",
         "photo;lon;lat;bearing;date;credit;Weather\na.jpg;90,5° W;24,25°;90.0°;3/14/2026 1:05 PM;José;dry\n",
         "SourceFile\tGPSLongitude\tGPSLatitude\tGPSImgDirection\tDateTimeOriginal\tcredit\tWeather\n"
         "a.jpg\t90 deg 30' 0.00\" W\t24 deg 15' 0.00\" N\t90\t"

@@ -21,6 +21,9 @@ Cells = dict[str, str]
 SHEETS = (".csv", ".tsv", ".xlsx")
 # Excel saves text in these. With more to choose from, a short table would often be guessed wrong.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Word processors put these in place of a space and a minus.
+LOOK_ALIKES = str.maketrans("\u00a0\u202f\u2212", "  -")
+MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 YES_OR_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False, "": None}
 # The header is looked for in so many rows, below any title.
 TITLE_ROWS = 20
@@ -95,6 +98,7 @@ def parse_dates(cells: Sequence[str]) -> list[str | None]:
 
     Whether the day or the month comes first follows from the whole column.
     """
+    cells = [re.sub(r"^(\d\d?)[ -]([A-Za-z]{3})[a-z]*[ -](\d{4})", _year_first, cell) for cell in cells]
     year_last = [re.match(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?:$|[T ,])", cell) for cell in cells]
     pairs = [(int(match[1]), int(match[2]), match[0]) for match in year_last if match]
     day_first, month_first = any(one > 12 for one, _, _ in pairs), any(other > 12 for _, other, _ in pairs)
@@ -122,6 +126,12 @@ def parse_dates(cells: Sequence[str]) -> list[str | None]:
         if cell and not match:
             raise ValueError(f"{cell!r} is not a date such as 2024-02-01")
     return dates
+
+
+def _year_first(named: re.Match[str]) -> str:
+    """Turns 14 Mar 2026 round."""
+    months = MONTHS.split()
+    return f"{named[3]}-{months.index(named[2].lower()) + 1}-{named[1]}" if named[2].lower() in months else named[0]
 
 
 def _plain(name: str) -> str:
@@ -179,7 +189,7 @@ def _cells(
                 f"{path}, row {number} has more cells than the header. With decimal commas, separate the columns "
                 "by semicolons, or put the numbers in quotes."
             )
-        cells = {key: row[place].strip() for key, place in places.items() if place < len(row)}
+        cells = {key: row[place].translate(LOOK_ALIKES).strip() for key, place in places.items() if place < len(row)}
         # Without the mark that `write_sheet` put before a would-be formula.
         sheet[number] = dict.fromkeys(columns, "") | {
             key: cell[1:] if cell[:1] == "'" and FORMULA.match(cell, 1) else cell for key, cell in cells.items()

@@ -147,7 +147,8 @@ def _describe(
     mean, deviation = estimate.deviate(est), _deviations(estimate, rated_m, starts, ends) / site_m
     low, high = estimate.interval(mean, deviation)
     p_top = ndtr((mean - top_limit(estimate, segments.length_m)) / deviation.clip(min=1e-9))
-    figures = np.column_stack([est, low, high, p_top]).round(DECIMALS)
+    # A model's word never makes a site certain.
+    figures = np.column_stack([est, low, high, p_top.clip(max=0.99)]).round(DECIMALS)
     priorities, thin = scale.priority(figures[:, 0]), _nearby(segments, evidence, starts, ends) < WELL_SEEN_FRAMES
     for site, own, is_seen, priority, is_thin in zip(
         sites, figures.tolist(), seen.tolist(), priorities.tolist(), thin.tolist(), strict=True

@@ -37,7 +37,9 @@ COLUMNS = {
 UNKNOWN = ("", "n/a", "na", "#n/a", "nan", "none", "null", "-", "unknown")
 COMPASS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
 # This is 23.5, 23.5° N, or 23 deg 30' 0.00" N.
-ANGLE = re.compile(r"([-+]?[\d.]+(?:e-\d+)?)\s*(?:°|deg)?\s*(?:([\d.]+)\s*['′]\s*(?:([\d.]+)\s*[\"″])?)?\s*([nsew]?)")
+ANGLE = re.compile(
+    r"([-+]?[\d.]+(?:e[-+]\d+)?)\s*(?:°|deg)?\s*(?:([\d.]+)\s*['′]\s*(?:([\d.]+)\s*[\"″])?)?\s*([nsew]?)"
+)
 REQUIRED = ("file", "latitude", "longitude")
 
 
