@@ -18,11 +18,14 @@ import pandas as pd
 import shapely
 
 from district.results_file import simulate
+from egarsa.audit.vocabulary import LEVELS
+from egarsa.corridor.options import RoadOptions
+from egarsa.corridor.sampling import sample_roads
 from egarsa.io.digest import file_digest
 from egarsa.results.opening import reading, writing
 from egarsa.results.store.schema import FrameRow
 from tests.support.desktop import in_desktop
-from tests.support.samples import audit_json, noise, place, write_roads
+from tests.support.samples import audit_json, noise, record, write_jsonl, write_roads
 from tests.support.servers import ModelServer, Reply, StreetView, jpeg
 from tests.support.site import Site
 from tools.package import ROOT, build_zip
@@ -43,9 +46,12 @@ def run(*arguments: object, **variables: str) -> Figures:
     return {"seconds": round(time.perf_counter() - started, 1), "peak_mb": int(done.stdout) * 1024 // 10**6}
 
 
-def street_view_run(site: Any, frames: int, google: Any) -> Figures:
-    write_roads(site.roads, *([(0, 200 * row), (5000, 200 * row)] for row in range(frames // 100)))
-    google.panoramas = {f"P{index}": place(25 + 50 * (index % 100), 200 * (index // 100)) for index in range(frames)}
+def street_view_run(site: Any, frames: int, google: Any, a_road: int = 100) -> Figures:
+    write_roads(site.roads, *([(0, 200 * row), (50 * a_road, 200 * row)] for row in range(frames // a_road)))
+    google.panoramas = {
+        f"P{index}": (s.longitude, s.latitude)
+        for index, s in enumerate(sample_roads(site.roads, RoadOptions(), site.feedback).stations)
+    }
     # The stand-ins share this machine, so they do as little as they can.
     drawn, image = google.reply, jpeg(noise(0, (google.pixels, google.pixels)))
     google.reply = lambda request: drawn(request) if request.path.endswith("metadata") else image
@@ -159,6 +165,21 @@ def commands(site: Any, _: Path | None) -> Figures:
     return figures
 
 
+def growth(site: Any, _: Path | None) -> Figures:
+    """Inputs that could make the time grow faster than they do, each at two sizes."""
+    figures: Figures = {}
+    for frames in (2000, 20_000):
+        with StreetView() as google:
+            google.pixels, site.output = 64, site.folder / f"{frames}.gpkg"
+            figures[f"{frames:,} frames on one road"] = street_view_run(site, frames, google, a_road=frames)
+    for count in (20_000, 200_000):
+        rows = [record(index, LEVELS[index % 3], location=str(index // 7)) for index in range(count)]
+        said = [row | {"overall_risk_level": LEVELS[index % 5 % 3]} for index, row in enumerate(rows)]
+        files = write_jsonl(site.folder / "records.jsonl", rows), write_jsonl(site.folder / "said.jsonl", said)
+        figures[f"evaluate {count:,} records"] = run("evaluate", *files)
+    return figures
+
+
 def reviews(site: Any, _: Path | None) -> Figures:
     """In QGIS Desktop: 100 reviews by keyboard, one a second, among 20,000 frames with 2-megapixel photos."""
     simulate(site.output, km=1000, gaps=0)
@@ -176,7 +197,8 @@ def reviews(site: Any, _: Path | None) -> Figures:
 
 def main() -> None:
     benchmarks = {
-        benchmark.__name__: benchmark for benchmark in (imagery, server, plan, plugin, matching, commands, reviews)
+        benchmark.__name__: benchmark
+        for benchmark in (imagery, server, plan, plugin, matching, commands, growth, reviews)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))

@@ -309,6 +309,26 @@ def district(folder):
     idle(dock)
     page.priority.setCurrentText("Rare severe hazards")
     shot("district-spots")
+    works = dock.works
+    dock.tabs.setCurrentWidget(works)
+    works.layer.setLayer(
+        QgsProject.instance().addMapLayer(QgsVectorLayer(str(Path(folder, "listed.shp")), "Market days"))
+    )
+    works.attach()
+    idle(dock)
+    works.works_to(Path(folder, "works.csv"), False)
+    idle(dock)
+    seen["works"] = [works.outcome.text(), works.by.findData("market_days") > 0]
+    works.compare_to(dock.session.results.path, Path(folder, "change.gpkg"), False)
+    idle(dock)
+    works.summary_to(Path(folder, "summary.gpkg"), False)
+    idle(dock)
+    seen["styled"] = [
+        "No clear change" in layer("change").renderer().dump(),
+        "Over 40%" in layer("summary").renderer().dump(),
+    ]
+    dock.session.zoom_to_all()
+    shot("district-works")
     return seen
 
 

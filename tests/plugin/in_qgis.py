@@ -2,6 +2,8 @@
 
 import json
 import os
+import resource
+import signal
 import sys
 from pathlib import Path
 
@@ -164,6 +166,28 @@ def fill_in_field_project(path):
     places.addFeature(place)
     assert sites.commitChanges() and places.commitChanges()
     return seen
+
+
+def report_on_a_full_disk(results, path):
+    """Returns at how many of 20 sizes of the disk the report was refused."""
+    from egarsa_plugin.report.document import Report
+    from egarsa_plugin.results import Results
+
+    report = Report(
+        Results(Path(results)), QgsProject.instance(), None, None, {"works": {"table": []}, "crash_check": None}
+    )
+    report.build("A report", 1)
+    report.save(whole := Path(path).with_name("whole.pdf"))
+    limits, refused = resource.getrlimit(resource.RLIMIT_FSIZE), 0
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    for step in range(20):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (whole.stat().st_size * step // 20, limits[1]))
+        try:
+            report.save(Path(path))
+        except QgsProcessingException:
+            refused += 1
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    return refused
 
 
 def save_model(path):

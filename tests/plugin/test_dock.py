@@ -132,6 +132,12 @@ def test_one_key_gives_a_verdict_and_the_random_sample_is_blind(seen):
     assert outcome["progress"].startswith("3 saved, 0 being") and not outcome["wheel_changed_it"]
 
 
+@pytest.mark.xdist_group("dock")
+def test_the_works_tab_attaches_lists_compares_and_summarises(seen):
+    outcome, is_a_field = seen("district")["works"]
+    assert "have no rate" in outcome and is_a_field and seen("district")["styled"] == [True, True]
+
+
 def test_killing_qgis_loses_no_verdict_that_was_shown_as_saved(new_qgis, site):
     write_roads(site.roads, [(0, 0), (2000, 0)])
     site.rate(*CHANCES)

@@ -1,6 +1,8 @@
 """The report and the exports, through `qgis_process`, read back by other readers."""
 
 import random
+import zipfile
+from pathlib import Path
 
 import pypdfium2
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from egarsa import pipeline
 from tests.plugin.test_algorithm import in_qgis
 from tests.support.samples import audit_json, place, write_roads
+from tests.support.site import egarsa
 
 NAME = "<b>x</b> [% 1+1 %] $CURRENT_DATE"
 BANGLA = "ঢাকা–চট্টগ্রাম মহাসড়ক"
@@ -108,3 +111,24 @@ def test_qgis_reads_every_other_format(qgis, site):
     assert [(seen["count"], seen["road"]) for seen in in_qgis(qgis, "read_back", paths=list(map(str, paths)))] == [
         (2, BANGLA)
     ] * 5
+
+
+def test_a_report_is_of_one_moment_and_changes_no_old_file(qgis, site):
+    with zipfile.ZipFile(Path(__file__).parents[1] / "results" / "format-1.zip") as archive:
+        archive.extractall(site.folder)
+    before = site.output.read_bytes()
+    pages, _ = report(qgis, site)
+    assert site.output.read_bytes() == before and "up to 100 m" in pages[-1]
+    assert "so this is in WGS 84" in egarsa("export", site.output, "-o", site.folder / "a.shp").stdout
+    with zipfile.ZipFile(site.folder / "প্রতিবেদন 1.qgz") as project:
+        layout = project.read(next(name for name in project.namelist() if name.endswith(".qgs"))).decode()
+    assert "প্রতিবেদন 1_2" in layout and "audit.gpkg|" not in layout
+
+
+def test_a_full_disk_leaves_the_old_report_whole(qgis, site):
+    site.rate(0.9, 0.9, 0.2, 0.2, 0.8)
+    site.audit()
+    path = site.folder / "report.pdf"
+    path.write_bytes(b"the old report")
+    assert in_qgis(qgis, "report_on_a_full_disk", results=str(site.output), path=str(path)) == 20
+    assert path.read_bytes() == b"the old report" and not list(site.folder.glob(".*"))

@@ -285,3 +285,13 @@ def test_intervals_resample_whole_locations():
         lambda sums: {"share": sums[..., 0] / sums[..., 1]}, cells, locations=[str(n // 25) for n in range(500)]
     )
     assert found["share"].high - found["share"].low == pytest.approx(2 * 1.96 * 0.5 / 20**0.5, abs=0.07)
+
+
+def test_a_read_only_file_is_named_as_the_cause(audited, monkeypatch):
+    """Permissions do not bind the root user, so SQLite is asked to open it read-only."""
+    frame_id, connect = audited.column("frames", "frame_id")[0], sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda path, **options: connect(f"file:{path}?mode=ro", uri=True, **options)
+    )
+    with pytest.raises(Stopped, match="folder is read-only"):
+        pipeline.review(audited.output, frame_id, "Low")

@@ -162,6 +162,8 @@ def export(
         selection = replace(selection, min_risk=None if min_risk.lower() == "any" else _word(Risk, min_risk))
     extract = pipeline.export(results, output, selection, crs, overwrite)
     text = f"Wrote {len(extract.rows):,} {extract.layer} to {output}. Not assessed: {extract.about['Not assessed']}."
+    if not (crs or extract.crs):
+        text += " This old results file does not record the roads' CRS, so this is in WGS 84. For another, give --crs."
     context.obj.done(text, count=len(extract.rows))
 
 

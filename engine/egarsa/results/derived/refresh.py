@@ -27,7 +27,6 @@ def refresh(file: ResultsFile, frame_ids: Collection[str], ranking: bool = True)
     The ranking reads the whole audit, so a run leaves it out between most answers. It is then marked as due.
     """
     segments = refresh_segments(file, {frame.segment_id for frame in refresh_frames(file, frame_ids)})
-    refresh_roads(file, {segment.road for segment in segments})
     if ranking:
         refresh_ranking(file)
     else:
@@ -39,6 +38,7 @@ def refresh_ranking(file: ResultsFile, remember_ids: bool = True) -> None:
     """Rebuilds the layers that depend on the whole audit. A run remembers its sites' ids only when it ends."""
     ratings = read_ratings(file)
     stretches = refresh_stretches(file, ratings, remember_ids)
+    refresh_roads(file, ratings.rows)
     refresh_spots(file, ratings)
     refresh_overview(file, ratings, stretches)
     file.change(Settings, {"ranked": 1})

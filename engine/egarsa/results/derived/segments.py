@@ -22,14 +22,18 @@ def refresh_segments(file: ResultsFile, segment_ids: Collection[str]) -> list[Se
     return segments
 
 
-def refresh_roads(file: ResultsFile, names: Collection[str]) -> None:
+def refresh_roads(file: ResultsFile, segments: list[SegmentRow]) -> None:
+    """`segments` are all of the audit's."""
     metres: dict[tuple[str, str | None], float] = defaultdict(float)
-    for name, risk, from_m, to_m in file.values(SegmentRow, ["road", "risk", "from_m", "to_m"], road=list(names)):
-        metres[name, risk] += to_m - from_m
-    roads = file.rows(RoadRow, road=list(names))
-    for road in roads:
-        road.low_m, road.medium_m, road.high_m, road.unknown_m = (round(metres[road.road, r], 3) for r in (*Risk, None))
-    file.save(roads)
+    for segment in segments:
+        metres[segment.road, segment.risk] += segment.length_m
+    changed, risks = [], (*Risk, None)
+    for road in file.rows(RoadRow):
+        own = tuple([round(metres.get((road.road, risk), 0), 3) for risk in risks])
+        if own != (road.low_m, road.medium_m, road.high_m, road.unknown_m):
+            road.low_m, road.medium_m, road.high_m, road.unknown_m = own
+            changed.append(road)
+    file.save(changed)
 
 
 def oldest(dates: Iterable[str | None]) -> str | None:

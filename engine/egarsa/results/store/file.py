@@ -220,13 +220,14 @@ class ResultsFile:
 
 
 def _values_of(row: Row) -> tuple[object, ...]:
-    values = _getter(type(row))(row)
+    values = _getter(type(row))(row)[1:]
     return (*values, *row.severities) if row.has_hazards else values
 
 
 @cached
 def _getter(kind: type[Row]) -> Callable[[Row], tuple[object, ...]]:
-    return attrgetter(*plain_columns(kind))
+    # With `fid` in front, even a table of one column gives a tuple.
+    return attrgetter("fid", *plain_columns(kind))
 
 
 def _where(kind: type[Row], conditions: dict[str, object]) -> tuple[str, list[object]]:

@@ -115,7 +115,7 @@ def _rules(table: str, caveat: str | None, alone: bool) -> list[Rule]:
         symbol = marker("#ffd400", 3.6, "equilateral_triangle", outline_width=0.3)
         return [Rule("Rare severe hazard", "", [symbol], None if alone else FRAMES_SCALE)]
     if table == "frames":
-        return _frame_rules(caveat, None if alone else FRAMES_SCALE)
+        return _frame_rules(caveat, None if alone else FRAMES_SCALE if caveat else SITES_SCALE)
     return []
 
 
