@@ -4,7 +4,7 @@ Scores are pooled as normal deviates: the probit of score / 100. There, the nois
 and no interval passes 0 or 100.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,10 +23,12 @@ DEFAULT_RANGE_M, DEFAULT_SHARE, DEFAULT_VARIANCE = 300.0, 0.6, 0.5
 LEAST_VARIANCE = 0.02
 # At least this share of the frames' variance is taken to be real. Where neighbours are unrelated, a plain fit would
 # take all of it for noise. What the neighbours do not explain of it is each segment's own.
-LEAST_REAL_SHARE = 0.55
-LEAST_OWN_SHARE = 0.06
+LEAST_REAL_SHARE = 0.56
+LEAST_OWN_SHARE = 0.03
+# A model's errors are shared over less road than the risk is, and so they shorten the fitted range.
+RANGE_FACTOR = 1.4
 # The prior chance that a segment is a black spot, and the variance of a black spot's height over the frames' variance.
-SPOT_CHANCE, SPOT_VARIANCE = 0.006, 4.0
+SPOT_CHANCE, SPOT_VARIANCE = 0.005, 4.0
 # A reviewed frame counts as so many answers.
 REVIEW_WEIGHT = 3
 # The score that stands for Low, Medium and High where the model gave that level to no frame.
@@ -118,7 +120,7 @@ def fit_process(segments: Segments, frames: Frames) -> Process:
     scatter = np.bincount(owners, (values - means[owners]) ** 2, len(counts))
     process = fit(_gaps_m(segments, seen), means[seen], counts[seen].astype(float), scatter[seen].astype(float))
     scale = max(1.0, LEAST_VARIANCE / (process.variance + process.nugget))
-    return replace(process, variance=scale * process.variance, nugget=scale * process.nugget)
+    return Process(process.mean, scale * process.variance, RANGE_FACTOR * process.range_m, scale * process.nugget)
 
 
 def estimate(segments: Segments, frames: Frames, process: Process) -> Estimate:

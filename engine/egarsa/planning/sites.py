@@ -13,7 +13,7 @@ from egarsa.planning.smoothing import Floats
 
 # A site ends where the estimate has lost this share of its peak's height over the audit's mean. It always allows a
 # fall of the second figure, in standard deviations, so that level road is not cut into pieces.
-FALL_SHARE, LEAST_FALL = 0.4, 0.4
+FALL_SHARE, LEAST_FALL = 0.25, 0.25
 # A site is well seen with so many frames on it, or within so many metres on its route. A review counts as two more.
 WELL_SEEN_FRAMES, NEARBY_M = 3, 200
 # A site with thin evidence ranks below the well-seen sites of this priority or a more urgent one.

@@ -61,14 +61,18 @@ def add_sheet(
 
 def write_rows(sheet: Any, rows: Iterable[Sequence[Any]], links: Sequence[str | None] = ()) -> None:
     """Each of the `links` goes into a last cell of its row."""
+    linked: set[str] = set()
     for number, row in enumerate(rows, 1):
         for place, value in enumerate(row):
             if isinstance(value, str):
                 sheet.write_string(number, place, _fitting(value))
             elif value is not None:
                 sheet.write_number(number, place, value)
-        if number <= min(len(links), MOST_LINKS) and links[number - 1]:
-            sheet.write_url(number, len(row), links[number - 1], string="Open the map")
+        # The rows of one place share its first row's link, since links are slow to write and a sheet holds few.
+        link = links[number - 1] if links else None
+        if link and link not in linked and len(linked) < MOST_LINKS:
+            linked.add(link)
+            sheet.write_url(number, len(row), link, string="Open the map")
 
 
 def map_links(extract: Extract) -> list[str | None]:
