@@ -14,6 +14,7 @@ from egarsa.errors import Cancelled, InputError
 from egarsa.model.options import ModelOptions
 from egarsa.model.profile import Profile
 from egarsa.results.opening import locked, reading
+from egarsa.results.store import spatial_index
 from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES, SegmentRow, attribute_names, columns
 from tests.support.samples import audit_json, noise, place, write_roads
 
@@ -201,3 +202,19 @@ def test_a_missing_column_is_an_error(surveyed):
 def test_the_api_can_be_explored():
     assert {"audit", "plan", "review", "rank", "export", "RoadOptions"} <= set(dir(pipeline))
     assert "spacing_m: Metres between stations." in pipeline.RoadOptions.__doc__
+
+
+@given(st.sampled_from([0, 1, 51, 52, 2601, 2602, 3000]), st.integers(0, 99))
+def test_the_spatial_index_is_sound_and_finds_what_a_scan_finds(count, seed):
+    chance, db = np.random.default_rng(seed), sqlite3.connect(":memory:")
+    db.execute("CREATE VIRTUAL TABLE tree USING rtree(id, minx, maxx, miny, maxy)")
+    corners = chance.uniform(-90, 90, (count, 2))
+    bounds = np.hstack([corners, corners + chance.uniform(0, 3, (count, 2))])
+    spatial_index.rebuild(db, "tree", bounds)
+    db.execute("INSERT INTO tree VALUES (9999, -5, -5, -5, -5)")
+    db.execute("DELETE FROM tree WHERE id = 1")
+    found = {row[0] for row in db.execute("SELECT id FROM tree WHERE maxx >= 0 AND minx <= 40 AND maxy >= 0")}
+    assert db.execute("SELECT rtreecheck('tree')").fetchone() == ("ok",)
+    assert found == {
+        fid for fid, (west, _, east, north) in enumerate(bounds, 1) if east >= 0 and west <= 40 and north >= 0
+    } - {1}

@@ -11,7 +11,7 @@ from egarsa.planning.high_share import high_share
 from egarsa.planning.priority import LOWEST
 from egarsa.results.derived.estimates import Ratings
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import Settings, StretchRow
+from egarsa.results.store.schema import RoadRow, Settings, StretchRow
 
 
 @dataclass
@@ -37,6 +37,13 @@ class Overview:
 
 def read_overview(file: ResultsFile) -> Overview:
     return Overview(**json.loads(file.settings().overview))
+
+
+def clear_overview(file: ResultsFile) -> None:
+    overview = Overview(
+        round(sum(file.column(RoadRow, "length_m")) / 1000, 6), 0, [0] * LOWEST, [0] * LOWEST, dict.fromkeys(LEVELS, 0)
+    )
+    file.change(Settings, {"overview": json.dumps(asdict(overview))})
 
 
 def refresh_overview(file: ResultsFile, ratings: Ratings, stretches: list[StretchRow]) -> None:

@@ -2,18 +2,28 @@
 
 from collections.abc import Collection
 
+from egarsa.audit.vocabulary import LEVELS
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.results.derived.context import refresh_context, refresh_radii
 from egarsa.results.derived.estimates import read_ratings
 from egarsa.results.derived.frames import refresh_frames
-from egarsa.results.derived.overview import refresh_overview
+from egarsa.results.derived.overview import clear_overview, refresh_overview
 from egarsa.results.derived.segments import refresh_roads, refresh_segments
 from egarsa.results.derived.spots import refresh_spots
 from egarsa.results.derived.stretches import refresh_stretches
 from egarsa.results.derived.weights import set_ranking
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import ContextRow, FrameRow, HazardRow, RoadRow, SegmentRow, Settings
+from egarsa.results.store.schema import (
+    ContextRow,
+    FrameRow,
+    HazardRow,
+    RoadRow,
+    SegmentRow,
+    Settings,
+    SpotRow,
+    StretchRow,
+)
 from egarsa.results.store.stored_styles import store_styles
 from egarsa.results.styles.layers import results_styles
 
@@ -61,8 +71,19 @@ def refresh_all(
         set_ranking(file, None, "")
         (feedback or Feedback()).warning(f"The ranking is no longer weighted. {error}")
     file.change(Settings, {"process": None})
-    refresh_ranking(file, remember_ids)
+    if file.column(SegmentRow, "fid", risk=LEVELS):
+        refresh_ranking(file, remember_ids)
+    else:
+        _clear_ranking(file)
     run = None if is_plan else file.last_run()
     file.change(RoadRow, {"model": run and run.model, "model_note": run and run.scope})
     store_styles(file.package, results_styles(run.caveat if run else None))
     file.describe_layers(f"{run.caveat} {run.quality}" if run else "A plan: nothing is rated yet.")
+
+
+def _clear_ranking(file: ResultsFile) -> None:
+    """Nothing is rated, so a plan of a whole nation need not be read again."""
+    for kind in (StretchRow, SpotRow):
+        file.replace_layer(kind, [], file.geometries([]))
+    clear_overview(file)
+    file.change(Settings, {"ranked": 1})

@@ -37,6 +37,10 @@ def write_xlsx(extract: Extract, path: Path, crs: CRS) -> None:
     try:
         with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
             header, rows = as_table(extract, crs)
+            if extract.layer == "works":
+                # It has many rows for each site, and the other sheets give its places and its model.
+                header = header[: header.index("model")]
+                rows = [row[: len(header)] for row in rows]
             write_rows(add_sheet(book, extract.layer, header, [16] * len(header)), rows)
             _write_list(book, extract)
             if extract.layer == "stretches":

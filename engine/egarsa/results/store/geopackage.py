@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 import shapely
 
+from egarsa.results.store import spatial_index
+
 DatabaseError = sqlite3.Error
 BUSY_TIMEOUT_S = 30
 CACHE_KIB = 64_000
@@ -140,7 +142,8 @@ class GeoPackage:
         # Many rows go into one statement, which halves the time.
         while some := list(islice(values, max(1, VALUES_A_STATEMENT // len(names)))):
             self.db.execute(_insertion(layer, names, len(some)), list(chain.from_iterable(some)))
-        self._rebuild_spatial_index(f"rtree_{layer}_geom", bounds)
+        if self.columns(f"rtree_{layer}_geom"):
+            spatial_index.rebuild(self.db, f"rtree_{layer}_geom", bounds)
         for _, _, sql in helpers:
             self.db.execute(sql)
         extent = [*bounds.min(axis=0)[:2].tolist(), *bounds.max(axis=0)[2:].tolist()] if len(bounds) else [None] * 4
@@ -148,14 +151,6 @@ class GeoPackage:
             "gpkg_contents", "table_name", layer, dict(zip(("min_x", "min_y", "max_x", "max_y"), extent, strict=True))
         )
         self.update("gpkg_ogr_contents", "table_name", layer, {"feature_count": len(bounds)})
-
-    def _rebuild_spatial_index(self, index: str, bounds: np.ndarray) -> None:
-        if definition := self.value("SELECT sql FROM sqlite_master WHERE name = ?", index):
-            # SQLite empties an R-tree row by row, so a new one is quicker.
-            self.db.execute(f"DROP TABLE {index}")
-            self.db.execute(definition)
-            boxes = zip(range(1, len(bounds) + 1), *bounds.T[[0, 2, 1, 3]].tolist(), strict=True)
-            self.db.executemany(f"INSERT INTO {index} VALUES (?, ?, ?, ?, ?)", boxes)  # nosec B608
 
     def update(self, table: str, key: str, value: object, row: dict[str, Any]) -> None:
         settings = ", ".join(f"{quoted(name)} = ?" for name in row)
