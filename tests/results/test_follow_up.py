@@ -5,10 +5,12 @@ import openpyxl
 import pytest
 
 from district.before_after import change_trial
-from district.trials import review_trial
+from district.results_file import simulate
 from egarsa import pipeline
 from egarsa.errors import InputError
 from egarsa.pipeline import Selection
+from egarsa.results.opening import reading
+from egarsa.results.reviews import queue
 from tests.support.samples import place, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
@@ -70,9 +72,16 @@ def test_undo_leaves_no_trace(audited):
     assert audited.rows("segments") == before and not audited.rows("reviews")
 
 
-def test_the_queue_puts_more_of_the_worst_road_first_than_asking_about_unsure_frames():
-    trials = [review_trial(seed, at_a_time=34) for seed in range(60)]
-    assert np.mean([own["the queue"] - own["0.2.0's queue"] for own in trials]) > 0
+@pytest.mark.parametrize("funded", [5, 40])
+def test_the_queue_asks_about_the_sites_near_the_last_funded_one(tmp_path, funded):
+    path = tmp_path / "audit.gpkg"
+    simulate(path, seed=2, km=60)
+    ranks = {segment["segment_id"]: segment["rank"] for segment in read_layer(path, "segments")}
+    rank_of = {frame["frame_id"]: ranks[frame["segment_id"]] for frame in read_layer(path, "frames")}
+    with reading(path) as file:
+        listed = queue(file, 30, funded)
+    assert [why for _, why in listed[:3]] == ["funding", "funding", "random"]
+    assert funded / 4 <= np.median([rank_of[frame_id] for frame_id, why in listed if why == "funding"]) <= 1.5 * funded
 
 
 def test_works_show_and_noise_does_not(tmp_path):
