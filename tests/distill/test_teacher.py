@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import numpy as np
 import pytest
@@ -93,7 +94,7 @@ def test_the_whole_chain(scenes, teacher, site, qwen, tmp_path):
     run("dataset", "split", "labels.jsonl", "-o", "records.jsonl", "--val", "0.3", "--test", "0")
     (tmp_path / "recipe.toml").write_text(
         f'records = "records.jsonl"\noutput = "mine"\ndevice = "cpu"\n'
-        f'[model]\nname = "mine"\nbase = "{qwen}"\n[training]\nepochs = 1\nbatch = 4\n'
+        f'[model]\nname = "mine"\nbase = "{qwen.as_posix()}"\n[training]\nepochs = 1\nbatch = 4\n'
     )
     # Three steps teach random weights nothing, and the command says so.
     assert "no better than chance" in egarsa("train", "recipe.toml", cwd=tmp_path).stderr
@@ -170,7 +171,7 @@ def test_any_change_voids_a_pass(scenes, teacher, server, tmp_path, feedback, ch
     rules.write_text("Flag what you see.")
     same = {"server": server.url, "model": "student", "rules": rules}
     assert calibrate(scenes / "experts.jsonl", tmp_path / "gate.json", TeacherOptions(**same), feedback).passed
-    rules.write_text("Flag all you see." if change == "rules" else "\ufeffFlag what you see.\r\n")
+    rules.write_text("Flag all you see." if change == "rules" else "\ufeffFlag what you see.\r\n", "utf-8", newline="")
     if change == "rerouted":
         server.fault = lambda request: (
             request.body and Reply({"model": "cheaper", "choices": [{"message": {"content": audit_json()}}]})
@@ -275,3 +276,24 @@ def test_reviews_become_records_without_street_view(site, google, tmp_path, feed
     earlier = one.model_copy(update={"split": "val"})
     assert [record.split for record in assign_splits(split_like([other], [earlier]), (1, 0, 0))] == ["val"]
     assert one.location == other.location and one.has_image and "1 Street View" in feedback.messages[0]
+
+
+@pytest.mark.parametrize("status", [403, 418])
+def test_a_key_that_a_tile_servers_error_page_repeats_reaches_no_message_and_no_gate(scenes, teacher, tmp_path, status):
+    def refuse_some(request):
+        is_refused = status == 403 or len(tiles.requests) == 9
+        return Reply(f"No tile at {request.path} for hunter22".encode(), status) if is_refused else tile
+
+    tile, served = jpeg(noise(1, (256, 256))), ["--server", teacher.server, "--model", "student"]
+    with StandIn() as tiles:
+        tiles.reply = refuse_some
+        variables = os.environ | {"EGARSA_OVERHEAD_URL": f"{tiles.url}/{{z}}/{{x}}/{{y}}?apiKey=hunter22"}
+        done = egarsa(
+            "teacher", "calibrate", scenes / "experts.jsonl", "-o", tmp_path / "gate.json", *served, env=variables
+        )
+    written = [path.read_text("utf-8") for path in tmp_path.iterdir()]
+    assert (
+        tiles.requests
+        and (status == 403 or written)
+        and "hunter22" not in "".join([done.stdout, done.stderr, *written])
+    )

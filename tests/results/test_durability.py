@@ -2,7 +2,6 @@
 
 import json
 import random
-import resource
 import signal
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from PIL import Image
 from egarsa import pipeline
 from egarsa.errors import Stopped
 from egarsa.results.store.geopackage import GeoPackage
+from tests.support.disks import room_for
 from tests.support.samples import write_roads
 from tests.support.servers import Reply
 from tests.support.site import Site, egarsa
@@ -60,7 +60,7 @@ def test_twenty_kills_change_nothing(long_site):
                 assert asked.acquire(timeout=60)
             time.sleep(chance.uniform(0, 0.02 if kill > 5 else 0.25))
             engine.kill()
-        assert engine.returncode == -signal.SIGKILL
+        assert engine.returncode == (1 if sys.platform == "win32" else -signal.SIGKILL)
     site.audit()
     assert layers(site) == site.unbroken
     assert sum(count - 1 for count in Counter(image.width for image in site.server.images).values()) <= 20 * IN_FLIGHT
@@ -69,7 +69,8 @@ def test_twenty_kills_change_nothing(long_site):
 
 @pytest.mark.parametrize("room", [50_000, 1_500_000])
 def test_a_full_disk(long_site, room):
-    done = egarsa(*long_site.command(), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
+    with room_for(room):
+        done = egarsa(*long_site.command())
     assert done.returncode == 1 and "could not be written" in done.stderr and "Traceback" not in done.stderr
     long_site.audit()
     assert layers(long_site) == long_site.unbroken

@@ -1,31 +1,22 @@
-"""Ordinary slips: a moved folder, a full disk, a column of one's own, a table as Excel saves it."""
+"""Ordinary slips: a moved folder, a full disk, a column of one's own."""
 
-import resource
 import shutil
-import signal
 import sqlite3
 import subprocess
 import sys
 import zipfile
-from datetime import date
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pytest
 
 from egarsa import pipeline
-from egarsa.dataset.records import read_records
-from egarsa.dataset.splits import assign_splits, refuse_leaks
 from egarsa.errors import InputError, Stopped
-from egarsa.evaluation.bootstrap import estimate
-from egarsa.evaluation.predictions import Prediction
-from egarsa.imagery.local.photo_table import read_table
 from egarsa.io import http
 from egarsa.pipeline.reviewing import photos
 from egarsa.results.store.geopackage import GeoPackage
-from tests.support.samples import Recorder, noise, place, record, write_jsonl, write_roads
+from tests.support.disks import room_for
+from tests.support.samples import Recorder, record, write_jsonl, write_roads
 from tests.support.site import Site, egarsa
 
 
@@ -49,16 +40,10 @@ def test_a_disk_that_fills_at_any_point_leaves_the_old_export_whole(audited, suf
     output = audited.folder / "out" / f"a{suffix}"
     pipeline.export(audited.output, output)
     before = {path: path.read_bytes() for path in output.parent.rglob("*") if path.is_file()}
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     for room in np.linspace(0, 0.97 * max(map(len, before.values())), 20).astype(int).tolist():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-        try:
-            with pytest.raises(Stopped, match="File too large"):
-                pipeline.export(audited.output, output, overwrite=True)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        with room_for(room), pytest.raises(Stopped, match="File too large"):
+            pipeline.export(audited.output, output, overwrite=True)
         assert {path: path.read_bytes() for path in output.parent.rglob("*") if path.is_file()} == before
-    signal.signal(signal.SIGXFSZ, handler)
 
 
 def test_a_locked_part_leaves_the_whole_old_shapefile(audited, monkeypatch):
@@ -85,25 +70,14 @@ def test_a_full_disk_or_a_kill_during_a_migration_loses_nothing(site, version):
 
     with zipfile.ZipFile(Path(__file__).with_name(f"format-{version}.zip")) as archive:
         archive.extract("audit.gpkg", site.folder)
-    before, limits = dump(), resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    before = dump()
     for room in range(0, 200_000, 10_000):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-        try:
-            with pytest.raises((Stopped, InputError)):
-                pipeline.rank(site.output)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        with room_for(room), pytest.raises((Stopped, InputError)):
+            pipeline.rank(site.output)
         assert dump() == before
-    signal.signal(signal.SIGXFSZ, handler)
-    dying = "import os, sys; from egarsa.results.derived import refresh; "
-    dying += "refresh.store_styles = lambda *_: os.kill(os.getpid(), 9); "
-    assert (
-        subprocess.run(
-            [sys.executable, "-c", dying + "from egarsa import pipeline; pipeline.rank(sys.argv[1])", site.output]
-        ).returncode
-        == -9
-    )
+    dying = "import os, sys; from egarsa import pipeline; from egarsa.results.derived import refresh; "
+    dying += "refresh.store_styles = lambda *_: os.kill(os.getpid(), 9); pipeline.rank(sys.argv[1])"
+    assert abs(subprocess.run([sys.executable, "-c", dying, site.output]).returncode) == 9
     assert dump() == before and pipeline.rank(site.output)
 
 
@@ -185,57 +159,6 @@ def test_edited_tags_leave_the_frame_and_its_review(site):
     assert "1 newer photo(s) are not used" in " ".join(site.feedback.messages)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize(
-    "text",
-    [
-        "File,X,Y,Heading (deg),Date taken,Author,Weather\na.JPG,-90.5,24.25,E,14/03/2026,José,dry\n"
-        "b.jpg,n/a,n/a,-1,01/02/2026,,\n",
-        "file,lon,lat,heading,date,credit,Weather\na.jpg,-9.05E+01,24.25,90,14-Mar-2026,José\u00a0,dry\n",
-        "photo;lon;lat;bearing;date;credit;Weather\na.jpg;90,5° W;24,25°;90.0°;3/14/2026 1:05 PM;José;dry\n",
-        "SourceFile\tGPSLongitude\tGPSLatitude\tGPSImgDirection\tDateTimeOriginal\tcredit\tWeather\n"
-        "a.jpg\t90 deg 30' 0.00\" W\t24 deg 15' 0.00\" N\t90\t"
-        "2026:03:14 10:00:00\tJosé\tdry\n",
-    ],
-)
-def test_a_table_as_people_save_it(tmp_path, text, encoding):
-    (tmp_path / "a.jpg").touch()
-    (tmp_path / "t.csv").write_text(text, encoding)
-    feedback = Recorder()
-    (photo,) = read_table(tmp_path / "t.csv", None, feedback)
-    assert (photo.longitude, photo.latitude, photo.heading, photo.captured, photo.credit) == (
-        -90.5,
-        24.25,
-        90,
-        "2026-03-14",
-        "José",
-    )
-    assert "Weather not" in feedback.messages[0]
-
-
-def test_a_workbooks_dates_have_no_time_and_its_empty_rows_do_not_count(tmp_path):
-    (tmp_path / "a.jpg").touch()
-    book = openpyxl.Workbook()
-    book.active.append(["file", "lat", "lon", "date", "heading"])
-    book.active.append(["a.jpg", 24, 90, date(2026, 3, 14), -1])
-    book.active["Z1048576"].number_format = "0.0"
-    book.save(tmp_path / "t.xlsx")
-    (photo,) = read_table(tmp_path / "t.xlsx", None, Recorder())
-    assert (photo.captured, photo.taken, photo.heading) == ("2026-03-14", None, None)
-
-
-def test_a_weight_with_a_thousands_mark_and_a_line_that_doubles_back(site):
-    write_roads(site.roads, [(0, 0), (300, 0), (100, 0)], properties=[{"aadt": "1,200"}])
-    site.rate(*[0.9] * 6)
-    site.audit()
-    pipeline.rank(site.output, weight_field="aadt")
-    assert site.column("stretches", "weight") == [1200] and site.column("segments", "risk") == ["High"] * 3
-
-
-def test_a_predictions_keys_in_any_case():
-    assert Prediction(record_id="1", hazards=[{"Category": "drainage"}]).categories == {"drainage"}
-
-
 def test_secrets_are_hidden_by_their_kind(monkeypatch):
     monkeypatch.setenv(
         "EGARSA_OVERHEAD_URL", "https://tiles.example/v4/abcdef0123456789abcd/{z}/{x}/{y}.png?apiKey=hunter22"
@@ -244,47 +167,6 @@ def test_secrets_are_hidden_by_their_kind(monkeypatch):
         "Bad key hunter22 for abcdef0123456789abcd at http://me:pw1@host/?x=1&access_token=zzz, Bearer abcdefgh1"
     )
     assert text == "Bad key [hidden] for [hidden] at http://me:[hidden]@host/?x=1&access_token=[hidden] Bearer [hidden]"
-
-
-@pytest.mark.parametrize("leak", ["picture", "spelling", "distance", None])
-def test_splits_leak_by_picture_by_spelling_and_by_distance(tmp_path, leak):
-    noise(1, (640, 480)).save(tmp_path / "1.png")
-    noise(1 if leak == "picture" else 2, (640, 480)).resize((400, 300)).save(tmp_path / "2.jpg", quality=80)
-    other = {
-        "location": "market " if leak == "spelling" else "Ferry",
-        "longitude": place(50 if leak == "distance" else 500)[0],
-    }
-    rows = [
-        record(1, split="train", location="Market", latitude=24, longitude=90),
-        record(2, image="2.jpg", latitude=24, **other),
-    ]
-    records = read_records(write_jsonl(tmp_path / "r.jsonl", [row | {"source": "teacher"} for row in rows]))
-    if leak:
-        with pytest.raises(InputError, match="cross splits"):
-            refuse_leaks(records)
-    else:
-        assert refuse_leaks(records) is None
-
-
-def test_splitting_a_whole_road_leaves_gaps_between_the_splits(tmp_path):
-    rows = [
-        record(n, source="teacher", split=None, location=str(n // 10), latitude=24, longitude=place(50 * n)[0])
-        for n in range(200)
-    ]
-    splits = [
-        own.split for own in assign_splits(read_records(write_jsonl(tmp_path / "r.jsonl", rows)), (0.6, 0.2, 0.2))
-    ]
-    assert set(splits) == {"train", "val", "test", None} and splits.count(None) < 10
-    assert all(one == other or None in (one, other) for one, other in pairwise(splits))
-
-
-def test_intervals_resample_whole_locations():
-    """Twenty locations each repeat one value 25 times, so there are 20 observations and not 500."""
-    cells = np.column_stack([np.repeat(np.arange(20) % 2, 25), np.ones(500)])
-    found = estimate(
-        lambda sums: {"share": sums[..., 0] / sums[..., 1]}, cells, locations=[str(n // 25) for n in range(500)]
-    )
-    assert found["share"].high - found["share"].low == pytest.approx(2 * 1.96 * 0.5 / 20**0.5, abs=0.07)
 
 
 def test_a_read_only_file_is_named_as_the_cause(audited, monkeypatch):

@@ -46,7 +46,9 @@ def align(context: Context, reports: Reports, output: options.NewFile) -> None:
     """Prepare a sheet in which a person says which photos show which findings."""
     from egarsa.dataset.experts.building import write_alignment
 
-    context.obj.done(f"Wrote {write_alignment(reports, output)} rows to {output}. Put yes or no under visible.")
+    context.obj.done(
+        f"Wrote {write_alignment(reports, output, context.obj)} rows to {output}. Put yes or no under visible."
+    )
 
 
 @app.command()
@@ -60,7 +62,7 @@ def build(
     """Build gold and silver records."""
     from egarsa.dataset.experts.building import build_records
 
-    built = build_records(reports, output, mapping, alignment)
+    built = build_records(reports, output, mapping, alignment, context.obj)
     tiers = ", ".join(f"{count} {tier}" for tier, count in Counter(record.source for record in built.records).items())
     context.obj.done(
         f"Wrote {output}: {tiers}. Held out: {len(built.held_out)} ambiguous finding(s), {built.unshown} that no "

@@ -11,6 +11,7 @@ from egarsa import pipeline
 from egarsa.cli import options
 from egarsa.cli.output import print_tables
 from egarsa.errors import InputError
+from egarsa.io.cells import parse_number, refuse_doubtful_numbers
 from egarsa.options import DEFAULT_WITHIN_M
 
 Layer = Annotated[str | None, Option(help="The layer, if its file has several.")]
@@ -77,12 +78,11 @@ def works(
     overwrite: options.Overwrite = False,
 ) -> None:
     """List each site's treatments, with their quantities and costs."""
-    from egarsa.io.spreadsheets import parse_number
-
     try:
+        refuse_doubtful_numbers([budget or ""])
         amount = None if budget is None else parse_number(budget)
-    except ValueError:
-        raise InputError(f"The budget must be a number with no currency, not {budget!r}.") from None
+    except ValueError as fault:
+        raise InputError(f"The budget must be a number with no currency: {fault}.") from None
     listed = pipeline.works(results, output, rates, amount, overwrite=overwrite, feedback=context.obj)
     figures = {name: value for name, value in vars(listed).items() if name != "table"}
     context.obj.done(f"Wrote {output}. {listed}", count=len(listed.table.rows), works=figures)

@@ -2,11 +2,12 @@
 
 import csv
 import io
-import math
+import locale
+import os
 import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime, time
+from datetime import datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,12 @@ from egarsa.io.staging import staged
 Columns = Mapping[str, Sequence[str]]
 Cells = dict[str, str]
 SHEETS = (".csv", ".tsv", ".xlsx")
-# Excel saves text in these. With more to choose from, a short table would often be guessed wrong.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Excel saves plain CSV in the computer's own code page. Among many, a short table would often be guessed wrong.
+CODE_PAGE = (
+    "cp1252" if locale.getencoding().lower() in ("utf-8", "cp65001") or os.name != "nt" else locale.getencoding()
+)
 # Word processors put these in place of a space and a minus.
 LOOK_ALIKES = str.maketrans("\u00a0\u202f\u2212", "  -")
-MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 YES_OR_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False, "": None}
 # The header is looked for in so many rows, below any title.
 TITLE_ROWS = 20
@@ -35,7 +37,7 @@ def read_sheet(
     path: Path, columns: Columns, required: Sequence[str], feedback: Feedback | None = None
 ) -> dict[int, Cells]:
     """Returns a CSV or XLSX file's rows that are not blank, by the number that a spreadsheet shows."""
-    readings = _readings(path)
+    readings = _readings(path, feedback or Feedback())
     for rows in readings:
         for number, header in islice(rows.items(), TITLE_ROWS):
             places = find_columns(header, columns)
@@ -78,68 +80,12 @@ def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         )
 
 
-def parse_number(text: str) -> float:
-    """Reads 1200.5, 1,200.50, 1.200,50, 1 200 and 12,00,000. Raises ValueError for other text.
-
-    A comma before exactly three digits groups thousands, and so does a mark that comes more than once.
-    """
-    digits = re.sub(r"[\s']", "", text)
-    if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?", digits):
-        digits = digits.replace(",", "")
-    elif re.fullmatch(r"-?[1-9]\d{0,2}((\.\d{3}){2,}|(\.\d{3})+,\d+)", digits):
-        digits = digits.replace(".", "")
-    if not math.isfinite(number := float(digits.replace(",", "."))):
-        raise ValueError(text)
-    return number
-
-
-def parse_dates(cells: Sequence[str]) -> list[str | None]:
-    """Reads a column of dates as 2024-02-01, or as much of that as is given. Raises ValueError with the cause.
-
-    Whether the day or the month comes first follows from the whole column.
-    """
-    cells = [re.sub(r"^(\d\d?)[ -]([A-Za-z]{3})[a-z]*[ -](\d{4})", _year_first, cell) for cell in cells]
-    year_last = [re.match(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?:$|[T ,])", cell) for cell in cells]
-    pairs = [(int(match[1]), int(match[2]), match[0]) for match in year_last if match]
-    day_first, month_first = any(one > 12 for one, _, _ in pairs), any(other > 12 for _, other, _ in pairs)
-    if day_first == month_first and (doubtful := [text for one, other, text in pairs if one != other]):
-        raise ValueError(
-            f"it is not clear whether {doubtful[0].strip()} has the day or the month first; "
-            "write the year first, as in 2024-02-01"
-        )
-    dates: list[str | None] = []
-    parts: tuple[str, ...]
-    for cell, match in zip(cells, year_last, strict=True):
-        if match:
-            parts = (match[3], match[2], match[1]) if day_first else (match[3], match[1], match[2])
-        else:
-            match = re.match(r"(\d{4})(?:[-/:.](\d\d?)(?:[-/:.](\d\d?))?)?(?:$|[T ])", cell)
-            parts = match.group(1, 2, 3) if match else ("", "", "")
-        try:
-            dates.append(
-                date(*(int(part or 1) for part in parts)).isoformat()[: 1 + 3 * sum(map(bool, parts))]
-                if match
-                else None
-            )
-        except ValueError:
-            match = None
-        if cell and not match:
-            raise ValueError(f"{cell!r} is not a date such as 2024-02-01")
-    return dates
-
-
-def _year_first(named: re.Match[str]) -> str:
-    """Turns 14 Mar 2026 round."""
-    months = MONTHS.split()
-    return f"{named[3]}-{months.index(named[2].lower()) + 1}-{named[1]}" if named[2].lower() in months else named[0]
-
-
 def _plain(name: str) -> str:
     """Letter case, spaces and a unit in brackets do not count."""
     return re.sub(r"[\s-]+", "_", re.sub(r"\s*[(\[].*[)\]]\s*$", "", name).strip().lower())
 
 
-def _readings(path: Path) -> list[dict[int, list[str]]]:
+def _readings(path: Path, feedback: Feedback) -> list[dict[int, list[str]]]:
     """Returns the rows with each delimiter, or of each worksheet. The right reading shows the header."""
     try:
         content = path.read_bytes()
@@ -148,10 +94,16 @@ def _readings(path: Path) -> list[dict[int, list[str]]]:
         # It is imported here, since it takes longer than a review does.
         from charset_normalizer import from_bytes
 
-        decoded = from_bytes(content, threshold=1, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+        encodings = ["utf_8", "utf_16", CODE_PAGE]
+        decoded = from_bytes(content, threshold=1, cp_isolation=encodings, preemptive_behaviour=False).best()
         if decoded is None or "\0" in str(decoded):
             raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
         text = str(decoded).removeprefix("\ufeff")
+        if not decoded.encoding.startswith("utf") and (word := re.search(r"\w*[^\0-\x7f]\w*", text)):
+            feedback.warning(
+                f"{path.name} is not UTF-8, so it is read as {CODE_PAGE}, which gives {word[0]!r:.40}. "
+                "If that is wrong, save it as CSV UTF-8."
+            )
         return [
             dict(enumerate(csv.reader(io.StringIO(text, ""), delimiter=d, skipinitialspace=True), 1)) for d in ",;\t|"
         ]

@@ -11,7 +11,8 @@ import shapely
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.layers import read_layer
-from egarsa.io.spreadsheets import SHEETS, parse_number, read_sheet
+from egarsa.io.cells import parse_number, refuse_doubtful_numbers
+from egarsa.io.spreadsheets import SHEETS, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.results.derived.context import refresh_context
 from egarsa.results.derived.refresh import refresh_ranking
@@ -67,7 +68,7 @@ def context(
         raise InputError(f"A context's name is one word of letters, digits and _, such as crashes, and not {name!r}.")
     if not 0 <= within_m <= 100_000:
         raise InputError(f"The distance is in metres, from 0 to 100,000, not {within_m:g}.")
-    geometries, field, values = _read(Path(source), layer, field, name)
+    geometries, field, values = _read(Path(source), layer, field, name, feedback)
     given = [
         (shape, value)
         for shape, value in zip(geometries, values, strict=True)
@@ -98,14 +99,20 @@ def context(
     return Attached(row.name, len(given), reached, sum(found) if row.is_point_count else None)
 
 
-def _read(path: Path, layer: str | None, field: str | None, name: str) -> tuple[Any, str | None, list[Any]]:
+def _read(
+    path: Path, layer: str | None, field: str | None, name: str, feedback: Feedback
+) -> tuple[Any, str | None, list[Any]]:
     """Returns the geometries in WGS 84, the field that gives the values, and those values."""
     if path.suffix.lower() in SHEETS:
         wanted = POSITION | {"value": ((field or name).lower(),)}
-        rows = read_sheet(path, wanted, [*POSITION, *(["value"] if field else [])])
+        rows = read_sheet(path, wanted, [*POSITION, *(["value"] if field else [])], feedback)
         values = [_number_or_none(row["value"]) for row in rows.values()]
         texts = [row["value"] or None for row in rows.values()]
         are_numbers = values.count(None) == texts.count(None)
+        try:
+            refuse_doubtful_numbers([row["value"] for row in rows.values() if are_numbers])
+        except ValueError as fault:
+            raise InputError(f"In {path}, {fault}.") from None
         return (
             [_point(path, *row) for row in rows.items()],
             (field or name) if any(texts) else None,

@@ -6,7 +6,8 @@ from pathlib import Path
 from egarsa.audit.vocabulary import Risk
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.io.spreadsheets import SHEETS, Cells, parse_dates, read_sheet
+from egarsa.io.cells import parse_dates
+from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.refresh import refresh_ranking

@@ -1,14 +1,14 @@
 """The agency's sheet of treatments and rates. The results file keeps the last one that it was given."""
 
-import re
 from importlib.resources import files
 from pathlib import Path
 
 from egarsa.audit.vocabulary import CATEGORIES, Category
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.io.cells import parse_number, refuse_doubtful_numbers
 from egarsa.io.jsonl import refuse_faults
-from egarsa.io.spreadsheets import parse_number, read_sheet
+from egarsa.io.spreadsheets import read_sheet
 from egarsa.planning.treatments import Rate, Unit
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import RateRow
@@ -39,6 +39,10 @@ def read_rates(path: Path, feedback: Feedback | None = None) -> list[Rate]:
                 rates.append(rate)
         except ValueError as fault:
             faults.append(f"row {number}: {fault}")
+    try:
+        refuse_doubtful_numbers([cells["rate"] for cells in rows.values()])
+    except ValueError as fault:
+        faults.append(f"the rate {fault}")
     refuse_faults(path, faults)
     if not rates:
         raise InputError(f"{path} has no treatment.")
@@ -73,8 +77,6 @@ def _unit(text: str) -> Unit:
 def _rate(text: str) -> float | None:
     if not text:
         return None
-    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
-        raise ValueError(f"the rate {text} could mean two amounts; write it without a mark between the thousands")
     try:
         if (rate := parse_number(text)) >= 0:
             return rate

@@ -11,6 +11,7 @@ from egarsa.dataset.experts.mapping import read_mapping
 from egarsa.dataset.experts.reports import Finding, Location, plain, read_reports
 from egarsa.dataset.records import GOLD, SILVER, Record, Task, named_from, require_new
 from egarsa.errors import InputError, explain
+from egarsa.feedback import Feedback
 from egarsa.io.jsonl import write_rows
 from egarsa.io.paths import locate
 from egarsa.io.spreadsheets import YES_OR_NO, read_sheet, write_sheet
@@ -29,19 +30,22 @@ class Built:
     unshown: int
 
 
-def write_alignment(reports: Path, output: Path) -> int:
+def write_alignment(reports: Path, output: Path, feedback: Feedback | None = None) -> int:
     """A row for each photo and finding of a location, for a person to say whether the one shows the other."""
     require_new(output)
-    rows = [(at.name, photo, f.text, "") for at in read_reports(reports) for photo in at.scenes for f in at.findings]
+    locations = read_reports(reports, feedback)
+    rows = [(at.name, photo, f.text, "") for at in locations for photo in at.scenes for f in at.findings]
     if not rows:
         raise InputError(f"Every photo in {reports} has its own caption, so there is nothing to align.")
     write_sheet(output, HEADER, rows)
     return len(rows)
 
 
-def build_records(reports: Path, output: Path, mapping: Path | None, alignment: Path | None) -> Built:
+def build_records(
+    reports: Path, output: Path, mapping: Path | None, alignment: Path | None, feedback: Feedback | None = None
+) -> Built:
     require_new(output)
-    locations = read_reports(reports)
+    locations = read_reports(reports, feedback)
     categories = {row.finding: row.category for row in read_mapping(mapping)} if mapping else {}
     visible = _read_alignment(alignment) if alignment else {}
     records, held_out, bare, unshown = [], [], 0, 0

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from egarsa.audit.vocabulary import Category, Risk
 from egarsa.errors import InputError
+from egarsa.feedback import Feedback
 from egarsa.io.paths import locate
 from egarsa.io.spreadsheets import Cells, read_sheet
 
@@ -46,8 +47,8 @@ class Location:
     findings: list[Finding] = field(default_factory=list)
 
 
-def read_reports(path: Path) -> list[Location]:
-    rows = read_sheet(path, COLUMNS, ("location", "photo", "finding", "risk"))
+def read_reports(path: Path, feedback: Feedback | None) -> list[Location]:
+    rows = read_sheet(path, COLUMNS, ("location", "photo", "finding", "risk"), feedback)
     photos = {
         n: [name.strip() for name in row["photo"].replace("\n", ";").split(";") if name.strip()]
         for n, row in rows.items()

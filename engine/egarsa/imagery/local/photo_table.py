@@ -18,8 +18,9 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.crs import to_wgs84
 from egarsa.imagery.registry import PHOTOS
+from egarsa.io.cells import parse_dates
 from egarsa.io.paths import locate
-from egarsa.io.spreadsheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, parse_dates, read_sheet
+from egarsa.io.spreadsheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, read_sheet
 
 # Each column's names in lower case, the preferred first. They include those of QGIS's "Import geotagged photos".
 COLUMNS = {

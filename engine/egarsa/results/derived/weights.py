@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from egarsa.errors import InputError
-from egarsa.io.spreadsheets import parse_number
+from egarsa.io.cells import parse_number, refuse_doubtful_numbers
 from egarsa.planning.smoothing import Floats
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, Settings
@@ -35,8 +35,12 @@ def own_column(file: ResultsFile, field: str) -> str:
 
 def read_weights(file: ResultsFile, column: str) -> Floats:
     """Returns each segment's weight. A road with no figure gets the median: unknown traffic is not no traffic."""
-    given = []
-    for road, value in file.values(SegmentRow, ["road", column]):
+    given, values = [], file.values(SegmentRow, ["road", column])
+    try:
+        refuse_doubtful_numbers(list({value.strip() for _, value in values if isinstance(value, str)}))
+    except ValueError as fault:
+        raise InputError(f"In the field {column}, {fault}.") from None
+    for road, value in values:
         text = "" if value is None else str(value).strip()
         try:
             weight = (value if isinstance(value, int | float) else parse_number(text)) if text else None
