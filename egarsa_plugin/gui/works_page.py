@@ -16,6 +16,7 @@ from ..algorithms.planning import LAYER_FILTER, TABLE_FILTER
 from ..declarations import DEFAULTS
 from ..layers import STYLED_FOR
 from ..words import against_crashes, tr
+from .learn_box import LearnBox
 from .session import Session
 from .widgets import (
     Form,
@@ -46,13 +47,14 @@ class WorksPage(QWidget):
             narrow(box()) for box in (QgsMapLayerComboBox, QgsMapLayerComboBox, QgsFieldComboBox)
         )
         self.layer.setFilters(Qgis.LayerFilter.VectorLayer)
-        self.onto.setFilters(Qgis.LayerFilter.LineLayer | Qgis.LayerFilter.PolygonLayer)
+        self.onto.setFilters(Qgis.LayerFilters(Qgis.LayerFilter.LineLayer | Qgis.LayerFilter.PolygonLayer))
         for box in (self.layer, self.onto):
             box.setAllowEmptyLayer(True)
             box.setLayer(None)
         self.field.setAllowEmptyFieldName(True)
         self.layer.layerChanged.connect(self.field.setLayer)
         self.name, self.within, self.by = line("crashes"), number(DEFAULTS["--within"], 0, 100_000, " m"), choice()
+        self.learning = LearnBox(session)
         self.groups = column(
             _group(
                 tr("Works and costs"),
@@ -74,14 +76,7 @@ class WorksPage(QWidget):
                 Form((tr("By field"), self.by), (tr("Or onto"), self.onto)),
                 row(button(tr("Summary…"), self._ask_summary), None),
             ),
-            _group(
-                tr("Learn from my reviews"),
-                row(
-                    button(tr("Try"), self.learn),
-                    button(tr("Rate again"), lambda: self.learn("--apply")),
-                    button(tr("Undo"), lambda: self.learn("--undo")),
-                ),
-            ),
+            _group(tr("Learn from my reviews"), self.learning),
             _group(
                 tr("After the visit and the works"),
                 row(
@@ -126,14 +121,8 @@ class WorksPage(QWidget):
         grouping = {"ONTO": onto.id()} if onto else {"BY": value_of(self.by)}
         self._run("summary", {**grouping, "OUTPUT": str(path), "OVERWRITE": overwrite}, then=lambda: self._load(path))
 
-    def learn(self, *options: str) -> None:
-        def done(answer: Any, error: str) -> None:
-            self.outcome.say(error or answer["message" if options else "figures"])
-            self.session.refresh()
-
-        if self.session.results:
-            self.outcome.say(tr("Working…"))
-            self.session.tasks.ask(["learn", str(self.session.results.path), *options], done)
+    def read_verdicts(self, path: Path) -> None:
+        self._run("verdicts", {"FROM": str(path)})
 
     def compare_to(self, old: Path, path: Path, overwrite: bool) -> None:
         parameters = {"OLD": str(old), "OUTPUT": str(path), "OVERWRITE": overwrite}
@@ -145,7 +134,7 @@ class WorksPage(QWidget):
 
     def _ask_verdicts(self) -> None:
         if path := QFileDialog.getOpenFileName(self, tr("Field project or workbook"), "", VERDICT_FILTER)[0]:
-            self._run("verdicts", {"FROM": path})
+            self.read_verdicts(Path(path))
 
     def _ask_earlier(self) -> None:
         old = QFileDialog.getOpenFileName(self, tr("Earlier results file"), "", "GeoPackage (*.gpkg)")[0]

@@ -4,17 +4,22 @@ import json
 from math import log
 
 import numpy as np
+import pytest
 from PIL import Image
 
-from district.results_file import simulate
 from egarsa import pipeline
+from egarsa.audit.answer import Answer
+from egarsa.audit.schema import Form
 from egarsa.audit.vocabulary import LEVELS
-from egarsa.distill.adapt import adapt
+from egarsa.dataset.records import read_records
+from egarsa.distill.adapt import adapt, baseline
+from egarsa.errors import InputError
 from egarsa.evaluation.head_fitting import Example, fit_head
 from egarsa.feedback import Feedback
 from egarsa.model.factory import open_auditor
-from tests.support.samples import audit_json, noise, record, write_jsonl
-from tests.support.site import egarsa, read_layer
+from egarsa.model.local.auditor import LocalAuditor
+from tests.support.samples import audit_json, noise, record, write_jsonl, write_roads
+from tests.support.site import egarsa, read_layer, reviewed_by_the_shoulder
 
 
 def examples(seed, shuffled):
@@ -59,14 +64,7 @@ def test_a_head_on_a_server_rates_the_risk_and_keeps_the_models_answer(site):
 
 
 def test_an_audit_learns_from_its_reviews_and_can_go_back(tmp_path):
-    """These reviewers rate by the shoulder, which the model sees and does not weigh."""
-    path = tmp_path / "audit.gpkg"
-    simulate(path, km=20, gaps=0)
-    frames = sorted(read_layer(path, "frames"), key=lambda frame: frame["frame_id"])
-    reviewed = frames[:20] + frames[21:200]
-    rows = "".join(f"{f['frame_id']},{'High' if f['h_shoulder'] == 'High' else 'Medium'}\n" for f in reviewed)
-    (tmp_path / "reviews.csv").write_text(f"frame_id,verdict\n{rows}")
-    pipeline.import_verdicts(path, tmp_path / "reviews.csv")
+    path, frames = reviewed_by_the_shoulder(tmp_path)
     before, agreed = read_layer(path, "frames"), pipeline.summary(path).agreed
     assert pipeline.learn(path).examples == 179 and read_layer(path, "frames") == before
     assert egarsa("learn", path, "--apply").returncode == 0
@@ -93,3 +91,49 @@ def test_a_head_on_the_image_features_of_a_qwen_in_nf4(qwen, tmp_path, monkeypat
     assert float(quality.split("test records, QWK is ")[1][:5]) > 0.7 and len(head["learned_from"]) == 36
     auditor = open_auditor(pipeline.ModelOptions(str(tmp_path / "ours"), device="cpu"), Feedback())
     assert auditor.provenance.precision.startswith("nf4") and auditor.head.needs_features
+
+
+def test_an_audit_learns_from_its_photos_and_rates_new_frames_alike(site, qwen, monkeypatch):
+    """The answers are replayed, and all say High. Only the features tell the dark photos, which reviewers call Low."""
+
+    def replayed(self, jobs, form=Form.FULL):
+        return ([(key, Answer.read(audit_json(), form, (0, 0, 2)))] for key, _ in filter(None, jobs))
+
+    def add_photo(n):
+        site.photo(125 + 250 * n, image=Image.blend(noise(n), Image.new("RGB", (96, 64), (240 * (n % 2),) * 3), 0.6))
+
+    def risks():
+        return [frame["model_risk"] for frame in site.rows("frames") if frame["model_risk"]]
+
+    monkeypatch.setattr(LocalAuditor, "stream", replayed)
+    write_roads(site.roads, [(0, 0), (18_000, 0)])
+    for n in range(70):
+        add_photo(n)
+    model = pipeline.ModelOptions(str(qwen), device="cpu", image_size=64, precision="full")
+    site.audit(model=model, spacing_m=250, segment_m=250)
+    rows = [f"{id},{('Low', 'High')[n % 2]}\n" for n, id in enumerate(site.column("frames", "frame_id")[:60])]
+    (site.folder / "reviews.csv").write_text("frame_id,verdict\n" + "".join(rows))
+    pipeline.import_verdicts(site.output, site.folder / "reviews.csv")
+
+    assert not pipeline.learn(site.output, apply=True).is_better and risks() == ["High"] * 70
+    assert pipeline.learn(site.output, True, pipeline.ModelOptions(str(qwen), "cpu")).is_better
+    add_photo(70), add_photo(71)
+    site.audit(model=model, spacing_m=250, segment_m=250)
+    assert risks()[60:] == ["Low", "High"] * 6
+    (site.photos / "125_0.jpg").unlink()
+    with pytest.raises(InputError, match="Relink the photos"):
+        pipeline.learn(site.output, True, model)
+    pipeline.unlearn(site.output)
+    assert risks() == ["High"] * 72
+
+
+def test_the_baseline_of_a_training_run_is_measured_on_its_validation_records(qwen, tmp_path):
+    for n in range(48):
+        brightness = 120 * (n % 3 if n < 36 else 2 - n % 3)
+        Image.blend(noise(n, (64, 64)), Image.new("RGB", (64, 64), (brightness,) * 3), 0.8).save(tmp_path / f"{n}.png")
+    rows = [record(n, LEVELS[n % 3], location=str(n // 6)) for n in range(48)]
+    records = read_records(write_jsonl(tmp_path / "r.jsonl", rows))
+    auditor = open_auditor(pipeline.ModelOptions(str(qwen), device="cpu", image_size=64), Feedback())
+    # The last twelve are lit the other way round, so a head that learned from the others must get them wrong.
+    assert baseline(records[:36], records[36:], auditor).value < -0.7
+    assert baseline(records[:12], records[36:], auditor) is None

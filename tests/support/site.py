@@ -6,13 +6,14 @@ from math import log
 
 import pyogrio
 
+from district.results_file import simulate
 from egarsa import pipeline
 from tests.support.samples import Recorder, audit_json, noise, place, save_photo, write_roads
 
 
 def egarsa(*arguments, **options):
     return subprocess.run(
-        [sys.executable, "-m", "egarsa", *map(str, arguments)], capture_output=True, text=True, **options
+        [sys.executable, "-m", "egarsa", *map(str, arguments)], capture_output=True, encoding="utf-8", **options
     )
 
 
@@ -20,6 +21,22 @@ def read_layer(path, layer):
     """Rows as dicts, read by GDAL, with None for null."""
     table = pyogrio.read_dataframe(path, layer=layer).astype(object)
     return table.where(table.notna(), None).to_dict("records")
+
+
+def reviewed_by_the_shoulder(folder):
+    """Returns a simulated audit and its frames. Its reviewers rate by the shoulder, which the model does not weigh.
+
+    The first 200 frames are reviewed, but for the 21st. So the random sample ends there.
+    """
+    path = folder / "reviewed.gpkg"
+    simulate(path, km=20, gaps=0)
+    frames = sorted(read_layer(path, "frames"), key=lambda frame: frame["frame_id"])
+    rows = [
+        f"{f['frame_id']},{'High' if f['h_shoulder'] == 'High' else 'Medium'}" for f in frames[:20] + frames[21:200]
+    ]
+    (folder / "reviews.csv").write_text("\n".join(["frame_id,verdict", *rows]))
+    pipeline.import_verdicts(path, folder / "reviews.csv")
+    return path, frames
 
 
 class Site:

@@ -74,12 +74,14 @@ def learn(
     results: options.Results,
     apply: Annotated[bool, Option("--apply", help="Rate the audit again, if the head is clearly better.")] = False,
     undo: Annotated[bool, Option("--undo", help="Go back to the model's own ratings.")] = False,
+    model: Annotated[str | None, Option(help="The audit's own model, to learn from the photos too.")] = None,
+    device: options.Device = ModelOptions.device,
 ) -> None:
-    """Learn from an audit's own reviews, and show the agreement before and after. It needs no model."""
+    """Learn from an audit's own reviews, and show the agreement before and after."""
     if undo:
         pipeline.unlearn(results, context.obj)
         return context.obj.done("The audit has the model's own ratings again.")
-    fitted = pipeline.learn(results, apply, context.obj)
+    fitted = pipeline.learn(results, apply, ModelOptions(model, device) if model else None, context.obj)
     if not fitted.is_better:
         raise Stopped(f"{fitted} That is not clearly better, so nothing was changed.")
     context.obj.done(

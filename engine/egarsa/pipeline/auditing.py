@@ -20,6 +20,7 @@ from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.quality import screened
 from egarsa.imagery.registry import DEFAULT_BUDGET, is_billed, may_be_stored
 from egarsa.imagery.source import NoFrame, Source
+from egarsa.model.adapted import AdaptedAuditor
 from egarsa.model.auditor import Auditor
 from egarsa.model.factory import open_auditor
 from egarsa.model.options import ModelOptions
@@ -143,7 +144,9 @@ def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite
 
 class _Run:
     def __init__(self, survey: Survey, auditor: Auditor, writer: RunWriter, budget: int, limit: int | None) -> None:
-        self.survey, self.auditor, self.writer, self.budget, self.limit = survey, auditor, writer, budget, limit
+        self.survey, self.writer, self.budget, self.limit = survey, writer, budget, limit
+        # New frames are rated by the head that the audit has learned, like the others.
+        self.auditor = AdaptedAuditor(auditor, writer.head) if writer.head else auditor
         self.feedback = survey.feedback
         self.started = time.monotonic()
         self.done = self.total = self.answered = self.failures = 0

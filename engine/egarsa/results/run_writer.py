@@ -10,6 +10,7 @@ from typing import Any
 
 from egarsa import __version__
 from egarsa.audit.answer import Answer, Provenance
+from egarsa.audit.head import Head
 from egarsa.audit.vocabulary import Risk
 from egarsa.domain import Frame, Status
 from egarsa.results.derived.refresh import refresh, refresh_ranking
@@ -45,8 +46,10 @@ class RunWriter:
             model_key=model.key,
         )
         # A head that was learned from reviews stays only for as long as the model does.
-        last = file.last_run()
-        if not (file.settings().head and last and last.model_key in model.compatible_keys):
+        last, stored = file.last_run(), file.settings().head
+        is_same_model = last and last.model_key in model.compatible_keys
+        self.head = Head.model_validate_json(stored) if stored and is_same_model else None
+        if not self.head:
             file.change(
                 Settings, {"head": None, "learned_from": json.dumps(model.learned_from) if model.learned_from else None}
             )

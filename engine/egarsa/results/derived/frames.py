@@ -4,8 +4,6 @@ import json
 from collections import defaultdict
 from collections.abc import Collection
 
-from egarsa.audit.answer import Answer
-from egarsa.audit.head import Head, answer_inputs
 from egarsa.audit.schema import Form, parse_audit
 from egarsa.audit.vocabulary import (
     CATEGORIES,
@@ -25,7 +23,9 @@ from egarsa.results.store.schema import AnswerRow, FrameRow, HazardRow, ReviewRo
 
 def refresh_frames(file: ResultsFile, frame_ids: Collection[str]) -> list[FrameRow]:
     wanted, run = list(frame_ids), file.last_run()
-    head = Head.model_validate_json(stored) if (stored := file.settings().head) else None
+    settings = file.settings()
+    # A model's own head is described in its scope.
+    learned = len(json.loads(settings.learned_from or "[]")) if settings.head else 0
     answers = {answer.frame_id: answer for answer in file.rows(AnswerRow, frame_id=wanted)}
     reviews = defaultdict(list)
     for review in file.rows(ReviewRow, frame_id=wanted):
@@ -36,7 +36,7 @@ def refresh_frames(file: ResultsFile, frame_ids: Collection[str]) -> list[FrameR
         if frame.reason == SET_ASIDE:
             continue
         answer = answers.get(frame.frame_id)
-        file.replace_hazards(frame, _apply_answer(frame, answer, run, head) if answer and run else [])
+        file.replace_hazards(frame, _apply_answer(frame, answer, run, learned) if answer and run else [])
         if own := reviews.get(frame.frame_id):
             _apply_reviews(frame, own)
     file.save(frames)
@@ -56,16 +56,15 @@ def _clear(frame: FrameRow) -> None:
     frame.severities = UNKNOWN_SEVERITIES
 
 
-def _apply_answer(frame: FrameRow, answer: AnswerRow, run: RunRow, head: Head | None) -> list[HazardRow]:
+def _apply_answer(frame: FrameRow, answer: AnswerRow, run: RunRow, learned: int) -> list[HazardRow]:
     audit = parse_audit(answer.answer, Form.FULL)
     frame.scene, frame.advice = audit.location_description, audit.additional_recommendations
     logits, offsets = json.loads(answer.logits), tuple(json.loads(run.offsets))
     risk = frame.own_risk = likeliest(logits, offsets) if logits else audit.overall_risk_level
     frame.model, frame.model_note = run.model, run.scope
-    if head:
-        logits, offsets = head.logits(answer_inputs(Answer(audit=audit, risk_logits=logits))), NO_OFFSETS
-        frame.model_note = f"{run.scope} Its risk was fitted to {len(head.learned_from):,} reviews of this audit."
-    elif answer.adapted:
+    if learned:
+        frame.model_note = f"{run.scope} Its risk was fitted to {learned:,} reviews of this audit."
+    if answer.adapted:
         logits, offsets = json.loads(answer.adapted), NO_OFFSETS
     if logits:
         risk = likeliest(logits, offsets)
