@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-import io
 import json
 import platform
 import shutil
 import subprocess  # nosec B404 - only for a constant
 import time
-import zipfile
 from collections import deque
 from dataclasses import replace
 from pathlib import Path
@@ -73,7 +70,7 @@ class Install:
             raise QgsProcessingException(message.format(needed, self.home, free))
         if self.recipe.with_model:
             self.recipe = replace(self.recipe, cards=self._cards(feedback))
-            if not self.recipe.torch_backend:
+            if self.recipe.torch_backend is None:
                 message = tr("This graphics card needs NVIDIA's driver {0} or newer. Update it, and set up again.")
                 raise QgsProcessingException(message.format(CUDA_13_DRIVER))
         _step(feedback, 2, tr("Downloading the installer, uv"))
@@ -104,21 +101,17 @@ class Install:
             return
         if not self.recipe.wheel:
             raise QgsProcessingException(tr("There is no installer for this system. Use an existing Python."))
-        url, checksum = self.recipe.wheel
-        download, request = QgsBlockingNetworkRequest(), QNetworkRequest(QUrl(url))
+        download, request = QgsBlockingNetworkRequest(), QNetworkRequest(QUrl(self.recipe.wheel[0]))
         request.setAttribute(QNetworkRequest.Attribute.CacheSaveControlAttribute, False)
         if download.get(request, True, feedback) != QgsBlockingNetworkRequest.ErrorCode.NoError:
             raise QgsProcessingException(tr("uv could not be downloaded: {0}").format(download.errorMessage()))
         _stop_if_cancelled(feedback)
-        wheel = bytes(download.reply().content())
-        if hashlib.sha256(wheel).hexdigest() != checksum:
+        program = self.recipe.uv_in(bytes(download.reply().content()))
+        if not program:
             raise QgsProcessingException(tr("The download of uv does not match its checksum, and was not used."))
         uv.parent.mkdir(exist_ok=True)
         unfinished = uv.with_suffix(".tmp")
-        with zipfile.ZipFile(io.BytesIO(wheel)) as archive:
-            unfinished.write_bytes(
-                archive.read(next(n for n in archive.namelist() if n.endswith(f"/scripts/{uv.name}")))
-            )
+        unfinished.write_bytes(program)
         unfinished.chmod(0o700)
         unfinished.replace(uv)
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
+import io
 import re
+import zipfile
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -65,15 +68,19 @@ class Recipe:
     def torch_backend(self) -> str | None:
         """uv's name for the build of torch. None means that the driver is too old for the only builds that suit.
 
-        uv's own choice goes by the driver alone, and can take a build that has no kernels for the card.
+        uv's own choice goes by the driver alone, and can take a build that has no kernels for the card. The name is
+        empty where PyPI's build suits, since an agency's mirror has that one. It is for the CPU on Windows and macOS,
+        and for CUDA 13 on Linux.
         """
         found = re.search(r"(\d+\.\d+), (\d+)", self.cards)
         if not found:
-            return "auto"
+            return "cpu" if self.system == "Linux" else ""
         capability, driver = float(found[1]), int(found[2])
         if capability < OLDEST_IN_CUDA_13:
             return "cu126"
-        return None if capability >= ONLY_IN_CUDA_13 and driver < CUDA_13_DRIVER else "auto"
+        if driver < CUDA_13_DRIVER:
+            return None if capability >= ONLY_IN_CUDA_13 else "auto"
+        return "" if self.system == "Linux" else "auto"
 
     @property
     def wheel(self) -> tuple[str, str] | None:
@@ -82,6 +89,13 @@ class Recipe:
         known = self.machine.lower() in ("arm64", "aarch64", "amd64", "x86_64")
         entry = WHEELS.get((self.system, "aarch64" if arm else "x86_64")) if known else None
         return (f"{PYPI}/{entry[0]}/{UV}-py3-none-{entry[1]}.whl", entry[2]) if entry else None
+
+    def uv_in(self, wheel: bytes) -> bytes | None:
+        """The program in a downloaded wheel. None means that the download does not match its checksum."""
+        if not self.wheel or hashlib.sha256(wheel).hexdigest() != self.wheel[1]:
+            return None
+        with zipfile.ZipFile(io.BytesIO(wheel)) as archive:
+            return archive.read(next(name for name in archive.namelist() if name.endswith(f"/scripts/{self.uv.name}")))
 
     @property
     def uv(self) -> PurePath:
@@ -110,8 +124,7 @@ class Recipe:
         )
 
     def install(self) -> list[str]:
-        # macOS has only one build of torch.
-        torch = [f"--torch-backend={self.torch_backend}"] if self.with_model and self.system != "Darwin" else []
+        torch = [f"--torch-backend={self.torch_backend}"] if self.with_model and self.torch_backend else []
         # From within the source, since uv would split a path with spaces or brackets in it.
         return self._uv(
             *("pip", "install", "--directory", str(self.source), "--python", str(self.python), "--compile-bytecode"),
