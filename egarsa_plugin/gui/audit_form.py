@@ -42,10 +42,11 @@ class AuditForm:
         self.about_model = Text()
         self.terms: QMessageBox | None = None
         self.options = {option.name: option for option in survey_options()}
-        widgets = {name: _widget(option) for name, option in self.options.items()}
+        # Each option's kind decides its widget's class.
+        widgets: dict[str, Any] = {name: _widget(option) for name, option in self.options.items()}
         self.columns = {name: box for name, box in widgets.items() if self.options[name].kind is Kind.FIELD}
         self.fields = fields = {name: widget for name, widget in widgets.items() if name not in self.columns}
-        basic = [(tr("Roads"), row(self.layer, self.selected))]
+        basic: list[tuple[str, QWidget]] = [(tr("Roads"), row(self.layer, self.selected))]
         advanced: list[tuple[str, QWidget]] = []
         for name, option in self.options.items():
             if option.kind is Kind.OUTPUT:

@@ -29,9 +29,9 @@ class CorridorDock(QgsDockWidget):
         for box in (self.road, self.shown_by):
             box.setMinimumContentsLength(14)
         content = column(row(QLabel(tr("Road")), self.road, QLabel(tr("Map")), self.shown_by, hint, None), self.chart)
-        content.layout().setContentsMargins(6, 0, 6, 2)
-        content.layout().setSpacing(2)
-        content.layout().setStretchFactor(self.chart, 1)
+        content.parts.setContentsMargins(6, 0, 6, 2)
+        content.parts.setSpacing(2)
+        content.parts.setStretchFactor(self.chart, 1)
         self.setWidget(content)
         self.road.activated.connect(self._go_to_road)
         self.shown_by.currentIndexChanged.connect(self._restyle)

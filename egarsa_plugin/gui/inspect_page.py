@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from qgis.core import Qgis, QgsApplication, QgsPointXY, QgsProcessingException, QgsRectangle
 from qgis.gui import QgsMapToolEmitPoint, QgsVertexMarker
 from qgis.PyQt.QtCore import Qt, QTimer
-from qgis.PyQt.QtGui import QColor, QKeySequence, QResizeEvent
-from qgis.PyQt.QtWidgets import QAction, QFileDialog, QToolButton, QWidget
+from qgis.PyQt.QtGui import QAction, QColor, QKeySequence, QResizeEvent
+from qgis.PyQt.QtWidgets import QFileDialog, QToolButton, QWidget
 
 from ..results import Results, Row
 from ..words import (
@@ -68,12 +68,10 @@ class InspectPage(QWidget):
         self.photo, self.link = Photo(Pictures(session)), button("", lambda: open_link(session.frame))
         self.review = ReviewBox(session)
         head = row(*map(_tool_button, (opener, relink, self.pick, self.back, self.forward)), self.place)
-        head.layout().setStretchFactor(self.place, 1)
+        head.parts.setStretchFactor(self.place, 1)
         body = [self.credit, self.link, self.risk, self.site, self.chances, self.findings, self.review.details]
-        self.area = fill_page(self, body, [self.review.controls])
         # The photo stays in sight while the hazards are scrolled through.
-        self.layout().insertWidget(0, self.photo)
-        self.layout().insertWidget(0, head)
+        self.area = fill_page(self, body, [self.review.controls], above=(head, self.photo))
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.review.with_hazards.toggled.connect(lambda: QTimer.singleShot(50, self._scroll_to_hazards))
         session.changed.connect(self._show)
@@ -98,7 +96,7 @@ class InspectPage(QWidget):
     def _scroll_to_hazards(self) -> None:
         self.area.verticalScrollBar().setValue(self.review.details.y() if self.review.with_hazards.isChecked() else 0)
 
-    def _action(self, icon: str, label: str, action: object, key: str = "") -> QAction:
+    def _action(self, icon: str, label: str, action: Callable[..., object], key: str = "") -> QAction:
         made = QAction(QgsApplication.getThemeIcon(f"/{icon}"), label, self)
         made.setShortcut(QKeySequence(key))
         made.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)

@@ -89,10 +89,12 @@ class Photo(QWidget):
         if not self.frame or not is_showable(self.frame):
             return ""
         found = self.pictures.known.get(self.frame["frame_id"], tr("Loading…"))
-        if isinstance(found, bytes) and self.decoded is None:
+        if isinstance(found, str):
+            return found
+        if self.decoded is None:
             self.decoded = QPixmap()
             self.decoded.loadFromData(found)
-        return found if self.decoded is None else self.decoded
+        return self.decoded
 
     def fit(self, width: int, height: int) -> None:
         self.setFixedHeight(max(0, min(TALLEST, width * 3 // 4, height // 2)))

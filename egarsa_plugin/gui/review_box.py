@@ -31,8 +31,9 @@ class ReviewBox:
         )
         self.window: ReviewWindow | None = None
         self.is_saving = False
-        for box in (self.risk, self.with_hazards, *self.hazards.values()):
-            (box.toggled if box is self.with_hazards else box.currentIndexChanged).connect(self._name_the_button)
+        self.with_hazards.toggled.connect(self._name_the_button)
+        for box in (self.risk, *self.hazards.values()):
+            box.currentIndexChanged.connect(self._name_the_button)
         self.note.returnPressed.connect(self.save.click)
         session.opened.connect(self.fill)
         session.moved.connect(self.fill)

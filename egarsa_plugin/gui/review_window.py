@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from qgis.PyQt.QtCore import Qt
-from qgis.PyQt.QtGui import QCloseEvent, QKeySequence
-from qgis.PyQt.QtWidgets import QAction, QCheckBox, QHBoxLayout, QMessageBox, QPushButton, QVBoxLayout, QWidget
+from qgis.PyQt.QtGui import QAction, QCloseEvent, QKeySequence
+from qgis.PyQt.QtWidgets import QCheckBox, QHBoxLayout, QMessageBox, QPushButton, QVBoxLayout, QWidget
 
 from ..results import Results, Row
 from ..words import LEVELS, credit, level_name, service_title, tr

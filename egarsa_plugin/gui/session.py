@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
 from pathlib import Path
+from typing import Any, Callable
 
 from qgis.core import (
     Qgis,
@@ -43,7 +44,7 @@ class Session(QObject):
         self.results: Results | None = None
         self.frame: Row | None = None
         self.told_of: set[Path] = set()
-        self.links = [
+        self.links: list[tuple[Any, Callable[..., None]]] = [
             (iface.currentLayerChanged, self._follow_layer),
             (self.project.layersRemoved, self._close_if_gone),
             (self.project.readProject, self.find_results),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 from qgis.core import QgsApplication, QgsSettings
 from qgis.gui import QgsCollapsibleGroupBox, QgsDoubleSpinBox, QgsFileWidget
@@ -13,6 +13,7 @@ from qgis.PyQt.QtWidgets import (
     QBoxLayout,
     QCheckBox,
     QComboBox,
+    QDoubleSpinBox,
     QFileDialog,
     QFormLayout,
     QFrame,
@@ -28,6 +29,8 @@ from qgis.PyQt.QtWidgets import (
 
 from ..environment import store_password
 from ..words import tr
+
+AnyComboBox = TypeVar("AnyComboBox", bound=QComboBox)
 
 # Users' settings hold the ids of their keys under these names.
 STORED_AS = {
@@ -77,7 +80,7 @@ def choice(*items: tuple[str, Any]) -> QComboBox:
     return box
 
 
-def narrow(box: QComboBox) -> QComboBox:
+def narrow(box: AnyComboBox) -> AnyComboBox:
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(6)
     return box
@@ -117,25 +120,27 @@ def ask_path(parent: QWidget, title: str, start: Path, kinds: str) -> tuple[Path
     return Path(chosen + kind[kind.index("*") + 1 : -1]), False
 
 
-def row(*parts: QWidget | None) -> QWidget:
-    """None is a stretch."""
-    return _box(QHBoxLayout(), parts)
+class Box(QWidget):
+    """Widgets side by side, or one under another. None is a stretch."""
+
+    def __init__(self, parts: QBoxLayout, widgets: tuple[QWidget | None, ...]) -> None:
+        super().__init__()
+        self.parts = parts
+        self.setLayout(parts)
+        parts.setContentsMargins(0, 0, 0, 0)
+        for widget in widgets:
+            if widget is None:
+                parts.addStretch()
+            else:
+                parts.addWidget(widget)
 
 
-def column(*parts: QWidget | None) -> QWidget:
-    return _box(QVBoxLayout(), parts)
+def row(*widgets: QWidget | None) -> Box:
+    return Box(QHBoxLayout(), widgets)
 
 
-def _box(layout: QBoxLayout, parts: tuple[QWidget | None, ...]) -> QWidget:
-    widget = QWidget()
-    widget.setLayout(layout)
-    layout.setContentsMargins(0, 0, 0, 0)
-    for part in parts:
-        if part is None:
-            layout.addStretch()
-        else:
-            layout.addWidget(part)
-    return widget
+def column(*widgets: QWidget | None) -> Box:
+    return Box(QVBoxLayout(), widgets)
 
 
 class Form(QWidget):
@@ -164,17 +169,19 @@ def folded(title: str, name: str, content: QWidget) -> QgsCollapsibleGroupBox:
     return group
 
 
-def fill_page(page: QWidget, scrolling: list[QWidget], fixed: list[QWidget]) -> QScrollArea:
-    """What is `fixed` stays in sight on a small screen."""
+def fill_page(
+    page: QWidget, scrolling: list[QWidget], fixed: list[QWidget], above: tuple[QWidget, ...] = ()
+) -> QScrollArea:
+    """What is `above` or `fixed` stays in sight on a small screen."""
     area, content = QScrollArea(), column(*scrolling, None)
-    content.layout().setContentsMargins(0, 0, 4, 0)
+    content.parts.setContentsMargins(0, 0, 4, 0)
     area.setWidget(content)
     area.setWidgetResizable(True)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     layout = QVBoxLayout(page)
     layout.setContentsMargins(6, 6, 6, 6)
-    for widget in (area, *fixed):
+    for widget in (*above, area, *fixed):
         layout.addWidget(widget)
     return area
 
@@ -222,7 +229,7 @@ def value_of(widget: QWidget) -> Any:
         return widget.isChecked()
     if isinstance(widget, QComboBox):
         return widget.currentData()
-    return widget.text().strip() if isinstance(widget, QLineEdit) else widget.value()
+    return widget.value() if isinstance(widget, QDoubleSpinBox) else widget.property("text").strip()
 
 
 def set_value(widget: QWidget, value: Any) -> None:
@@ -234,5 +241,5 @@ def set_value(widget: QWidget, value: Any) -> None:
         widget.setCurrentIndex(max(0, widget.findData(value)))
     elif isinstance(widget, QLineEdit):
         widget.setText(value)
-    elif not isinstance(widget, KeyField):
+    elif isinstance(widget, QDoubleSpinBox):
         widget.setValue(value)

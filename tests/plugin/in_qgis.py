@@ -2,11 +2,16 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import sys
+import warnings
+from itertools import accumulate
 from pathlib import Path
 
+import qgis.core
+import qgis.gui
 from qgis.core import (
     QgsApplication,
     QgsAuthMethodConfig,
@@ -219,7 +224,9 @@ def read_back(paths):
     seen = []
     for layer in map(QgsVectorLayer, paths):
         first = next(layer.getFeatures())
-        seen.append({"count": layer.featureCount(), "crs": layer.crs().authid(), "road": first["road"]})
+        # Where GDAL is built without libkml, as in Debian, it reads only a placemark's name and description.
+        road = first["Name"].rsplit(" ", 1)[0] if layer.fields().names() == ["Name", "Description"] else first["road"]
+        seen.append({"count": layer.featureCount(), "crs": layer.crs().authid(), "road": road})
         if layer.crs().isValid():
             back = QgsCoordinateTransform(layer.crs(), QgsCoordinateReferenceSystem("EPSG:4326"), QgsProject.instance())
             seen[-1] |= {
@@ -252,6 +259,33 @@ def filtered_and_shifted(parameters, roads):
     return layer.providerType()
 
 
+def variables_under_osgeo4w(variables):
+    from egarsa_plugin.environment import engine_environment
+
+    os.environ.update(variables)
+    return {name: engine_environment().get(name) for name in variables}
+
+
+def deprecated_names(folder):
+    """The classes of QGIS, and the members of classes, that this code names and that QGIS's own docs deprecate."""
+
+    def is_deprecated(member):
+        # One overload or constructor may be deprecated alone. A call of that raises a warning, which fails a test.
+        overloads = re.split(r"\n(?=\w+\(.*\)(?: -> .*)?\n)", member.__doc__ or "")
+        chosen = overloads[:1] if isinstance(member, type) else overloads
+        return all(re.search(r"^\.\. deprecated::", text, re.MULTILINE) for text in chosen)
+
+    known = vars(qgis.core) | vars(qgis.gui)
+    code = "".join(path.read_text("utf-8") for path in Path(folder).rglob("*.py") if "engine-source" not in path.parts)
+    found = set()
+    for name in re.findall(r"\bQg(?:s[A-Z]\w+|is)\b(?:\.\w+)*", code):
+        parts = name.split(".")
+        steps = accumulate(parts[1:], getattr, initial=known[parts[0]])
+        if any(map(is_deprecated, steps)):
+            found.add(name)
+    return sorted(found)
+
+
 def main(scenario, settings):
     from processing.core.Processing import Processing
 
@@ -259,6 +293,7 @@ def main(scenario, settings):
     sys.path.insert(0, str(Path(os.environ["QGIS_CUSTOM_CONFIG_PATH"], "profiles/default/python/plugins")))
     import egarsa_plugin
 
+    warnings.filterwarnings("error", category=DeprecationWarning, module="egarsa_plugin")
     plugin = egarsa_plugin.classFactory(None)
     # As when it is upgraded in a running QGIS.
     plugin.initGui()

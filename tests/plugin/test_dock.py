@@ -8,7 +8,7 @@ import pytest
 from tests.support.desktop import in_desktop
 from tests.support.samples import place, write_roads
 from tests.support.servers import ModelServer
-from tests.support.site import Site, read_layer
+from tests.support.site import Site, read_layer, reviewed_by_the_shoulder
 from tools.scratch_qgis import ScratchQgis
 
 
@@ -20,7 +20,8 @@ def form(site):
 
 CHANCES = (*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
 SCENARIOS = """an_input_as_the_output plan click_and_step review_two_frames chart_and_hazard_map export_and_report
-rank_through_processing review_by_keyboard reload_the_plugin district"""
+rank_through_processing review_by_keyboard reload_the_plugin district learn_from_reviews
+choices_on_a_mac"""
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +33,7 @@ def seen(tmp_path_factory, plugin_zip):
         site.rate(*CHANCES)
         site.audit()
     form = {"PHOTO_FOLDER": site.photos, "OUTPUT": site.folder / "new.gpkg", "SERVER": server.url}
+    form["reviewed"] = reviewed_by_the_shoulder(site.folder)[0]
     qgis = ScratchQgis(tmp_path_factory.mktemp("qgis"), plugin_zip)
     outcomes = in_desktop(
         qgis, "several", names=SCENARIOS.split(), roads=site.roads, results=site.output, folder=site.folder, **form
@@ -136,6 +138,24 @@ def test_one_key_gives_a_verdict_and_the_random_sample_is_blind(seen):
 def test_the_works_tab_attaches_lists_compares_and_summarises(seen):
     outcome, is_a_field = seen("district")["works"]
     assert "have no rate" in outcome and is_a_field and seen("district")["styled"] == [True, True]
+
+
+@pytest.mark.xdist_group("dock")
+def test_the_dock_learns_from_reviews_rates_again_and_goes_back(seen):
+    learned = seen("learn_from_reviews")
+    assert "for the model alone" in learned["try_it"][0] and "rated again" in learned["apply"][0]
+    assert learned["try_it"][1] == learned["undo"][1] == learned["before"] != learned["apply"][1]
+    assert learned["can_undo"] == [False, False, True, False]
+
+
+@pytest.mark.xdist_group("dock")
+def test_a_mac_is_not_offered_the_model(seen):
+    assert seen("choices_on_a_mac") is False
+
+
+def test_the_dock_stops_at_the_most_frames(new_qgis, site, form):
+    site.rate(*[0.9] * 20)
+    assert in_desktop(new_qgis, "audit_a_few_frames", **form) == [5, "Continue"]
 
 
 def test_killing_qgis_loses_no_verdict_that_was_shown_as_saved(new_qgis, site):

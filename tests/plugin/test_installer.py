@@ -1,4 +1,5 @@
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -7,16 +8,14 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import pytest
 
 from egarsa.model.profile import adapter_digest, read_profile
+from egarsa_plugin.installer.recipe import Recipe
+from tests.plugin.test_algorithm import in_qgis
 from tests.support.desktop import in_desktop
 from tests.support.samples import ROOT
 from tests.support.servers import Reply, StandIn
-from tools.package import STUDENT
-
-
-@pytest.fixture
-def recipe(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "egarsa_plugin" / "installer")
-    return __import__("recipe").Recipe
+from tests.support.site import read_layer
+from tools.debian import write_script
+from tools.package import SAMPLE, STUDENT
 
 
 @pytest.fixture
@@ -79,12 +78,12 @@ def test_an_engine_of_another_version_is_noticed(new_qgis, home, site, monkeypat
     assert "the plugin 9.0.0" in done.stderr and not site.output.exists()
 
 
-def test_the_commands_on_windows(recipe):
+def test_the_commands_on_windows():
     home, source = (
         PureWindowsPath(r"C:\Users\রহিম Ali\AppData\Local\egarsa"),
         PureWindowsPath(r"C:\QGIS [x]\engine-source"),
     )
-    windows = recipe("Windows", "AMD64", home, source, "engine-1", True)
+    windows = Recipe("Windows", "AMD64", home, source, "engine-1", True, "8.6, 580.88")
     assert windows.wheel[0].endswith("-win_amd64.whl") and "--no-registry" in windows.get_python()
     assert windows.make_environment(own_python=True)[-3:] == ["--python", "3.11", "--managed-python"]
     assert windows.install() == [
@@ -107,18 +106,41 @@ def test_the_commands_on_windows(recipe):
 
 
 @pytest.mark.parametrize(("machine", "tag"), [("arm64", "macosx_11_0_arm64"), ("x86_64", "macosx_10_12_x86_64")])
-def test_the_commands_on_macos(recipe, machine, tag):
+def test_the_commands_on_macos(machine, tag):
     home = PurePosixPath("/Users/a/Library/Application Support/egarsa")
-    mac = recipe("Darwin", machine, home, PurePosixPath("/source"), "engine-1", True)
+    mac = Recipe("Darwin", machine, home, PurePosixPath("/source"), "engine-1", True)
     assert mac.wheel[0].endswith(f"{tag}.whl") and f"{home}/engine-1/bin/python" in mac.install()
     assert mac.install()[0] == f"{home}/uv-0.14.0/uv" and mac.install()[-2:] == ["constraints.txt", ".[model]"]
-    assert recipe("Darwin", "ppc", home, home, "engine-1", False).wheel is None
+    assert Recipe("Darwin", "ppc", home, home, "engine-1", False).wheel is None
 
 
 @pytest.mark.parametrize(
-    ("cards", "backend"),
-    [("6.1, 580.88", "cu126"), ("8.6, 560.94", "auto"), ("12.0, 576.02", None), ("12.0, 581.29", "auto"), ("", "auto")],
+    ("cards", "on_linux", "on_windows"),
+    [
+        ("6.1, 580.88", "cu126", "cu126"),
+        ("8.6, 560.94", "auto", "auto"),
+        ("12.0, 576.02", None, None),
+        ("12.0, 581.29", "", "auto"),
+        ("", "cpu", ""),
+    ],
 )
-def test_the_build_of_torch_suits_the_card_and_not_only_its_driver(recipe, cards, backend):
+def test_the_build_of_torch_suits_the_card_and_not_only_its_driver(cards, on_linux, on_windows):
     home = PurePosixPath("/home")
-    assert recipe("Linux", "x86_64", home, home, "engine-1", True, cards).torch_backend == backend
+    chosen = [Recipe(system, "x86_64", home, home, "e", True, cards).torch_backend for system in ("Linux", "Windows")]
+    assert chosen == [on_linux, on_windows]
+
+
+@pytest.mark.install
+def test_an_engine_with_the_model_audits_the_sample(new_qgis, home, nothing_there, tmp_path, monkeypatch):
+    """A stand-in for the driver's tool names a card, so that CUDA's build is installed. The sample runs on the CPU."""
+    write_script(tmp_path / "driver" / "nvidia-smi", "echo 8.6, 580.88")
+    monkeypatch.setenv("PATH", str(tmp_path / "driver"), prepend=os.pathsep)
+    monkeypatch.setenv("UV_PYTHON_INSTALL_MIRROR", nothing_there.url)
+    risks = in_desktop(new_qgis, "set_up_with_the_model", timeout_s=1800)
+    assert risks == [row["risk"] for row in read_layer(SAMPLE / "audit.gpkg", "segments")] and "High" in risks
+
+
+def test_osgeo4ws_own_certificates_do_not_reach_the_engine_and_an_agencys_do(qgis):
+    own = {"OSGEO4W_ROOT": "/OSGeo4W", "REQUESTS_CA_BUNDLE": "/agency/authority.pem"}
+    bundled = {"SSL_CERT_FILE": "/OSGeo4W/bin/curl-ca-bundle.crt", "SSL_CERT_DIR": "/OSGeo4W/apps/openssl/certs"}
+    assert in_qgis(qgis, "variables_under_osgeo4w", variables=own | bundled) == own | dict.fromkeys(bundled)

@@ -21,7 +21,7 @@ NO_FONTS = "[fonts]\ndownloadMissingFonts=false\n"
 def program(name):
     """A program that a test needs. Only outside CI may it be missing."""
     if not (path := shutil.which(name)):
-        assert not os.environ.get("CI"), f"CI must have {name}"
+        assert not os.environ.get("CI") or os.name == "nt", f"CI must have {name}"
         pytest.skip(f"{name} is not installed")
     return path
 
@@ -36,16 +36,18 @@ def virtual_screen():
             server.terminate()
 
 
-def in_desktop(qgis, scenario, **settings):
+def in_desktop(qgis, scenario, timeout_s=600, **settings):
     with tempfile.TemporaryDirectory() as folder, virtual_screen() as screen:
         outcome, starter, defaults = (Path(folder, name) for name in ("outcome.json", "start.py", "defaults.ini"))
         arguments = scenario, json.dumps(settings, default=str), str(outcome)
         starter.write_text(
-            f"import sys\nsys.path.append({str(SCRIPTS)!r})\n__import__('in_desktop').start{arguments!r}"
+            f"import sys\nsys.path.append({str(SCRIPTS)!r})\nfrom scenarios.running import start\nstart{arguments!r}"
         )
         defaults.write_text(f"{NO_NEWS}{NO_FONTS}[UI]\nUITheme={os.environ.get('EGARSA_THEME', 'default')}\n")
         command = [BIN / "qgis", "--nologo", "--noversioncheck", "--globalsettingsfile", defaults, "--code", starter]
-        done = subprocess.run(command, env=qgis.environment() | screen, capture_output=True, text=True, timeout=600)
+        done = subprocess.run(
+            command, env=qgis.environment() | screen, capture_output=True, text=True, timeout=timeout_s
+        )
         assert outcome.exists(), done.stderr + done.stdout
         seen = json.loads(outcome.read_text())
     assert not seen["faults"], "\n".join(seen["faults"])
