@@ -17,6 +17,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from benchmarks.commands import Figures, run
+from benchmarks.features import features
 from district.results_file import simulate
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.corridor.options import RoadOptions
@@ -30,20 +32,6 @@ from tests.support.servers import ModelServer, Reply, StreetView, jpeg
 from tests.support.site import Site
 from tools.package import ROOT, build_zip
 from tools.scratch_qgis import ScratchQgis
-
-Figures = dict[str, Any]
-
-
-def run(*arguments: object, **variables: str) -> Figures:
-    """Through a small parent, since a child starts with its parent's peak memory."""
-    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
-    measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    command = [sys.executable, "-c", measure, sys.executable, "-m", "egarsa", *map(str, arguments)]
-    started = time.perf_counter()
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    return {"seconds": round(time.perf_counter() - started, 1), "peak_mb": int(done.stdout) * 1024 // 10**6}
 
 
 def street_view_run(site: Any, frames: int, google: Any, a_road: int = 100) -> Figures:
@@ -103,8 +91,8 @@ def plan(site: Any, roads: Path | None) -> Figures:
         network = geopandas.GeoDataFrame(geometry=shapely.linestrings(walks), crs=4326)
     sizes = {"a tenth": network.iloc[::10], "whole": network, "ten times": pd.concat([network] * 10)}
     figures: Figures = {}
-    for name, features in sizes.items():
-        features.to_file(site.folder / f"{name}.shp")
+    for name, lines in sizes.items():
+        lines.to_file(site.folder / f"{name}.shp")
         runs = []
         for _ in range(5 if name == "whole" else 1):
             (site.folder / f"{name}.gpkg").unlink(missing_ok=True)
@@ -134,35 +122,6 @@ def matching(site: Any, _: Path | None) -> Figures:
     started = time.perf_counter()
     figures = json.loads(subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout)
     return figures | {"seconds": round(time.perf_counter() - started, 1)}
-
-
-def commands(site: Any, _: Path | None) -> Figures:
-    """Each command on a results file, for simulated districts of 20,000 and 200,000 frames."""
-    figures: Figures = {}
-    for frames in (20_000, 200_000):
-        folder = site.folder / str(frames)
-        folder.mkdir()
-        audit, crashes, districts = folder / "audit.gpkg", folder / "crashes.gpkg", folder / "districts.gpkg"
-        simulate(audit, seed=5, km=frames / 20)
-        points = geopandas.read_file(audit, layer="frames", columns=[]).sample(frames // 10, random_state=0)
-        points.to_file(crashes)
-        cells = shapely.voronoi_polygons(shapely.multipoints(points.geometry.to_numpy()[:50]))
-        geopandas.GeoDataFrame(geometry=shapely.get_parts(cells), crs=4326).to_file(districts)
-        jobs = {
-            "context": ("context", audit, crashes, "--as", "crashes"),
-            "summary": ("summary", audit),
-            "summary --by": ("summary", audit, "--by", "name", "-o", folder / "by.gpkg"),
-            "summary --onto": ("summary", audit, "--onto", districts, "-o", folder / "onto.gpkg"),
-            "works": ("works", audit, "-o", folder / "works.xlsx"),
-            "queue": ("queue", audit),
-            "compare": ("compare", audit, audit, "-o", folder / "change.gpkg"),
-            **{
-                f"export {kind}": ("export", audit, "--priority", 2, "-o", folder / f"out{kind}")
-                for kind in (".shp", ".html", ".xlsx")
-            },
-        }
-        figures[f"{frames:,} frames"] = {name: run(*arguments)["seconds"] for name, arguments in jobs.items()}
-    return figures
 
 
 def growth(site: Any, _: Path | None) -> Figures:
@@ -198,7 +157,7 @@ def reviews(site: Any, _: Path | None) -> Figures:
 def main() -> None:
     benchmarks = {
         benchmark.__name__: benchmark
-        for benchmark in (imagery, server, plan, plugin, matching, commands, growth, reviews)
+        for benchmark in (imagery, server, plan, plugin, matching, features, growth, reviews)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
@@ -211,7 +170,7 @@ def main() -> None:
             figures[name] = benchmarks[name](Site(Path(folder), model), given.roads)
         print(name, json.dumps(figures[name]), flush=True)
     (ROOT / "build").mkdir(exist_ok=True)
-    (ROOT / "build" / "bench-scale.json").write_text(json.dumps(figures, indent=1))
+    (ROOT / "build" / "bench-scale.json").write_text(json.dumps(figures, indent=1), "utf-8")
 
 
 if __name__ == "__main__":
