@@ -5,7 +5,7 @@ ENGINE := .venv/installed
 QGIS := .qgis/bin/qgis_process
 LLAMA := build/llama.cpp/build/bin/llama-server
 
-.PHONY: setup demo test lint test-llama bench bench-student bench-priority bench-scale package sample translation sample-student sample-evaluation
+.PHONY: setup demo test lint test-llama test-install test-windows test-ltr bench bench-student bench-priority bench-scale package sample translation sample-student sample-evaluation
 .DELETE_ON_ERROR:
 
 setup: $(ENGINE) $(QGIS)
@@ -31,10 +31,21 @@ test: setup
 test-llama: $(LLAMA)
 	$(BIN)/pytest -m llama
 
+test-install: setup
+	$(BIN)/pytest -m install
+
+# These two need root. They build a Debian system in build/.
+test-windows: $(ENGINE)
+	$(RUN) -m tools.check_windows
+
+test-ltr: $(ENGINE)
+	$(RUN) -m tools.check_ltr
+
 lint: $(ENGINE)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file tools/qt6/mypy.ini
 	$(BIN)/lint-imports --no-cache
 
 bench: $(ENGINE)

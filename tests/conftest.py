@@ -101,7 +101,10 @@ QUIET = (
 @pytest.fixture
 def browser(tmp_path):
     options = webdriver.ChromeOptions()
-    for flag in [*QUIET.split(), f"user-data-dir={tmp_path / 'profile'}", *["no-sandbox"] * (os.geteuid() == 0)]:
+    flags = [*QUIET.split(), f"user-data-dir={tmp_path / 'profile'}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("no-sandbox")
+    for flag in flags:
         options.add_argument(f"--{flag}")
     options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
     with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as chrome:

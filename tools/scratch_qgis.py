@@ -9,7 +9,8 @@ from typing import Any
 
 from tools.package import TOP
 
-BIN = Path(__file__).parents[1] / ".qgis" / "bin"
+# The folder with the launchers of QGIS's programs.
+BIN = Path(os.environ.get("EGARSA_QGIS") or Path(__file__).parents[1] / ".qgis" / "bin")
 
 
 class ScratchQgis:

@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from tests.support.desktop import program
 from tests.support.samples import ROOT
 from tools.package import build_zip
 
@@ -40,7 +41,7 @@ def test_an_installed_engine_audits_a_corridor(site, form):
         shutil.copy(ROOT / ".gitignore", source)
         identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
         for step in (["init"], ["add", "."], ["commit", "-m", "Test"]):
-            run("git", *step, cwd=source, env=os.environ | identity)
+            run(program("git"), *step, cwd=source, env=os.environ | identity)
         package = f"git+{source.as_uri()}"
     target = site.folder / "installed"
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", target, package)

@@ -37,7 +37,8 @@ def write_track(path, fixes, start=START):
         for second, east in fixes
     )
     path.write_text(
-        f'\ufeff<?xml version="1.0"?><gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1"><trk><trkseg>{points}</trkseg></trk></gpx>'
+        f'\ufeff<?xml version="1.0"?><gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1"><trk><trkseg>{points}</trkseg></trk></gpx>',
+        "utf-8",
     )
 
 

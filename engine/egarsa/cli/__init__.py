@@ -66,9 +66,10 @@ def start(
 def main() -> None:
     # A large network is millions of objects that all stay, and the default would search them over and over.
     gc.set_threshold(200_000)
-    # Redirected on Windows, stdout would have a code page that lacks κ, δ and Bangla.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+    # Redirected on Windows, they would have a code page that lacks κ, δ and Bangla.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # An agency's proxy signs with its own authority, which only the system's store of certificates knows.
     truststore.inject_into_ssl()
     app(prog_name="egarsa")

@@ -1,5 +1,6 @@
 """A recipe: one training run as a TOML file. What it leaves out is as in the paper."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated
@@ -82,7 +83,9 @@ def read_recipe(path: Path) -> Recipe:
     except ValidationError as error:
         raise InputError(f"The recipe {path} has a fault: {explain(error)}.") from error
     except (OSError, ValueError) as error:
-        raise InputError(f"The recipe {path} cannot be read: {error}.") from error
+        # TOML reads a backslash between double quotes as an escape.
+        hint = " Write a Windows path with /, or in single quotes." if re.search(r"hex value|\\", str(error)) else ""
+        raise InputError(f"The recipe {path} cannot be read: {error}.{hint}") from error
     recipe.records = (path.parent / recipe.records).resolve()
     recipe.output = (path.parent / recipe.output).resolve()
     if recipe.vision_cache:

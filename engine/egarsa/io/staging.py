@@ -33,7 +33,10 @@ def staged(output: Path, overwrite: bool, inputs: Sequence[Path] = (), stale: Se
                 os.fsync(file.fileno())
         _swap(parts, stale, old)
     except OSError as error:
-        raise Stopped(f"{output} could not be written: {error.strerror or error}. Nothing was changed.") from error
+        # Windows says only "Access is denied" of a file that is open in Excel or QGIS.
+        advice = " Close it in any other program." if isinstance(error, PermissionError) and output.exists() else ""
+        cause = error.strerror or error
+        raise Stopped(f"{output} could not be written: {cause}. Nothing was changed.{advice}") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
