@@ -18,6 +18,7 @@ from egarsa.imagery.panorama import open_view
 from egarsa.imagery.source import NoFrame
 from tests.imagery.test_video import drive, seconds_shown, write_track, write_video
 from tests.support.samples import REAL_DATA, compass_panorama, needs_real_data, noise, place, save_photo, write_roads
+from tests.support.servers import Reply
 
 
 def take(folder, points, every_s=2, **tags):
@@ -83,6 +84,27 @@ def test_a_frame_that_proves_to_be_of_another_road_keeps_its_answer_and_stops_co
         "6 frame(s) proved to be of another road" in " ".join(site.feedback.messages)
         and site.column("frames", "risk")[0] == "Low"
     )
+
+
+def test_a_services_frames_are_matched_again_and_stay_as_they_were_while_it_is_down(site, catalogue):
+    for east in range(25, 300, 50):
+        catalogue.add(east, -14, heading=270)
+    site.audit(catalogue.NAME)
+    write_roads(site.roads, [(0, 0), (300, 0)], properties=[{"oneway": "yes"}])
+    site.audit(catalogue.NAME)
+    assert set(site.column("segments", "risk")) == {None} and len(site.rows("answers")) == 6
+    catalogue.fault = lambda request: Reply(b"", 503)
+    site.audit(catalogue.NAME)
+    assert set(site.column("segments", "risk")) == {None} and len(site.rows("answers")) == 6
+
+
+def test_a_panorama_that_release_0_2_took_from_the_main_road_stops_counting(site, google, monkeypatch):
+    write_roads(site.roads, [(0, 0), (0, 300)])
+    google.panoramas = {"MAIN": place(0, 2), "OWN": place(1, 130)}
+    with monkeypatch.context() as as_released:
+        as_released.setattr("egarsa.imagery.matching.JUNCTION_M", 0)
+        assert site.audit("streetview").counts["audited"] == 2
+    assert site.audit("streetview").counts["audited"] == 1 and len(site.rows("answers")) == len(google.billed) == 2
 
 
 def test_street_view_does_not_rate_a_side_road_from_the_main_road(site, google):

@@ -1,7 +1,7 @@
 """The one rule that gives stations their frames, whatever the source."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from egarsa.domain import SET_ASIDE, Frame, Network, Photo, Placement, Station, Status, View
@@ -10,7 +10,7 @@ from egarsa.geo.geodesy import turn
 from egarsa.imagery.fetching import NOT_REACHED
 from egarsa.imagery.matching import match
 from egarsa.imagery.options import ImageryOptions
-from egarsa.imagery.source import NoFrame, Source
+from egarsa.imagery.source import NoFrame, Search, Source
 from egarsa.io.digest import text_digest
 
 # Farther than this from the road's direction, either way along it, a photo shows the roadside.
@@ -30,7 +30,7 @@ SPOILED = (Status.UNUSABLE, Status.NO_IMAGERY)
 Candidate = tuple[Photo, Placement]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Offer:
     """What one source has."""
 
@@ -68,15 +68,13 @@ class Chooser:
         held = [view for view in held if unusable.get(view.frame_id) != ACROSS]
         for offer in self.offers:
             views = [view for view in offer.source.recall(held) if self._recent(view.photo)]
-            photos, drives = [view.photo for view in views], offer.source.drives() if views else []
+            photos = [view.photo for view in views]
             nearby = self.network.nearby([(photo.longitude, photo.latitude) for photo in photos])
-            matched = match(self.network, [*photos, *drives]) if drives else []
-            for index, (view, places) in enumerate(zip(views, nearby, strict=True)):
+            for view, places, matched in zip(views, nearby, self._match_again(offer, photos), strict=True):
                 if not places:
                     continue
-                # A service's series are not searched for again, so its frames keep their road.
                 former = min(places, key=lambda place: place.placement.station.road != roads.get(view.frame_id))
-                placement = matched[index] if drives else former.placement
+                placement = matched or (SET_ASIDE if unusable.get(view.frame_id) == SET_ASIDE else former.placement)
                 if isinstance(placement, Placement):
                     self._offer(offer, view, placement, always=view.frame_id in reviewed)
                 elif view.frame_id not in self.unusable:
@@ -127,6 +125,22 @@ class Chooser:
                     passed_over = ACROSS if is_across and not photo.panorama else SPARE
                     yield photo, placement.station.road, frame.reason if frame else passed_over
 
+    def _match_again(self, offer: _Offer, photos: list[Photo]) -> Sequence[Placement | str | None]:
+        """Matches held photos together with their series. None is for one that its service does not list now."""
+        if not photos:
+            return []
+        if not offer.source.lists_series:
+            return match(self.network, [*photos, *offer.source.drives()])[: len(photos)]
+        earlier = self.offers[: self.offers.index(offer)]
+        stations = [station for station in self.network.stations if self._missing(station, earlier)]
+        search = offer.source.search(self.network, stations)
+        # `fill` reports a search that fails, if it needs one.
+        if search.stop or search.unresolved:
+            return [None] * len(photos)
+        matched = self._sort_out(offer, stations, search)
+        by_id = {photo.image_id: placement for photo, placement in zip(search.photos, matched, strict=True)}
+        return [by_id.get(photo.image_id) for photo in photos]
+
     def _search(self, offer: _Offer, stations: list[Station]) -> None:
         if not stations:
             return
@@ -134,10 +148,15 @@ class Chooser:
             self.unresolved |= {station.station_id: NoFrame(Status.PENDING, NOT_REACHED) for station in stations}
             return
         search = offer.source.search(self.network, stations)
-        offer.searched.update(station.station_id for station in stations)
         self.unresolved |= search.unresolved
         self.stop = search.stop
-        for photo, placement in zip(search.photos, match(self.network, search.photos), strict=True):
+        self._sort_out(offer, stations, search)
+
+    def _sort_out(self, offer: _Offer, stations: list[Station], search: Search) -> list[Placement | str]:
+        """Makes each photo a candidate at its station, or notes why not. Returns what the matching said of each."""
+        offer.searched.update(station.station_id for station in stations)
+        matched = match(self.network, search.photos)
+        for photo, placement in zip(search.photos, matched, strict=True):
             if isinstance(placement, str):
                 offer.refused[photo.image_id] = photo, placement
             elif self._recent(photo):
@@ -145,6 +164,7 @@ class Chooser:
             else:
                 self.too_old.add(placement.station.station_id)
                 offer.refused[photo.image_id] = photo, f"It is undated, or from before {self.options.since}."
+        return matched
 
     def _choose(self, offer: _Offer, station: Station) -> None:
         candidates = list(offer.candidates.get(station.station_id, {}).values())

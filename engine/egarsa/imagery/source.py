@@ -33,6 +33,8 @@ class Source(ABC):
     name: str
     # How many images it fetches at a time.
     workers = 16
+    # Whether only a search tells of the series that its photos belong to.
+    lists_series = False
 
     @abstractmethod
     def search(self, network: Network, stations: list[Station]) -> Search:

@@ -69,6 +69,7 @@ class Crowded(Exception):
 
 class Catalogue(OnlineSource):
     url: str
+    lists_series = True
 
     def __init__(self, feedback: Feedback) -> None:
         self.feedback = feedback

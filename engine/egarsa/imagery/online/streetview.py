@@ -39,6 +39,9 @@ class StreetView(OnlineSource):
         search.stop = gatherer.stop
         return search
 
+    def recall(self, held: list[View]) -> list[View]:
+        return [replace(view, photo=replace(view.photo, is_only_nearest=True)) for view in super().recall(held)]
+
     def views(self, photo: Photo, road_heading: float) -> list[View]:
         headings = [(round(road_heading) + half) % 360 for half in (0, 180)]
         return [View(digest(STREET_VIEW, photo.image_id, heading), photo, heading) for heading in headings]
