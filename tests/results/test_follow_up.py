@@ -115,3 +115,17 @@ def test_audits_match_by_place_and_only_by_one_model(audited):
     later.audit(model=pipeline.ModelOptions("other", server=later.server.url), overwrite=True)
     with pytest.raises(InputError, match="do not compare"):
         pipeline.compare(audited.output, later.output)
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_a_shift_of_all_scores_is_named_and_is_no_change(tmp_path, shift):
+    def another_camera(district):
+        district.true_risk += shift
+        district.true_risk[100:120] -= 4
+
+    simulate(tmp_path / "old.gpkg", km=40, gaps=0)
+    simulate(tmp_path / "new.gpkg", km=40, gaps=0, survey=1, change=another_camera)
+    found = pipeline.compare(tmp_path / "old.gpkg", tmp_path / "new.gpkg")
+    changes = [row["change"] for row in found.table.rows]
+    assert changes[51:59].count("better") >= 6 and changes.count("unclear") > 0.93 * len(changes)
+    assert found.shift * shift > 5 and "Another camera" in str(found)

@@ -10,7 +10,7 @@ import shapely
 from egarsa.errors import InputError
 from egarsa.geo.layers import in_metres
 from egarsa.pipeline.exporting import write_extract
-from egarsa.planning.change import Z_98, Effect, effect_of_works, pooled_changes
+from egarsa.planning.change import Z_98, Effect, common_shift, effect_of_works, pooled_changes
 from egarsa.planning.context import NONE, alongside
 from egarsa.planning.estimate import UNKNOWN, Estimate, estimate, mean_answers
 from egarsa.planning.sites import SiteStatus
@@ -36,6 +36,8 @@ FIELDS = {
 REDRAWN_M = 20
 # Untreated road counts as one place for so many metres.
 GROUP_M = 500
+# A smaller shift of all scores is not worth a sentence.
+NOTABLE_SHIFT = 2
 SAME_MODEL = {
     "model": "name",
     "revision": "revision",
@@ -53,9 +55,16 @@ class Comparison:
     table: Extract
     km: dict[str, float]
     works: Effect | None
+    # How far the score of untreated road has moved as a whole.
+    shift: float
 
     def __str__(self) -> str:
         lines = [", ".join(f"{CHANGES[name][0]}: {km:,.2f} km" for name, km in self.km.items()) + "."]
+        if abs(self.shift) >= NOTABLE_SHIFT:
+            lines.append(
+                f"The score of all untreated road moved by {self.shift:+.1f}. Another camera or season can do that, "
+                "so only what goes beyond it is called a change."
+            )
         if works := self.works:
             lines.append(
                 f"The score changed by {works.treated:+.1f} at {works.sites:,} treated site(s), and by "
@@ -99,15 +108,20 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
             raise InputError("No road is assessed in both audits, so there is nothing to compare.")
         noise = later.estimate.process.nugget / frames.clip(min=1)
         change, deviation = pooled_changes(later.segments.route, answers - before, old_deviation, noise)
-        scores = [expected.score(before + change + z * deviation) - expected.score(before) for z in (0, -Z_98, Z_98)]
-        tests = [np.isnan(change), change < -Z_98 * deviation, change > Z_98 * deviation]
-        kinds = np.select(tests, ["not_compared", "better", "worse"], "unclear").tolist()
         old_treated = _treated(old_file, earlier)
         middles = matches[:, matches.shape[1] // 2].tolist()
         treated = [
             own or (old_treated[at] if at != NONE else None)
             for own, at in zip(_treated(file, later), middles, strict=True)
         ]
+        # The shift may be real or not, so a change must be clear both with it and without it.
+        shift = common_shift(change, np.array(treated, bool))
+        low, high = change - Z_98 * deviation - max(shift, 0), change + Z_98 * deviation - min(shift, 0)
+        scores = [expected.score(before + own) - expected.score(before) for own in (change, low, high)]
+        kinds = np.select(
+            [np.isnan(change), high < 0, low > 0], ["not_compared", "better", "worse"], "unclear"
+        ).tolist()
+        shift_in_score = round(float(np.nanmean(expected.score(before + shift) - expected.score(before))), 2)
         figures = np.column_stack([expected.score(before), *scores]).round(2).tolist()
         rows = list(map(_row, later.rows, lines, kinds, figures, treated))
         gone = np.flatnonzero((alongside(old_in_plane, in_plane, REDRAWN_M) == NONE).mean(axis=1) > 0.5)
@@ -127,7 +141,7 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         kind: round(sum(row["to_m"] - row["from_m"] for row in rows if row["change"] == kind) / 1000, 6)
         for kind in CHANGES
     }
-    return Comparison(table, km, works and _in_scores(works, expected, level))
+    return Comparison(table, km, works and _in_scores(works, expected, level), shift_in_score)
 
 
 def _in_scores(works: Effect, scale: Estimate, level: float) -> Effect:

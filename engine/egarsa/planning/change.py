@@ -55,6 +55,12 @@ def pooled_changes(routes: Integers, changes: Floats, old_deviation: Floats, noi
     return pooled, deviation
 
 
+def common_shift(changes: Floats, is_treated: np.ndarray) -> float:
+    """Returns how far the untreated road has moved as a whole, as it does with another camera or season."""
+    untreated = changes[~np.isnan(changes) & ~is_treated]
+    return float(np.median(untreated)) if len(untreated) >= FEWEST_TO_FIT else 0.0
+
+
 def effect_of_works(
     before: Floats, changes: Floats, treated_site: Integers, untreated_group: Integers
 ) -> Effect | None:
