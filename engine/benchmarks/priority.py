@@ -23,13 +23,14 @@ from tools.package import ROOT
 def means(trials: list[dict[str, float]]) -> dict[str, str]:
     """Each figure is a mean over the seeds, with its standard error."""
     values = {key: [float(own[key]) for own in trials] for key in trials[0]}
-    return {key: f"{fmean(own):.3f} ± {stdev(own) / len(own) ** 0.5:.3f}" for key, own in values.items()}
+    return {key: f"{fmean(own):.4f} ± {stdev(own) / len(own) ** 0.5:.4f}" for key, own in values.items()}
 
 
 def quality(count: int) -> dict[str, Any]:
     seeds = range(1000, 1000 + count)
     figures = {name: means([trial(name, seed) for seed in seeds]) for name in DISTRICTS}
-    figures["100 reviews"] = means([review_trial(seed) for seed in seeds])
+    # The gain is small, and so takes more districts to show.
+    figures["100 reviews"] = means([review_trial(seed) for seed in range(1000, 1000 + 10 * count)])
     with tempfile.TemporaryDirectory() as folder:
         for fall in (2, 0):
             figures[f"works lower the risk by {fall}"] = means(

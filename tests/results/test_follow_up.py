@@ -6,6 +6,7 @@ import pytest
 
 from district.before_after import change_trial
 from district.results_file import simulate
+from district.trials import review_trial
 from egarsa import pipeline
 from egarsa.errors import InputError
 from egarsa.pipeline import Selection
@@ -81,7 +82,11 @@ def test_the_queue_asks_about_the_sites_near_the_last_funded_one(tmp_path, funde
     with reading(path) as file:
         listed = queue(file, 30, funded)
     assert [why for _, why in listed[:3]] == ["funding", "funding", "random"]
-    assert funded / 4 <= np.median([rank_of[frame_id] for frame_id, why in listed if why == "funding"]) <= 1.5 * funded
+    assert funded / 2 <= np.median([rank_of[frame_id] for frame_id, why in listed if why == "funding"]) <= funded
+
+
+def test_the_queue_puts_more_of_the_worst_road_into_the_first_sites_than_unsure_frames_do():
+    assert np.mean([review_trial(seed)["more metres with the queue"] for seed in range(3000, 3040)]) > 0
 
 
 def test_works_show_and_noise_does_not(tmp_path):

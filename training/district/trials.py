@@ -1,17 +1,18 @@
 """How well the estimate and the ranking do on a simulated district. Tests and `make bench-priority` share these."""
 
+import math
 from itertools import groupby
 
 import numpy as np
 from scipy.special import softmax
 
-from district.truth import STATIONS_A_SEGMENT, District, by_segment, rated_frames, road_lengths, scores
+from district.truth import SPACING_M, STATIONS_A_SEGMENT, District, by_segment, rated_frames, road_lengths, scores
 from egarsa.planning.estimate import HIGH, UNKNOWN, Frames, Integers, estimate, fit_process
 from egarsa.planning.frame_order import ROUND_SHARE, coarse_pass, most_promising
 from egarsa.planning.high_share import high_share
 from egarsa.planning.review_order import decisive_frames
 from egarsa.planning.sites import Ranking, rank_sites
-from egarsa.planning.smoothing import Floats
+from egarsa.planning.smoothing import Floats, Process
 
 # The range of the true risk in metres, and the longest road in kilometres.
 DISTRICTS = {
@@ -29,11 +30,11 @@ def draw_district(name: str, seed: int) -> District:
     return District.draw(seed, road_lengths(seed, KM, longest_km), range_m)
 
 
-def ranking_of(district: District, frames: Frames) -> Ranking:
+def ranking_of(district: District, frames: Frames, process: Process | None = None) -> Ranking:
     segments = district.segments
     risks = np.full(len(segments.route), UNKNOWN)
     np.maximum.at(risks, frames.segment, np.where(frames.verdict == UNKNOWN, frames.level, frames.verdict))
-    pooled = estimate(segments, frames, fit_process(segments, frames))
+    pooled = estimate(segments, frames, process or fit_process(segments, frames))
     return rank_sites(segments, pooled, risks, np.bincount(frames.segment, minlength=len(risks)), window_m=500)
 
 
@@ -125,33 +126,38 @@ def _share_coverage(district: District, logits: Floats, seed: int, samples: int 
 
 
 def review_trial(seed: int, reviews: int = 100, at_a_time: int = 20) -> dict[str, float]:
-    """Returns the share of the first 20 sites' road that is truly in the worst tenth, after each order of reviews."""
+    """Sets the queue beside 0.2.0's, by the road in the first 20 sites that is truly in the worst tenth."""
     district = draw_district("400 m", seed)
     logits, truth = district.survey(seed), by_segment(district.true_risk)
     worst = truth >= np.quantile(truth, 0.9)
     random = np.random.default_rng([seed, 7]).permutation(len(logits))[: reviews // 3]
     chances = np.sort(softmax(logits, axis=1))
+    # Reviews do not change the fit.
+    process = fit_process(district.segments, rated_frames(logits))
 
     def reviewed(stations: Integers) -> Frames:
         verdicts = np.full(len(logits), UNKNOWN)
         verdicts[stations] = district.true_levels[stations]
         return rated_frames(logits, verdicts=verdicts)
 
-    def found(stations: Integers) -> float:
-        sites = ranking_of(district, reviewed(stations)).sites[:20]
-        return float(np.concatenate([worst[site.start : site.end] for site in sites]).mean())
+    def found(stations: Integers) -> np.ndarray:
+        sites = ranking_of(district, reviewed(stations), process).sites[:20]
+        return np.concatenate([worst[site.start : site.end] for site in sites])
 
     asked = random
-    for _ in range(reviews // at_a_time + 1):
+    for _ in range(math.ceil((reviews - len(random)) / at_a_time)):
         frames, site_of = reviewed(asked), np.full(len(truth), -1)
-        for number, site in enumerate(ranking_of(district, frames).sites):
+        for number, site in enumerate(ranking_of(district, frames, process).sites):
             site_of[site.start : site.end] = number
-        pooled = estimate(district.segments, frames, fit_process(district.segments, frames))
+        pooled = estimate(district.segments, frames, process)
         asked = np.append(asked, decisive_frames(pooled, frames, site_of, 20)[: min(at_a_time, reviews - len(asked))])
     # Release 0.2.0 asked about the frames of which the model was least sure.
     unsure = np.argsort(chances[:, -1] - chances[:, -2])[: reviews - len(random)]
+    old, new = found(np.append(random, unsure)), found(asked)
+    segment_m = STATIONS_A_SEGMENT * SPACING_M
     return {
-        "no reviews": found(random[:0]),
-        "0.2.0's queue": found(np.append(random, unsure)),
-        "the queue": found(asked),
+        "metres with 0.2.0's queue": segment_m * old.sum(),
+        "more metres with the queue": segment_m * (new.sum() - old.sum()),
+        "share with 0.2.0's queue": old.mean(),
+        "higher share with the queue": new.mean() - old.mean(),
     }

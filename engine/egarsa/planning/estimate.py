@@ -4,6 +4,7 @@ Scores are pooled as normal deviates: the probit of score / 100. There, the nois
 and no interval passes 0 or 100.
 """
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,14 +103,14 @@ def mean_answers(frames: Frames, size: int) -> tuple[Floats, Integers]:
     """Returns each segment's mean deviate by the model's answers alone, or NaN, and the number of those answers."""
     answered = frames.level != UNKNOWN
     counts = np.bincount(frames.segment[answered], minlength=size)
-    sums = np.bincount(frames.segment[answered], _deviates(frames.score[answered]), size)
+    sums = np.bincount(frames.segment[answered], deviates(frames.score[answered]), size)
     return sums / np.where(counts, counts, np.nan), counts
 
 
 def fit_process(segments: Segments, frames: Frames) -> Process:
     """Fits to the model's answers alone, so that a review changes only its own route."""
     answered = frames.level != UNKNOWN
-    values, owners = _deviates(frames.score[answered]), frames.segment[answered]
+    values, owners = deviates(frames.score[answered]), frames.segment[answered]
     counts = np.bincount(owners, minlength=len(segments.route))
     seen = np.flatnonzero(counts)
     if len(seen) < FEWEST_TO_FIT:
@@ -125,11 +126,11 @@ def fit_process(segments: Segments, frames: Frames) -> Process:
 
 def estimate(segments: Segments, frames: Frames, process: Process) -> Estimate:
     answered, reviewed = frames.level != UNKNOWN, frames.verdict != UNKNOWN
-    values, weights = np.nan_to_num(_deviates(frames.score)), answered.astype(float)
+    values, weights = np.nan_to_num(deviates(frames.score)), answered.astype(float)
     pooled = _pool(segments, frames.segment, values, weights, process)
     if not reviewed.any():
         return pooled
-    typical = _deviates(np.array(TYPICAL_SCORES))
+    typical = deviates(np.array(TYPICAL_SCORES))
     for level in np.unique(frames.level[answered]):
         typical[level] = values[frames.level == level].mean()
     # One part is the frame's answer, and the others are its surroundings, each moved to where the verdict allows.
@@ -183,10 +184,16 @@ def _own_variance(process: Process) -> float:
     return max(unexplained, LEAST_OWN_SHARE * process.nugget)
 
 
-def _deviates(scores: Floats) -> Floats:
+def deviates(scores: Floats) -> Floats:
     return ndtri(scores.clip(SCORE_MARGIN, 100 - SCORE_MARGIN) / 100)
 
 
 def _gaps_m(segments: Segments, chosen: Integers) -> Floats:
     middles = (segments.from_m + segments.to_m)[chosen] / 2
     return np.where(np.diff(segments.route[chosen], prepend=-1) == 0, np.diff(middles, prepend=0), np.inf)
+
+
+def numbered(keys: Iterable[Hashable]) -> Integers:
+    """Gives equal keys one number, counting from 0 in the order that they first come."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)
