@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import accumulate, compress, pairwise
-from typing import Any, cast
+from typing import Any
 
 import geopandas
 import numpy as np
@@ -25,6 +25,7 @@ from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.spikes import find_spikes
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.geo.layers import attribute_rows
 
 # A remainder shorter than this is none.
 SHORTEST_M = 0.01
@@ -45,9 +46,7 @@ class Route:
 
 
 def feature_attributes(features: geopandas.GeoDataFrame) -> dict[int, Attributes]:
-    table = features.drop(columns=features.geometry.name).convert_dtypes()
-    rows = table.astype(object).where(table.notna(), None).to_dict("index")
-    return {feature: cast(Attributes, rows.get(feature, {})) for feature in features.index}
+    return dict(zip(features.index, attribute_rows(features), strict=True))
 
 
 def field_named(attributes: dict[int, Attributes], name: str) -> str:

@@ -11,10 +11,11 @@ from scipy.spatial import KDTree
 
 from egarsa.dataset.records import SPLITS, Record, Split
 from egarsa.errors import InputError
+from egarsa.geo.geodesy import in_space
 from egarsa.io.digest import file_digest
 
 # Views that were taken closer together than this show much the same road.
-NEAR_M, EARTH_M = 60, 6_371_000
+NEAR_M = 60
 # Two pictures are one if their thumbnails, of so many pixels a side, differ nowhere by more than so many levels of 255.
 THUMBNAIL, SAME_LEVELS = 16, 6
 
@@ -40,8 +41,7 @@ def _ties(records: list[Record]) -> dict[str, list[int]]:
 def _neighbours(records: list[Record]) -> list[tuple[int, int]]:
     """Returns the pairs that lie close together. BD-ARSA's own Street View tier keeps its published splits."""
     placed = [i for i, r in enumerate(records) if None not in (r.latitude, r.longitude) and r.source != "streetview"]
-    east, north = np.radians(np.array([(records[i].longitude, records[i].latitude) for i in placed]).reshape(-1, 2)).T
-    points = EARTH_M * np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
+    points = in_space(np.array([(records[i].longitude, records[i].latitude) for i in placed]).reshape(-1, 2))
     return [(placed[one], placed[other]) for one, other in sorted(KDTree(points).query_pairs(NEAR_M))]
 
 

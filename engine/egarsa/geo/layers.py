@@ -36,3 +36,9 @@ def in_metres(roads: Any, *others: Any) -> list[Any]:
     plane = f"+proj=sterea +lon_0={(west + east) / 2} +lat_0={(south + north) / 2} +ellps=WGS84"
     project: Any = Transformer.from_crs(WGS84, plane, always_xy=True).transform
     return [shapely.transform(np.asarray(own), project, interleaved=False) for own in (roads, *others)]
+
+
+def attribute_rows(features: geopandas.GeoDataFrame) -> list[dict[Any, Any]]:
+    """Each feature's attributes as plain values, with None for null. Whole numbers stay whole beside a null."""
+    table = features.drop(columns=features.geometry.name).convert_dtypes()
+    return table.astype(object).where(table.notna(), None).to_dict("records") or [{} for _ in range(len(features))]

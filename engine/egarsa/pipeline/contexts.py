@@ -10,15 +10,16 @@ import shapely
 
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.geo.layers import read_layer
+from egarsa.geo.layers import attribute_rows, read_layer
 from egarsa.io.cells import parse_number, refuse_doubtful_numbers
 from egarsa.io.spreadsheets import SHEETS, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.results.derived.context import refresh_context
 from egarsa.results.derived.refresh import refresh_ranking
 from egarsa.results.opening import writing
+from egarsa.results.store.attributes import sql_type_of
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRow, StretchRow, columns, sql_type_of
+from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRow, StretchRow, columns
 
 POSITION = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
 
@@ -119,12 +120,11 @@ def _read(
             values if are_numbers else texts,
         )
     features = read_layer(path, layer)[0]
-    table = features.drop(columns=features.geometry.name).convert_dtypes()
-    found = next((column for column in table.columns if column.lower() == (field or name).lower()), None)
+    records = attribute_rows(features)
+    found = next((column for column in records[0] if column.lower() == (field or name).lower()), None)
     if field and not found:
-        raise InputError(f"{path} has no field {field}. Its fields are: {', '.join(table.columns) or 'none'}.")
-    values = table[found].astype(object).where(table[found].notna(), None).tolist() if found else [None] * len(table)
-    return features.geometry.array, found, values
+        raise InputError(f"{path} has no field {field}. Its fields are: {', '.join(records[0]) or 'none'}.")
+    return features.geometry.array, found, [record.get(found) for record in records]
 
 
 def _point(path: Path, number: int, cells: dict[str, str]) -> shapely.Point | None:

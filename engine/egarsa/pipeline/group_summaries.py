@@ -14,7 +14,7 @@ from shapely.ops import substring
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import GEOD
-from egarsa.geo.layers import in_metres, read_layer
+from egarsa.geo.layers import attribute_rows, in_metres, read_layer
 from egarsa.pipeline.exporting import write_extract
 from egarsa.planning.context import NONE, cut_at_features, split
 from egarsa.planning.estimate import Integers
@@ -22,9 +22,11 @@ from egarsa.planning.summaries import Pieces, Totals, add_up
 from egarsa.results.derived.estimates import LEVEL_NUMBERS, segment_table, severity_table
 from egarsa.results.derived.weights import own_column
 from egarsa.results.export.selection import Extract, about_audit, free_name
+from egarsa.results.export.summary_fields import SUMMARY_FIELDS
 from egarsa.results.opening import reading
+from egarsa.results.store.attributes import names_beside, sql_type_of
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import SUMMARY_FIELDS, Column, ContextRow, SectionRow, SegmentRow, sql_type_of
+from egarsa.results.store.schema import Column, ContextRow, SectionRow, SegmentRow
 from egarsa.results.styles.layers import summary_rules, table_style
 
 # A section's line may lie so many metres from the audited one.
@@ -147,7 +149,7 @@ class _By:
         return [{name: value, "geom": line} for value, line in zip(self.numbers, lines, strict=True)]
 
     def finish(self, rows: list[dict[str, Any]]) -> None:
-        pass
+        """These groups are made of the audited road, so nothing lies beyond it."""
 
 
 class _Onto:
@@ -157,13 +159,12 @@ class _Onto:
         if (dimensions := set(shapely.get_dimensions(self.shapes)) - {-1}) not in ({1}, {2}):
             raise InputError(f"{path} must hold either lines or polygons. To attach points, use `egarsa context`.")
         self.symbol_type = "fill" if dimensions == {2} else "line"
-        table = features.drop(columns=features.geometry.name).convert_dtypes()
-        taken = {*SUMMARY_FIELDS, "geom", "fid", "other_m"}
-        table.columns = [f"src_{name}" if name.lower() in taken else name for name in table.columns]
-        records = table.astype(object).where(table.notna(), None).to_dict("records") or [{} for _ in self.shapes]
-        self.note = free_name("note", table.columns)
-        self.records: list[dict[Any, Any]] = [
-            own | {self.note: None, "geom": shape} for own, shape in zip(records, features.geometry, strict=True)
+        records = attribute_rows(features)
+        names = names_beside([*SUMMARY_FIELDS, "other_m"], list(records[0]))
+        self.note = free_name("note", list(names.values()))
+        self.records = [
+            {names[name]: value for name, value in own.items()} | {self.note: None, "geom": shape}
+            for own, shape in zip(records, features.geometry, strict=True)
         ]
 
     def cut(self, file: ResultsFile, segments: list[SegmentRow], feedback: Feedback) -> _Cut:

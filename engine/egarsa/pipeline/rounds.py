@@ -1,11 +1,11 @@
 """Taking an audit's frames in rounds, so that a run that stops early has already found the worst road."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
 from egarsa.domain import Frame, Status
+from egarsa.planning.estimate import numbered
 from egarsa.planning.frame_order import ROUND_SHARE, coarse_pass, most_promising
 from egarsa.results.derived.estimates import read_ratings
 from egarsa.results.store.file import ResultsFile
@@ -28,8 +28,8 @@ def rounds(
         size = max(round(ROUND_SHARE * min(len(frames), 2 * limit)), FEWEST_IN_A_ROUND)
     if waiting:
         stations = [frame.placement.station for frame in frames]
-        routes = np.cumsum([0] + [(a.road, a.route) != (b.road, b.route) for a, b in pairwise(stations)])
-        numbers = np.cumsum([0] + [a.station_id != b.station_id for a, b in pairwise(stations)])
+        routes = numbered((station.road, station.route) for station in stations)
+        numbers = numbered(station.station_id for station in stations)
         coarse = (frames[index].frame_id for index in coarse_pass(routes, numbers))
         first = [waiting.pop(frame_id) for frame_id in coarse if frame_id in waiting]
         if first and len(first) + len(waiting) <= size:

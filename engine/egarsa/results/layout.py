@@ -15,6 +15,7 @@ from egarsa.geo.lines import joined_lines
 from egarsa.imagery.registry import PHOTOS, link
 from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.derived.site_ids import relocate_sites
+from egarsa.results.store.attributes import attribute_names, sql_type_of
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import (
     AnswerRow,
@@ -26,9 +27,7 @@ from egarsa.results.store.schema import (
     SectionRow,
     SegmentRow,
     Settings,
-    attribute_names,
     layer_titles,
-    sql_type_of,
 )
 
 IMAGE_COLUMNS = ("source", "image_id", "file", "captured", "credit", "licence", "pixels", "link", "yaw", "offset_m")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import shapely
 
-from egarsa.planning.estimate import Integers
+from egarsa.planning.estimate import Integers, numbered
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRow
 
@@ -40,8 +40,7 @@ def refresh_radii(file: ResultsFile) -> None:
 
 
 def route_numbers(file: ResultsFile) -> Integers:
-    numbers: dict[tuple[object, ...], int] = {}
-    return np.array([numbers.setdefault(route, len(numbers)) for route in file.values(SegmentRow, ["road", "route"])])
+    return numbered(file.values(SegmentRow, ["road", "route"]))
 
 
 def _tightest_radii(lines: np.ndarray, routes: Integers) -> np.ndarray:

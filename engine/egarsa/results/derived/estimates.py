@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from egarsa.audit.vocabulary import LEVELS, SEVERITY_ORDER
-from egarsa.planning.estimate import UNKNOWN, Estimate, Frames, Integers, Segments, estimate, fit_process
+from egarsa.planning.estimate import UNKNOWN, Estimate, Frames, Integers, Segments, estimate, fit_process, numbered
 from egarsa.planning.hazards import Prevalence
 from egarsa.planning.smoothing import Process
 from egarsa.results.store.file import ResultsFile
@@ -34,9 +34,8 @@ class Ratings:
 
 
 def segment_table(rows: list[SegmentRow]) -> Segments:
-    numbers: dict[tuple[str, int], int] = {}
     return Segments(
-        route=np.array([numbers.setdefault((row.road, row.route), len(numbers)) for row in rows]),
+        route=numbered((row.road, row.route) for row in rows),
         from_m=np.array([row.from_m for row in rows]),
         to_m=np.array([row.to_m for row in rows]),
         stations=np.array([row.n_stations for row in rows]),

@@ -16,8 +16,9 @@ from egarsa.results.derived.segments import joined_credits, oldest
 from egarsa.results.derived.site_ids import assign_site_ids
 from egarsa.results.derived.verdicts import decided_spans, latest_verdicts
 from egarsa.results.derived.weights import read_weights
+from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import ContextRow, SegmentRow, StretchRow, attribute_names
+from egarsa.results.store.schema import ContextRow, SegmentRow, StretchRow
 
 RANKED_COLUMNS = ("est", "est_low", "est_high", "priority", "rank", "site_id")
 SEVERITY_NAMES = {order: name for name, order in SEVERITY_ORDER.items()}

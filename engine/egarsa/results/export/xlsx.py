@@ -15,7 +15,8 @@ from egarsa.errors import InputError
 from egarsa.results.export.common import CONTROLS, CUT, as_table
 from egarsa.results.export.field_project import VERDICTS
 from egarsa.results.export.selection import Extract
-from egarsa.results.store.schema import SUMMARY_FIELDS, TABLES, columns
+from egarsa.results.export.summary_fields import SUMMARY_FIELDS
+from egarsa.results.store.schema import TABLES, columns
 
 # A worksheet's limits.
 CELL_CHARACTERS, MOST_ROWS, MOST_LINKS = 32_767, 1_048_575, 65_000

@@ -9,6 +9,7 @@ from egarsa.domain import chainage_text, span_text
 from egarsa.errors import InputError
 from egarsa.imagery.registry import PHOTOS, link
 from egarsa.io.digest import digest
+from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.geopackage import BUSY_TIMEOUT_S, quoted
 from egarsa.results.store.schema import (
@@ -19,7 +20,6 @@ from egarsa.results.store.schema import (
     SegmentRow,
     Settings,
     StretchRow,
-    attribute_names,
     columns,
     layer_titles,
 )

@@ -4,12 +4,11 @@ A layer's field names have at most 10 characters, so that a shapefile keeps them
 """
 
 import json
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast, get_args
 
-from egarsa.audit.vocabulary import CATEGORIES, LEVELS, UNKNOWN_SEVERITIES, VOCABULARY, Severities
+from egarsa.audit.vocabulary import CATEGORIES, UNKNOWN_SEVERITIES, Severities
 
 FORMAT_VERSION = 3
 SQL_TYPES = {str: "TEXT", float: "REAL", int: "INTEGER", bool: "BOOLEAN", bytes: "BLOB"}
@@ -417,19 +416,6 @@ def cached(function: Function) -> Function:
     return cast(Function, cache(cast(Any, function)))
 
 
-# The fields of a summary, which is written to a file of its own.
-SUMMARY_FIELDS = {
-    "length_m": Column("REAL", "Length (m)"),
-    **{f"{level.lower()}_m": Column("REAL", f"{level} risk (m)") for level in reversed(LEVELS)},
-    "unknown_m": Column("REAL", "Not assessed (m)"),
-    **{f"p{number}_m": Column("REAL", f"Priority {number} (m)") for number in VOCABULARY["priorities"]},
-    "urgent_pc": Column("REAL", "Priority 1 and 2 (% of assessed)"),
-    "est": Column("REAL", "Mean estimate"),
-    "sites": Column("INTEGER", "Sites"),
-    **{category.field: Column("REAL", f"{category.label} (m)") for category in CATEGORIES},
-}
-
-
 @cached
 def plain_columns(kind: type[Row]) -> dict[str, Column]:
     """The columns that are attributes of the row, in their order."""
@@ -450,25 +436,3 @@ def layer_titles(with_drives: bool = False) -> str:
     return json.dumps(
         [(kind.table, kind.title) for kind in ROW_TYPES if kind.title and (with_drives or kind is not DriveRow)]
     )
-
-
-def attribute_names(kind: type[Row], names: list[str], reserved: Sequence[str] = ()) -> dict[str, str]:
-    """Column names in this table for the user's own attributes. One that is taken gets `src_` in front."""
-    taken = {"fid", "geom", *columns(kind), *(name.lower() for name in reserved)}
-    own = {name.lower() for name in names}
-    renamed = {}
-    for name in names:
-        free = name
-        while free.lower() in taken or (free != name and free.lower() in own):
-            free = f"src_{free}"
-        taken.add(free.lower())
-        renamed[name] = free
-    return renamed
-
-
-def sql_type_of(values: Iterable[object]) -> str:
-    """Returns the type of a column that holds these values of the user's."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {int, float}:
-        return "REAL"
-    return SQL_TYPES.get(kinds.pop(), "TEXT") if len(kinds) == 1 else "TEXT"
