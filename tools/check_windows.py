@@ -100,6 +100,8 @@ def main() -> None:
     variables["KMP_AFFINITY"] = "disabled"
     # Windows refuses the very long timeouts that Linux takes.
     variables["HF_HUB_ETAG_TIMEOUT"] = "300"
+    # Wine says that it made a symbolic link, and makes none. Most users of Windows may not make them either.
+    variables["HF_HUB_DISABLE_SYMLINKS"] = "1"
     # Wine takes this folder for a share on the network.
     (DRIVE_C.parent / "dosdevices" / "unc" / "office" / "roads").mkdir(parents=True, exist_ok=True)
     variables["EGARSA_TEST_SHARE"] = r"\\office\roads"

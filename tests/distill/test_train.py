@@ -178,6 +178,7 @@ def test_leaks_and_existing_folders_are_refused(recipe, feedback):
     assert [path.name for path in run.output.iterdir()] == ["notes.txt"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="torchrun does not start under Wine")
 def test_two_processes_share_a_run(qwen, tmp_path):
     write_corpus(tmp_path)
     (tmp_path / "two.toml").write_text(

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -53,6 +54,8 @@ def test_a_broken_download_resumes_and_its_copy_works_offline(published, qwen, t
 
 @pytest.mark.parametrize("no_links", ["", "1"])
 def test_weights_are_stored_once_and_known_by_their_content(published, qwen, tmp_path, monkeypatch, no_links):
+    if os.environ.get("HF_HUB_DISABLE_SYMLINKS") and not no_links:
+        pytest.skip("this system has no symbolic links")
     monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", no_links)
     assert egarsa("download", "-o", tmp_path / "model", "--precision", "full").returncode == 0
     weights = (qwen / "model.safetensors").read_bytes()

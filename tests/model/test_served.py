@@ -175,7 +175,7 @@ def test_other_weights_behind_one_name_are_noticed_when_a_run_continues(site, pr
 
 
 def test_xgrammar_takes_the_servers_schema_and_allows_escapes_in_text():
-    import xgrammar
+    xgrammar = pytest.importorskip("xgrammar", reason="it is part of servers, which run on Linux")
     from xgrammar.testing import _is_grammar_accept_string as accepts
 
     grammar = xgrammar.Grammar.from_json_schema(json.dumps(json_schema(Form.FULL, bounded_text=False)))
