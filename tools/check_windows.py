@@ -37,7 +37,6 @@ TEST_TOOLS = (
     "hatchling",
     "pip",
     "gguf",
-    "xgrammar",
 )
 # There is no QGIS for Windows here.
 LINUX_ONLY = ("tests/plugin",)

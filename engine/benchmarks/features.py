@@ -43,7 +43,7 @@ def on_the_command_line(folder: Path, server: str) -> Figures:
     audit, out = Path(shutil.copy(folder / "audit.gpkg", folder / "command line.gpkg")), folder / "command line"
     model = ("--server", server, "--model", "student")
     jobs = {
-        "plan": ("plan", folder / "network.gpkg", "-o", out / "plan.gpkg"),
+        "plan": ("plan", folder / "network.gpkg", "--imagery", folder / "photos.csv", "-o", out / "plan.gpkg"),
         "audit": (
             "audit",
             folder / "roads.geojson",

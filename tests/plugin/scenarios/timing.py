@@ -49,9 +49,10 @@ def features_in_processing(folder, server):
 
     folder, seconds = Path(folder), {}
     audit, out = str(shutil.copy(folder / "audit.gpkg", folder / "processing.gpkg")), folder / "processing"
-    photos = {"IMAGERY": 1, "PHOTO_TABLE": folder / "photos.csv", "SERVER": server, "MODEL": "student"}
+    table = {"IMAGERY": 1, "PHOTO_TABLE": folder / "photos.csv"}
+    photos = table | {"SERVER": server, "MODEL": "student"}
     jobs = {
-        "plan": {"INPUT": folder / "network.gpkg", "OUTPUT": out / "plan.gpkg"},
+        "plan": {"INPUT": folder / "network.gpkg", **table, "OUTPUT": out / "plan.gpkg"},
         "audit": {"INPUT": folder / "roads.geojson", **photos, "OUTPUT": out / "new.gpkg"},
         "rank": {"WINDOW": 400},
         "context": {"LAYER": folder / "crashes.gpkg"},
@@ -88,7 +89,7 @@ def features_in_the_dock(folder, server):
         pause(50)
         wait(lambda: not iface.mapCanvas().isDrawing())
         seconds[name] = [round(beats[-1] - beats[0], 1), round(max(b - a for a, b in pairwise(beats)), 1)]
-        assert not written or written.exists(), name
+        assert not written or written.exists(), (name, dock.audit.outcome.text(), works.outcome.text())
 
     def writing(name, action, page, file):
         timed(name, lambda: action(out / file, False), page, out / file)
@@ -97,10 +98,10 @@ def features_in_the_dock(folder, server):
         return QgsProject.instance().addMapLayer(QgsVectorLayer(str(folder / file), file), False)
 
     out.mkdir()
-    fill_form(dock, str(folder / "network.gpkg"), OUTPUT=str(out / "plan.gpkg"))
+    photos = {"IMAGERY": 1, "PHOTO_TABLE": str(folder / "photos.csv"), "SERVER": server}
+    fill_form(dock, str(folder / "network.gpkg"), **photos, OUTPUT=str(out / "plan.gpkg"))
     timed("plan", dock.audit.plan.click, written=out / "plan.gpkg")
     QgsProject.instance().clear()
-    photos = {"IMAGERY": 1, "PHOTO_TABLE": str(folder / "photos.csv"), "SERVER": server}
     fill_form(dock, str(folder / "roads.geojson"), **photos, OUTPUT=str(out / "new.gpkg"))
     timed("audit", dock.audit.run.click, written=out / "new.gpkg")
     QgsProject.instance().clear()

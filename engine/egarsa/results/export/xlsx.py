@@ -37,12 +37,10 @@ def write_xlsx(extract: Extract, path: Path, crs: CRS) -> None:
         raise InputError(f"A worksheet holds {MOST_ROWS:,} rows, and these are {len(extract.rows):,}. Use .csv.")
     try:
         with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
-            header, rows = as_table(extract, crs)
-            if extract.layer == "works":
-                # It has many rows for each site, and the other sheets give its places and its model.
-                header = header[: header.index("model")]
-                rows = [row[: len(header)] for row in rows]
-            write_rows(add_sheet(book, extract.layer, header, [16] * len(header)), rows)
+            # The list of works already shows every field, and it has ten rows or so for each site.
+            if extract.layer != "works":
+                header, rows = as_table(extract, crs)
+                write_rows(add_sheet(book, extract.layer, header, [16] * len(header)), rows)
             _write_list(book, extract)
             if extract.layer == "stretches":
                 _write_field_form(book, extract)
