@@ -70,23 +70,22 @@ class Results:
         return [field.name() for field in styled.fields() if not field.alias() and field.name() != "fid"]
 
     def rows(self, table: str, fields: list[str] | None = None, **equal: object) -> list[Row]:
-        """In the file's order, which is along the roads."""
+        """In the file's order, which is along the roads. A condition's list allows any of its values."""
         layer, request = self.layer(table), QgsFeatureRequest()
         request.setFlags(Qgis.FeatureRequestFlag.NoGeometry)
         if equal:
-            request.setFilterExpression(
-                " AND ".join(QgsExpression.createFieldEqualityExpression(*item) for item in equal.items())
-            )
+            request.setFilterExpression(" AND ".join(_condition(*item) for item in equal.items()))
         places = {name: layer.fields().indexOf(name) for name in (*(fields or layer.fields().names()), *equal)}
         if missing := [name for name, place in places.items() if place < 0]:
             raise QgsProcessingException(
                 tr("The layer {0} of {1} has no field {2}.").format(table, self.path, missing[0])
             )
-        rows = []
-        for feature in sorted(layer.getFeatures(request), key=lambda feature: feature.id()):
-            values = feature.attributes()
-            rows.append({"fid": feature.id(), **{name: _plain(values[place]) for name, place in places.items()}})
-        return rows
+        # QGIS is slow to hand a value to Python, a null most of all, so only the wanted ones are fetched.
+        request.setSubsetOfAttributes(list(places.values()))
+        return [
+            {"fid": feature.id(), **{name: _plain(feature.attribute(place)) for name, place in places.items()}}
+            for feature in sorted(layer.getFeatures(request), key=lambda feature: feature.id())
+        ]
 
     def row(self, table: str, **equal: object) -> Row | None:
         return next(iter(self.rows(table, None, **equal)), None)
@@ -104,6 +103,14 @@ class Results:
                 key = "frame_id" if _plain(found["frame_id"]) else "segment_id"
                 return self.row("frames", **{key: found[key]})
         return None
+
+
+def _condition(field: str, value: object) -> str:
+    if isinstance(value, list):
+        return (
+            f"{QgsExpression.quotedColumnRef(field)} IN ({', '.join(map(QgsExpression.quotedValue, value)) or 'NULL'})"
+        )
+    return QgsExpression.createFieldEqualityExpression(field, value)
 
 
 def _plain(value: Any) -> Any:

@@ -35,7 +35,7 @@ class Sheets:
     def add(self, stretch: Row, works: list[Row]) -> None:
         pages, line = self.pages, self.results.geometry("stretches", stretch)
         segments = self.results.rows("segments", road=stretch["road"], site_id=stretch["site_id"])
-        frames = [frame for s in segments for frame in self.results.rows("frames", segment_id=s["segment_id"])]
+        frames = self.results.rows("frames", segment_id=[segment["segment_id"] for segment in segments])
         pages.new_page()
         title = tr("Rank {0}: {1}").format(stretch["rank"], stretch["site_name"])
         pages.text(shortened(title, WIDTH, 15, True), 15, bold=True, after=0)
@@ -134,9 +134,9 @@ class Sheets:
     def _observations(self, stretch: Row, frames: list[Row]) -> dict[str, str]:
         """For each hazard, the model's words from a frame in which it is at its worst."""
         said: dict[str, str] = {}
-        for frame in frames:
-            for hazard in self.results.rows("hazards", frame_id=frame["frame_id"]):
-                field = next(field for field, category in CATEGORIES.items() if category == hazard["category"])
-                if hazard["severity"] == frame[field] == stretch[field]:
-                    said.setdefault(field, hazard["observed"] or hazard["name"])
+        by_id = {frame["frame_id"]: frame for frame in frames}
+        for hazard in self.results.rows("hazards", frame_id=list(by_id)):
+            field = next(field for field, category in CATEGORIES.items() if category == hazard["category"])
+            if hazard["severity"] == by_id[hazard["frame_id"]][field] == stretch[field]:
+                said.setdefault(field, hazard["observed"] or hazard["name"])
         return said
