@@ -45,7 +45,8 @@ def street_view_run(site: Any, frames: int, google: Any, a_road: int = 100) -> F
     google.reply = lambda request: drawn(request) if request.path.endswith("metadata") else image
     listed, said = site.server.reply, Reply({"choices": [{"message": {"content": audit_json()}}]})
     site.server.reply = lambda request: said if request.body else listed(request)
-    figures = run(*site.command("streetview"), EGARSA_STREETVIEW_URL=google.url, EGARSA_STREETVIEW_KEY=google.KEY)
+    command = *site.command("streetview"), "--budget", frames
+    figures = run(*command, EGARSA_STREETVIEW_URL=google.url, EGARSA_STREETVIEW_KEY=google.KEY)
     with reading(site.output) as file:
         audited = len(file.column(FrameRow, "fid", status="audited"))
     return figures | {"audited": audited, "frames_a_second": round(audited / figures["seconds"], 1)}
