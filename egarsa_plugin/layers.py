@@ -59,12 +59,14 @@ def copy_for_engine(source: QgsProcessingFeatureSource, stem: Path, context: Qgs
     options.layerOptions = ["FID=egarsa_fid", "GEOMETRY_NAME=egarsa_geom"] if spatial else []
     # Features keep their ids, which name roads that have no id field and put a selection in order.
     fields = QgsFields(source.fields())
-    fields.append(QgsField("egarsa_fid", QMetaType.Type.LongLong))
+    if spatial:
+        fields.append(QgsField("egarsa_fid", QMetaType.Type.LongLong))
     writer = QgsVectorFileWriter.create(str(path), fields, source.wkbType(), wgs84, context.transformContext(), options)
     # The engine counts and skips degenerate lines itself.
     unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
     for feature in source.getFeatures(QgsFeatureRequest(), unchecked):
-        feature.setAttributes([*feature.attributes(), feature.id()])
+        if spatial:
+            feature.setAttributes([*feature.attributes(), feature.id()])
         if feature.hasGeometry():
             geometry = feature.geometry()
             try:

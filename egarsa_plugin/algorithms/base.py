@@ -9,14 +9,16 @@ from qgis.core import (
     Qgis,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
+    QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingParameterDefinition,
 )
 
 from ..installer.home import PLUGIN
-from ..layers import file_of
+from ..layers import copy_for_engine, file_of
 
 Parameters = dict[str, Any]
+SHEETS = (".csv", ".tsv", ".xlsx")
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -39,6 +41,21 @@ class Algorithm(QgsProcessingAlgorithm):
         if isinstance(value, QgsProcessingFeatureSourceDefinition):
             value = value.source
         return file_of(self.parameterAsVectorLayer({name: value}, name, context))
+
+    def for_engine(
+        self,
+        name: str,
+        source: QgsProcessingFeatureSource,
+        parameters: Parameters,
+        stem: Path,
+        context: QgsProcessingContext,
+    ) -> Path:
+        """A sheet that is given by its path goes as it is, since the engine reads more forms of one than QGIS does."""
+        given = parameters.get(name)
+        is_sheet = isinstance(given, str) and Path(given).suffix.lower() in SHEETS and Path(given).is_file()
+        if is_sheet and source.wkbType() == Qgis.WkbType.NoGeometry:
+            return Path(str(given)).resolve()
+        return copy_for_engine(source, stem, context)
 
     def options(self, names: list[str], parameters: Parameters, context: QgsProcessingContext) -> list[str]:
         """Those of these parameters that the algorithm has and that are set, as the engine's options of that name."""

@@ -61,9 +61,8 @@ class ContextAlgorithm(ChangingAlgorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         with tempfile.TemporaryDirectory(prefix="egarsa") as scratch:
-            layer = copy_for_engine(
-                self.parameterAsSource(parameters, "LAYER", context), Path(scratch, "layer"), context
-            )
+            source = self.parameterAsSource(parameters, "LAYER", context)
+            layer = self.for_engine("LAYER", source, parameters, Path(scratch, "layer"), context)
             name = f"--as={self.parameterAsString(parameters, 'NAME', context)}"
             options = self.options(["FIELD", "WITHIN"], parameters, context)
             done = self.engine.require(["context", str(self.path), str(layer), name, *options], feedback)

@@ -116,7 +116,7 @@ class SurveyAlgorithm(Algorithm):
         sources = {**SERVICE_AT, FOLDER: folder and Path(folder).resolve(), VIDEO: video and Path(video).resolve()}
         options = []
         if TABLE in choices and self.table is not None:
-            sources[TABLE] = copy_for_engine(self.table, scratch / "photos", context)
+            sources[TABLE] = self.for_engine("PHOTO_TABLE", self.table, parameters, scratch / "photos", context)
             start = (FOLDER not in choices and folder) or (self.table_file and self.table_file.parent)
             options = [f"--photo-folder={start}"] if start else []
         if self.name() == "plan" and choices == [FOLDER] and not folder:

@@ -88,6 +88,8 @@ class ReviewBox:
             self._name_the_button()
             self.why.say(error or tr("Saved."))
 
+        # A button that is disabled would pass the focus on, and the arrow keys would no longer step.
+        self.controls.parentWidget().setFocus()
         self.is_saving = True
         self._name_the_button()
         if feedback := self.session.tasks.ask(arguments, saved):

@@ -97,3 +97,11 @@ def test_no_amount_is_guessed_in_a_weight_a_context_or_a_budget(site):
         ["works", site.output, "--budget=5.000", "-o", site.folder / "works.csv"],
     ):
         assert "two amounts" in egarsa(*command).stderr
+
+
+def test_a_context_skips_a_row_with_no_place_or_value_and_keeps_its_numbers(site):
+    site.rate(0.9, 0.9)
+    site.audit()
+    (site.folder / "counts.csv").write_text("Y,X,traffic\n24° N,90.001° E,1200\nn/a,n/a,5\n24,90.002,#N/A\n", "utf-8")
+    pipeline.context(site.output, site.folder / "counts.csv", "traffic", feedback=site.feedback)
+    assert site.column("segments", "traffic") == [1200] * 3 and "Skipped 2" in site.feedback.messages[-1]

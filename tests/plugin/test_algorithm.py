@@ -156,3 +156,13 @@ def test_the_plugin_is_valid_python_3_9_and_matches_the_engine(qgis):
     assert metadata["general"]["version"] == __version__
     for path in (ROOT / "egarsa_plugin").rglob("*.py"):
         ast.parse(path.read_text(), feature_version=(3, 9))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_sheet_is_read_in_qgis_as_on_the_command_line(qgis, site, parameters, encoding):
+    site.photo(25)
+    table = "Survey of March\n\nFile;Lat;Lon;Author\nphotos/25_0.jpg;24,0;90,00025;José\n"
+    (site.folder / "t.csv").write_text(table, encoding)
+    given = {"IMAGERY": 1, "PHOTO_TABLE": site.folder / "t.csv", "PHOTO_FOLDER": site.folder}
+    done = qgis.algorithm("audit", parameters | given, capture_output=True)
+    assert done.returncode == 0 and site.column("frames", "credit")[0] == "José", done.stderr

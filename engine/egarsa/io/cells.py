@@ -1,11 +1,23 @@
-"""Numbers and dates as people write them in a table."""
+"""Numbers, places and dates as people write them in a table."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 
+UNKNOWN = ("", "n/a", "na", "#n/a", "nan", "none", "null", "-", "unknown")
+# The headers of a position, with the preferred first. They include exiftool's.
+POSITION = {
+    "latitude": ("latitude", "lat", "gpslatitude", "gps_latitude", "y"),
+    "longitude": ("longitude", "lon", "lng", "long", "gpslongitude", "gps_longitude", "x"),
+    "latitude_side": ("gpslatituderef",),
+    "longitude_side": ("gpslongituderef",),
+}
+# This is 23.5, 23.5° N, or 23 deg 30' 0.00" N.
+ANGLE = re.compile(
+    r"([-+]?[\d.]+(?:e[-+]\d+)?)\s*(?:°|deg)?\s*(?:([\d.]+)\s*['′]\s*(?:([\d.]+)\s*[\"″])?)?\s*([nsew]?)"
+)
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 # In half of the world, this is a number of thousands.
 DOUBTFUL = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -33,6 +45,30 @@ def parse_number(text: str) -> float:
         if math.isfinite(number := float(digits.replace(",", "."))):
             return number
     raise ValueError(f"{text!r} is not a number")
+
+
+def parse_degrees(cell: str, name: str, limit: float, side: str = "") -> float | None:
+    """Returns None for a cell that says it is unknown. Raises ValueError with the cause."""
+    if (text := cell.lower()) in UNKNOWN:
+        return None
+    value = math.nan
+    if parts := ANGLE.fullmatch(text.replace(",", ".")):
+        with suppress(ValueError):
+            value = abs(float(parts[1])) + float(parts[2] or 0) / 60 + float(parts[3] or 0) / 3600
+        is_south_or_west = name != "heading" and (parts[4] or side[:1].lower()) in ("s", "w")
+        value *= -1 if parts[1].startswith("-") or is_south_or_west else 1
+    if not abs(value) <= limit:
+        raise ValueError(f"the {name} must be decimal degrees from -{limit} to {limit}, not {cell!r}")
+    return value
+
+
+def parse_position(cells: Mapping[str, str]) -> tuple[float, float] | None:
+    """Returns a row's longitude and latitude, or None if it has none. A receiver with no fix writes 0 for both."""
+    latitude, longitude = (
+        parse_degrees(cells[name], name, limit, cells.get(f"{name}_side", ""))
+        for name, limit in (("latitude", 90), ("longitude", 180))
+    )
+    return None if latitude is None or longitude is None or latitude == longitude == 0 else (longitude, latitude)
 
 
 def parse_dates(cells: Sequence[str]) -> list[str | None]:

@@ -11,7 +11,7 @@ import shapely
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.layers import attribute_rows, read_layer
-from egarsa.io.cells import parse_number, refuse_doubtful_numbers
+from egarsa.io.cells import POSITION, UNKNOWN, parse_number, parse_position, refuse_doubtful_numbers
 from egarsa.io.spreadsheets import SHEETS, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.results.derived.context import refresh_context
@@ -20,8 +20,6 @@ from egarsa.results.opening import writing
 from egarsa.results.store.attributes import sql_type_of
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRow, StretchRow, columns
-
-POSITION = {"latitude": ("latitude", "lat"), "longitude": ("longitude", "lon", "lng", "long")}
 
 
 @dataclass(frozen=True)
@@ -106,9 +104,9 @@ def _read(
     """Returns the geometries in WGS 84, the field that gives the values, and those values."""
     if path.suffix.lower() in SHEETS:
         wanted = POSITION | {"value": ((field or name).lower(),)}
-        rows = read_sheet(path, wanted, [*POSITION, *(["value"] if field else [])], feedback)
+        rows = read_sheet(path, wanted, ["latitude", "longitude", *(["value"] if field else [])], feedback)
         values = [_number_or_none(row["value"]) for row in rows.values()]
-        texts = [row["value"] or None for row in rows.values()]
+        texts = [None if row["value"].lower() in UNKNOWN else row["value"] for row in rows.values()]
         are_numbers = values.count(None) == texts.count(None)
         try:
             refuse_doubtful_numbers([row["value"] for row in rows.values() if are_numbers])
@@ -128,15 +126,10 @@ def _read(
 
 
 def _point(path: Path, number: int, cells: dict[str, str]) -> shapely.Point | None:
-    if not (cells["latitude"] and cells["longitude"]):
-        return None
     try:
-        latitude, longitude = (float(cells[name].replace(",", ".")) for name in POSITION)
-        if abs(latitude) <= 90 and abs(longitude) <= 180:
-            return shapely.Point(longitude, latitude)
-    except ValueError:
-        pass
-    raise InputError(f"{path}, row {number}: the latitude and the longitude must be decimal degrees.")
+        return shapely.Point(position) if (position := parse_position(cells)) else None
+    except ValueError as fault:
+        raise InputError(f"{path}, row {number}: {fault}.") from None
 
 
 def _free_column(file: ResultsFile, name: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from egarsa.audit.vocabulary import Risk
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.io.cells import parse_dates
+from egarsa.io.cells import POSITION, parse_dates, parse_position
 from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.planning.sites import SiteStatus
@@ -23,8 +23,7 @@ COLUMNS = {
     "verdict": ("verdict",),
     "date": ("date", "visited"),
     "note": ("note", "notes"),
-    "latitude": ("latitude", "lat"),
-    "longitude": ("longitude", "lon", "lng", "long"),
+    **POSITION,
 }
 
 
@@ -145,9 +144,9 @@ def _segment_at(file: ResultsFile, cells: Cells) -> str:
     from egarsa.geo.layers import in_metres
     from egarsa.planning.context import NONE, nearest_segments
 
-    if not (cells["latitude"] and cells["longitude"]):
+    if not (position := parse_position(cells)):
         raise ValueError("it has no site_id and no position")
-    point = shapely.Point(*(float(cells[name].replace(",", ".")) for name in ("longitude", "latitude")))
+    point = shapely.Point(position)
     segments, points = in_metres(file.all_geometries(SegmentRow), [point])
     if (nearest := nearest_segments(segments, points, DEFAULT_WITHIN_M)[0]) == NONE:
         raise ValueError(f"it lies more than {DEFAULT_WITHIN_M:g} m from every road of the audit")

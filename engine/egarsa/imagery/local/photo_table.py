@@ -1,9 +1,7 @@
 """A table that places photos: a CSV or XLSX file, or a point layer."""
 
-import math
 import os
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,29 +16,21 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.crs import to_wgs84
 from egarsa.imagery.registry import PHOTOS
-from egarsa.io.cells import parse_dates
+from egarsa.io.cells import POSITION, parse_dates, parse_degrees, parse_position
 from egarsa.io.paths import locate
 from egarsa.io.spreadsheets import SHEETS, YES_OR_NO, Cells, find_columns, missing_columns, read_sheet
 
 # Each column's names in lower case, the preferred first. They include those of QGIS's "Import geotagged photos".
 COLUMNS = {
     "file": ("file", "photo", "path", "image", "filename", "file_name", "sourcefile"),
-    "latitude": ("latitude", "lat", "gpslatitude", "gps_latitude", "y"),
-    "longitude": ("longitude", "lon", "lng", "long", "gpslongitude", "gps_longitude", "x"),
-    "latitude_side": ("gpslatituderef",),
-    "longitude_side": ("gpslongituderef",),
+    **POSITION,
     "heading": ("heading", "direction", "bearing", "azimuth", "gpsimgdirection", "compass"),
     "captured": ("captured", "timestamp", "date", "date_taken", "datetime", "datetimeoriginal"),
     "credit": ("credit", "author"),
     "licence": ("licence", "license"),
     "panorama": ("panorama",),
 }
-UNKNOWN = ("", "n/a", "na", "#n/a", "nan", "none", "null", "-", "unknown")
 COMPASS = "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw"
-# This is 23.5, 23.5° N, or 23 deg 30' 0.00" N.
-ANGLE = re.compile(
-    r"([-+]?[\d.]+(?:e[-+]\d+)?)\s*(?:°|deg)?\s*(?:([\d.]+)\s*['′]\s*(?:([\d.]+)\s*[\"″])?)?\s*([nsew]?)"
-)
 REQUIRED = ("file", "latitude", "longitude")
 
 
@@ -57,7 +47,7 @@ def read_table(path: Path, folder: Path | None, feedback: Feedback) -> list[Phot
         try:
             photo = _photo(cells, date, folder or path.parent)
         except ValueError as error:
-            raise InputError(f"{path}, row {number}: {error}") from error
+            raise InputError(f"{path}, row {number}: {error}.") from error
         if photo and os.path.isfile(photo.image_id):  # noqa: PTH113
             photos.append(photo)
         else:
@@ -95,17 +85,15 @@ def _read_points(path: Path) -> dict[int, Cells]:
 
 
 def _photo(cells: Cells, date: str | None, folder: Path) -> Photo | None:
-    latitude, longitude = _number(cells, "latitude", 90), _number(cells, "longitude", 180)
-    if latitude is None or longitude is None or latitude == longitude == 0:
+    if not (position := parse_position(cells)):
         return None
     if cells["panorama"].lower() not in YES_OR_NO:
-        raise ValueError(f"panorama must be yes, no or empty, not {cells['panorama']!r}.")
+        raise ValueError(f"panorama must be yes, no or empty, not {cells['panorama']!r}")
     file = str(locate(folder, cells["file"]).resolve())
     return Photo(
         PHOTOS,
         file,
-        longitude,
-        latitude,
+        *position,
         heading=_heading(cells),
         captured=date,
         credit=cells["credit"] or None,
@@ -121,25 +109,11 @@ def _text(cell: Any) -> str:
     return "" if pd.isna(cell) else str(cell).strip()
 
 
-def _number(cells: Cells, name: str, limit: float) -> float | None:
-    if (text := cells[name].lower()) in UNKNOWN:
-        return None
-    value = math.nan
-    if parts := ANGLE.fullmatch(text.replace(",", ".")):
-        with suppress(ValueError):
-            value = abs(float(parts[1])) + float(parts[2] or 0) / 60 + float(parts[3] or 0) / 3600
-        side = parts[4] or cells.get(f"{name}_side", "")[:1].lower()
-        value *= -1 if parts[1].startswith("-") or (name != "heading" and side in ("s", "w")) else 1
-    if not abs(value) <= limit:
-        raise ValueError(f"the {name} must be decimal degrees from -{limit} to {limit}, not {cells[name]!r}.")
-    return value
-
-
 def _heading(cells: Cells) -> float | None:
     if (text := cells["heading"].lower()) in COMPASS.split():
         return 22.5 * COMPASS.split().index(text)
     # Apps write -1 for unknown.
-    degrees = _number(cells, "heading", 360)
+    degrees = parse_degrees(cells["heading"], "heading", 360)
     return None if degrees is None or degrees == -1 else degrees % 360
 
 
