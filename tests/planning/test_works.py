@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from itertools import pairwise
 
 import geopandas
@@ -106,6 +107,14 @@ def test_a_summary_cuts_segments_at_the_sections(audited):
     assert (first["length_m"], first["high_m"], first["low_m"]) == pytest.approx((430, 130, 300), abs=0.01)
     assert (second["length_m"], second["high_m"], second["unknown_m"]) == pytest.approx((1570, 370, 100), abs=0.01)
     assert (first["sites"], second["sites"]) == (0, 2)
+
+
+def test_a_summary_adds_several_audits_up_and_keeps_fields_of_any_name(audited):
+    copy = shutil.copy(audited.output, audited.folder / "next district.gpkg")
+    areas = write_layer(audited.folder / "a.gpkg", [shapely.box(-9, -50, 2100, 50)], est=[1], src_est=[2])
+    (one,), (both,) = (pipeline.summarise(files, onto=areas).rows for files in ([copy], [audited.output, copy]))
+    assert (both["length_m"], both["high_m"]) == pytest.approx((2 * one["length_m"], 2 * one["high_m"]))
+    assert (one["length_m"], one["src_src_est"], one["src_est"]) == pytest.approx((2000, 1, 2), abs=0.1)
 
 
 def test_a_summary_onto_districts_accounts_for_every_metre(audited):

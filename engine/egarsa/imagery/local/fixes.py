@@ -1,5 +1,6 @@
 """Reading a receiver's fixes: from a GPX, NMEA or FIT file, or from inside a video."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -36,12 +37,24 @@ def embedded_fixes(video: Path) -> tuple[list[Fix], float | None]:
     from mapillary_tools.mp4.simple_mp4_parser import ParsingError
 
     try:
-        points = NativeVideoExtractor(video).extract().points
+        found = NativeVideoExtractor(video).extract()
     except (MapillaryDescriptionError, ParsingError):
         return [], None
-    began = next((epoch - point.time for point in points if (epoch := point.get_gps_epoch_time())), None)
+    points, late_s = found.points, _seconds_without_a_fix(video) if found.filetype.name == "BLACKVUE" else 0
+    began = next((epoch - point.time - late_s for point in points if (epoch := point.get_gps_epoch_time())), None)
     # A CAMM file marks a point with no fix by the type 0.
-    return [(p.time, p.lon, p.lat) for p in points if getattr(p, "gps_fix_type", 3)], began
+    return [(p.time + late_s, p.lon, p.lat) for p in points if getattr(p, "gps_fix_type", 3)], began
+
+
+def _seconds_without_a_fix(video: Path) -> float:
+    """Mapillary's reader counts a BlackVue file's seconds from its first fix, which can come long after its start."""
+    from mapillary_tools.mp4.simple_mp4_parser import parse_mp4_data_first
+
+    with video.open("rb") as file:
+        log = parse_mp4_data_first(file, [b"free", b"gps "])
+    first = re.search(rb"\[(\d+)\]\s*\$", log)
+    fixed = re.search(rb"\[(\d+)\]\s*\$..(?:RMC,[^,]*,A|GGA,(?:[^,]*,){5}[1-9])", log)
+    return (int(fixed[1]) - int(first[1])) / 1000 if first and fixed else 0
 
 
 def _gpx(path: Path) -> Iterator[tuple[datetime, float, float]]:
