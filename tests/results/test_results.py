@@ -15,7 +15,8 @@ from egarsa.model.options import ModelOptions
 from egarsa.model.profile import Profile
 from egarsa.results.opening import locked, reading
 from egarsa.results.store import spatial_index
-from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES, SegmentRow, attribute_names, columns
+from egarsa.results.store.attributes import attribute_names
+from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES, SegmentRow, columns
 from tests.support.samples import audit_json, noise, place, write_roads
 
 # By the width of the photo.
