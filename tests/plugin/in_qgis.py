@@ -225,7 +225,7 @@ def read_back(paths):
     for layer in map(QgsVectorLayer, paths):
         first = next(layer.getFeatures())
         # Where GDAL is built without libkml, as in Debian, it reads only a placemark's name and description.
-        road = first["Name"].rsplit(" ", 1)[0] if layer.fields().names() == ["Name", "Description"] else first["road"]
+        road = first["Name"].split(" 0+")[0] if layer.fields().names() == ["Name", "Description"] else first["road"]
         seen.append({"count": layer.featureCount(), "crs": layer.crs().authid(), "road": road})
         if layer.crs().isValid():
             back = QgsCoordinateTransform(layer.crs(), QgsCoordinateReferenceSystem("EPSG:4326"), QgsProject.instance())
