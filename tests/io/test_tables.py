@@ -105,3 +105,11 @@ def test_a_context_skips_a_row_with_no_place_or_value_and_keeps_its_numbers(site
     (site.folder / "counts.csv").write_text("Y,X,traffic\n24° N,90.001° E,1200\nn/a,n/a,5\n24,90.002,#N/A\n", "utf-8")
     pipeline.context(site.output, site.folder / "counts.csv", "traffic", feedback=site.feedback)
     assert site.column("segments", "traffic") == [1200] * 3 and "Skipped 2" in site.feedback.messages[-1]
+
+
+def test_none_is_a_value_in_a_context_of_words(site):
+    site.rate(0.9, 0.9)
+    site.audit()
+    (site.folder / "barriers.csv").write_text("lat,lon,barrier\n24,90.0005,none\n24,90.0025,steel\n", "utf-8")
+    pipeline.context(site.output, site.folder / "barriers.csv", "barrier")
+    assert site.column("segments", "barrier")[::2] == ["none", "steel"]

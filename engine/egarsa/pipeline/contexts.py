@@ -106,8 +106,9 @@ def _read(
         wanted = POSITION | {"value": ((field or name).lower(),)}
         rows = read_sheet(path, wanted, ["latitude", "longitude", *(["value"] if field else [])], feedback)
         values = [_number_or_none(row["value"]) for row in rows.values()]
-        texts = [None if row["value"].lower() in UNKNOWN else row["value"] for row in rows.values()]
-        are_numbers = values.count(None) == texts.count(None)
+        texts = [row["value"] or None for row in rows.values()]
+        # Among numbers, a word such as "none" is a missing value. Among words, it is a value like the others.
+        are_numbers = values.count(None) == sum(row["value"].lower() in UNKNOWN for row in rows.values())
         try:
             refuse_doubtful_numbers([row["value"] for row in rows.values() if are_numbers])
         except ValueError as fault:
