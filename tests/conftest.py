@@ -15,6 +15,15 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where the tests of decoding and training run their models")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return request.config.getoption("--device")
+
+
 @pytest.fixture(autouse=True)
 def no_live_services(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("EGARSA_CACHE", str(tmp_path_factory.mktemp("cache")))

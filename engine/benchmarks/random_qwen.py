@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
+from PIL import Image
 from safetensors.torch import save_file
 from tokenizers import pre_tokenizers
 from transformers import (
@@ -39,10 +40,13 @@ MARKS = {
     "vision_end": "<|vision_end|>",
 }
 TEMPLATE = (
-    "<|im_start|>user\n<|vision_start|><|image_pad|><|vision_end|>{{ messages[0].content[1].text }}<|im_end|>\n"
-    "<|im_start|>assistant\n"
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{% for part in message.content %}"
+    "{% if part.type == 'image' %}<|vision_start|><|image_pad|><|vision_end|>{% else %}{{ part.text }}{% endif %}"
+    "{% endfor %}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 SHARD_BYTES = 2e9
+# Street View's size, that of a phone's photo once it is capped, and the largest that the model is given.
+STREET_VIEW, PHOTO, SQUARE = (640, 640), (1024, 768), (1024, 1024)
 
 
 def invented_audit(seed: int) -> str:
@@ -60,6 +64,11 @@ def invented_audit(seed: int) -> str:
     scene = {"location_description": text(30), "road_type": "single carriageway", "land_use": chance.choice(LAND_USES)}
     ending = {"overall_risk_level": chance.choice(LEVELS), "additional_recommendations": text(33)}
     return json.dumps(scene | {"hazards": hazards, "critical_safety_issues": [text(6), text(6)]} | ending)
+
+
+def picture(size: tuple[int, int]) -> Image.Image:
+    """Coarse noise. Fine noise would look the same in every picture to the check for leaks."""
+    return Image.effect_noise((16, 16), 60).convert("RGB").resize(size)
 
 
 def configuration(size: str, **token_ids: int) -> Any:

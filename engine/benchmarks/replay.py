@@ -1,11 +1,14 @@
 """An auditor for random weights, which write nonsense. Its passes are real, and its tokens are an invented audit's."""
 
 import itertools
+import time
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
 
 from benchmarks.random_qwen import invented_audit
+from egarsa.audit.answer import Answer
 from egarsa.model.local.auditor import LocalAuditor
 from egarsa.model.local.grammar import Grammar
 from egarsa.model.local.sequence import Sequence
@@ -27,3 +30,11 @@ class ReplayAuditor(LocalAuditor):
 
     def new_sequence(self, grammar: Grammar) -> Sequence:
         return ReplayedSequence(grammar, invented_audit(next(self.seeds)))
+
+
+def seconds_a_frame(work: Callable[[], list[Answer]]) -> tuple[list[Answer], float]:
+    started = time.perf_counter()
+    answers = work()
+    if faults := [answer.fault for answer in answers if answer.fault]:
+        raise SystemExit(f"A replay failed: {faults[0]}")
+    return answers, (time.perf_counter() - started) / len(answers)

@@ -10,29 +10,21 @@ import os
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
 import torch
-from PIL import Image
 
 from benchmarks.llama_peer import save_gguf, time_peer
-from benchmarks.random_qwen import SIZES, save_model
-from benchmarks.replay import ReplayAuditor
-from egarsa.audit.answer import Answer
+from benchmarks.random_qwen import SIZES, STREET_VIEW, picture, save_model
+from benchmarks.replay import ReplayAuditor, seconds_a_frame
+from benchmarks.small_card import FREE_MIB, MIB, measure_within
 from egarsa.audit.schema import Form
 from egarsa.feedback import Feedback
 from egarsa.model.hub import resolve_profile
-from egarsa.model.local.hardware import Machine, inspect_machine
+from egarsa.model.local.hardware import inspect_machine
 from egarsa.model.local.loader import LoadedModel, load_model
-
-MIB = 2**20
-# What is free on a 12 GB card, and on an 8 GB one that Windows also draws on.
-FREE_MIB = {"within_12_gb": 11_195, "within_8_gb": 7_099}
-# Street View's size, and that of a phone's photo once it is capped.
-STREET_VIEW, PHOTO = (640, 640), (1024, 768)
 
 T = TypeVar("T")
 
@@ -42,22 +34,14 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return work(), time.perf_counter() - started
 
 
-def picture(size: tuple[int, int]) -> Image.Image:
-    return Image.effect_noise(size, 60).convert("RGB")
-
-
-def seconds_a_frame(work: Callable[[], list[Answer]]) -> tuple[list[Answer], float]:
-    answers, seconds = timed(work)
-    if faults := [answer.fault for answer in answers if answer.fault]:
-        raise SystemExit(f"A replay failed: {faults[0]}")
-    return answers, seconds / len(answers)
-
-
 def measure_ours(loaded: LoadedModel, frames: int, folder: Path) -> dict[str, Any]:
     auditor, image = ReplayAuditor(loaded, Feedback(), vision_cache=folder / "vision"), picture(STREET_VIEW)
+    if loaded.machine.on_gpu:
+        # This loads the kernels and captures the graphs. The peer also warms up before it is timed.
+        auditor.audit([picture(STREET_VIEW)])
     inputs, vision_s = timed(lambda: auditor.inputs([image], Form.FULL))
     answers, seconds = seconds_a_frame(lambda: auditor.audit([image] * frames))
-    figures = {
+    return {
         "precision": loaded.provenance.precision,
         "frames": frames,
         "prompt_tokens": inputs["input_ids"].shape[1],
@@ -65,18 +49,19 @@ def measure_ours(loaded: LoadedModel, frames: int, folder: Path) -> dict[str, An
         "vision_seconds_a_frame": vision_s,
         "seconds_a_frame": seconds,
     }
-    if loaded.machine.on_gpu:
-        figures["generate_seconds_a_frame"] = seconds_a_frame(lambda: auditor.generate([image]))[1]
-    return figures
 
 
-def measure_capped(model: Path, machine: Machine, free_mib: int) -> dict[str, float]:
-    """A whole run with the vision tower, from loading on, as if the card had only so much free."""
-    torch.cuda.reset_peak_memory_stats()
-    loaded = load_model(resolve_profile(str(model)), replace(machine, free_gpu=free_mib * MIB), Feedback())
-    auditor = ReplayAuditor(loaded, Feedback())
-    _, seconds = seconds_a_frame(lambda: auditor.audit([picture(PHOTO)] * 12))
-    return {"seconds_a_frame": seconds, "peak_mib": torch.cuda.max_memory_reserved() / MIB}
+def measure_generate(model: Path, device: str, answer_tokens: int) -> float:
+    """Seconds for a frame of that length in transformers' own loop, with the model as transformers and PEFT run it."""
+    loaded = load_model(resolve_profile(str(model)), inspect_machine(device), Feedback(), training=True)
+    inputs = ReplayAuditor(loaded, Feedback()).inputs([picture(STREET_VIEW)], Form.FULL)
+
+    def generate(tokens: int) -> None:
+        loaded.model.generate(**inputs, min_new_tokens=tokens, max_new_tokens=tokens).cpu()
+
+    # The first frame is not timed, since kernels are chosen and loaded for each new length.
+    generate(answer_tokens)
+    return timed(lambda: generate(answer_tokens))[1]
 
 
 def measure(folder: Path, size: str, device: str, frames: int) -> tuple[dict[str, Any], Any]:
@@ -95,9 +80,12 @@ def measure(folder: Path, size: str, device: str, frames: int) -> tuple[dict[str
     config = loaded.model.config.get_text_config()
     del loaded
     gc.collect()
-    for name, free_mib in FREE_MIB.items():
-        if free_mib * MIB < (machine := inspect_machine(device)).free_gpu:
-            figures[name] = measure_capped(model, machine, free_mib)
+    if device != "cpu":
+        figures["gpu"] = torch.cuda.get_device_name(device)
+        figures["generate_seconds_a_frame"] = measure_generate(model, device, figures["answer_tokens"])
+        for name, free_mib in FREE_MIB.items():
+            if free_mib * MIB < inspect_machine(device).free_gpu:
+                figures[name] = measure_within(free_mib, model, device)
     return figures, config
 
 

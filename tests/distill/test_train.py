@@ -20,12 +20,12 @@ from tests.support.samples import ROOT, Recorder, noise, record, write_corpus, w
 
 
 @pytest.fixture
-def recipe(qwen, tmp_path):
+def recipe(qwen, device, tmp_path):
     """The paper's recipe, pointed at the tiny Qwen3-VL and cut down to eight records."""
 
     def make(file="paper.toml", output="student", **settings):
         recipe = read_recipe(ROOT / "training" / file)
-        recipe.records, recipe.output, recipe.device = write_corpus(tmp_path), tmp_path / output, "cpu"
+        recipe.records, recipe.output, recipe.device = write_corpus(tmp_path), tmp_path / output, device
         recipe.model.base = str(qwen)
         recipe.training = recipe.training.model_copy(update={"batch": 4, "validate_every": None} | settings)
         return recipe
@@ -198,9 +198,9 @@ def test_two_processes_share_a_run(qwen, tmp_path):
     assert history(tmp_path / "two")["best_step"] == 2
 
 
-def test_a_recipe_continues_an_adapter(qwen_adapter, tmp_path, feedback):
+def test_a_recipe_continues_an_adapter(qwen_adapter, device, tmp_path, feedback):
     recipe = read_recipe(ROOT / "training" / "continue.toml")
-    recipe.records, recipe.output, recipe.device = write_corpus(tmp_path), tmp_path / "next", "cpu"
+    recipe.records, recipe.output, recipe.device = write_corpus(tmp_path), tmp_path / "next", device
     recipe.model.continue_from = str(qwen_adapter)
     recipe.training = recipe.training.model_copy(update={"batch": 4, "epochs": 1})
     profile = train(recipe, feedback)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import torch
@@ -8,8 +9,10 @@ from hypothesis import strategies as st
 from egarsa.audit.schema import Form
 from egarsa.errors import Cancelled, Stopped
 from egarsa.model.factory import open_auditor
-from egarsa.model.local import drafts, model_runner
+from egarsa.model.local import drafts, model_runner, scheduler
 from egarsa.model.local.generate import SequenceProcessor
+from egarsa.model.local.hardware import inspect_machine
+from egarsa.model.local.loader import load_model
 from egarsa.model.local.prompting import risk_tokens
 from egarsa.model.local.sequence import Sequence
 from egarsa.model.options import ModelOptions
@@ -17,13 +20,23 @@ from tests.support.samples import SMOLVLM, Recorder, audit_json, noise
 
 
 @pytest.fixture
-def tiny(qwen, feedback):
-    return open_auditor(ModelOptions(str(qwen), "cpu", dtype="float32"), feedback)
+def tiny(qwen, device, feedback):
+    return open_auditor(ModelOptions(str(qwen), device, dtype="float32"), feedback)
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The feeds of every decode step."""
+    seen, decode = [], model_runner.ModelRunner.decode
+    monkeypatch.setattr(
+        model_runner.ModelRunner, "decode", lambda runner, feeds: seen.append(feeds) or decode(runner, feeds)
+    )
+    return seen
 
 
 @pytest.fixture(scope="module")
-def smol():
-    return open_auditor(ModelOptions(SMOLVLM, "cpu", dtype="float32"), Recorder())
+def smol(device):
+    return open_auditor(ModelOptions(SMOLVLM, device, dtype="float32"), Recorder())
 
 
 def replay(auditor, text, then="", constrained=True, steps=1024):
@@ -91,11 +104,11 @@ def test_the_same_frame_gives_the_same_audit_alone_and_in_a_mixed_batch(tiny):
         assert alone.risk_logits == pytest.approx(answer.risk_logits, abs=1e-4)
 
 
-def test_our_loop_writes_what_generate_writes_as_rows_come_and_go(qwen, qwen_adapter, feedback):
+def test_our_loop_writes_what_generate_writes_as_rows_come_and_go(qwen, qwen_adapter, device, feedback):
     """Images of mixed shapes, so that each row has its own 3-D positions."""
     images = [noise(seed, (64 + 96 * (seed % 3), 64 + 128 * (seed % 2))) for seed in range(7)]
     for model, options in ((qwen, {"constrained": False}), (qwen, {}), (qwen_adapter, {"precision": "nf4"})):
-        auditor = open_auditor(ModelOptions(str(model), "cpu", dtype="float32", batch_size=3, **options), feedback)
+        auditor = open_auditor(ModelOptions(str(model), device, dtype="float32", batch_size=3, **options), feedback)
         some = images if options == {} else images[:2]
         widths = []
         auditor.loaded.model.lm_head.register_forward_hook(
@@ -174,22 +187,25 @@ def test_a_phone_photo_is_capped_at_the_profiles_size(tiny):
     assert patches == [1024 * 768 // 16**2]
 
 
-def test_out_of_memory_halves_the_batch(tiny):
+def test_out_of_memory_halves_the_batch(tiny, monkeypatch):
     room, tiny.batch_size = 2, 8
 
-    def run_out(_, __, named):
-        if len(named["spans"]) > room:
-            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
+    decode = model_runner.ModelRunner.decode
 
-    tiny.loaded.model.get_decoder().register_forward_pre_hook(run_out, with_kwargs=True)
+    def run_out(runner, feeds):
+        if len(feeds) > room:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
+        return decode(runner, feeds)
+
+    monkeypatch.setattr(model_runner.ModelRunner, "decode", run_out)
     assert len(tiny.audit([noise(seed) for seed in range(5)], Form.SINGLE_HAZARD)) == 5 and tiny.batch_size == 2
     room = 0
     with pytest.raises(Stopped, match="single frame"):
         tiny.audit([noise(0)])
 
 
-def test_cached_vision_gives_the_same_answers(tiny, qwen, feedback, tmp_path):
-    cached = open_auditor(ModelOptions(str(qwen), "cpu", dtype="float32", vision_cache=tmp_path), feedback)
+def test_cached_vision_gives_the_same_answers(tiny, qwen, device, feedback, tmp_path):
+    cached = open_auditor(ModelOptions(str(qwen), device, dtype="float32", vision_cache=tmp_path), feedback)
     images = [noise(0, (64, 64)), noise(1, (160, 96))]
     assert [a.risk_logits for a in cached.audit(images)] == [
         pytest.approx(a.risk_logits, abs=1e-4) for a in tiny.audit(images)
@@ -208,25 +224,79 @@ def test_an_untrained_model_is_recorded_as_unmeasured(smol):
     assert len(smol.provenance.revision) == 40
 
 
-def test_no_more_sequences_run_than_the_kv_cache_holds(tiny):
-    loaded, running = tiny.loaded, []
+def limit_cache(auditor, tokens):
+    loaded = auditor.loaded
+    room = loaded.memory.weights + loaded.memory.working + tokens * loaded.memory.kv_per_token
+    loaded.memory = replace(loaded.memory, weights=loaded.memory.weights + loaded.machine.usable_bytes - room)
+
+
+def test_no_more_sequences_run_than_the_kv_cache_holds(tiny, steps):
     prompt = tiny.inputs([noise(0)], Form.SINGLE_HAZARD)["input_ids"].shape[1]
-    room = loaded.memory.weights + loaded.memory.working + 3.5 * (prompt + 1024) * loaded.memory.kv_per_token
-    loaded.machine = replace(loaded.machine, free_ram=room)
-    loaded.model.get_decoder().register_forward_pre_hook(
-        lambda _, __, named: running.append(len(named["spans"])), with_kwargs=True
-    )
+    limit_cache(tiny, 4.5 * (prompt + scheduler.USUAL_ANSWER_TOKENS))
     assert all(answer.audit for answer in tiny.audit([noise(seed) for seed in range(6)], Form.SINGLE_HAZARD))
-    assert max(running) == 3
+    assert max(map(len, steps)) == 4
+
+
+def test_answers_that_outgrow_their_slots_wait_for_room_and_stay_the_same(tiny, steps, monkeypatch):
+    images = [noise(seed, (64 + 96 * (seed % 3), 64)) for seed in range(6)]
+    roomy, tiny.idle_runner = tiny.audit(images), None
+    monkeypatch.setattr(scheduler, "USUAL_ANSWER_TOKENS", 40)
+    limit_cache(tiny, 1.3 * tiny.loaded.memory.longest_sequence)
+    steps.clear()
+    for cramped, answer in zip(tiny.audit(images), roomy, strict=True):
+        assert cramped.text == answer.text and cramped.risk_logits == pytest.approx(answer.risk_logits, abs=1e-3)
+    assert {len(context.slots) - context.prompt_length for feeds in steps for context, _, _ in feeds} == {40, 1024}
+    for feeds in steps:
+        slots = [slot for context, _, _ in feeds for slot in context.slots]
+        assert len(slots) == len(set(slots))
+        assert all(
+            context.prompt_length + answered + len(fed) <= len(context.slots) for context, answered, fed in feeds
+        )
+
+
+def test_a_prompt_longer_than_its_estimate_is_audited(tiny):
+    tiny.loaded.profile.instructions = {Form.FULL: "সড়ক " * 200}
+    tiny.batch_size = 1
+    assert tiny.inputs([noise(0)], Form.FULL)["input_ids"].shape[1] > tiny.loaded.memory.longest_sequence
+    assert tiny.audit([noise(0)])[0].text == tiny.generate([noise(0)])[0].text
+
+
+def test_a_stream_that_begins_inside_another_has_a_cache_of_its_own(tiny):
+    images, tiny.batch_size = [noise(seed) for seed in range(3)], 2
+    expected, texts = [answer.text for answer in tiny.audit(images)], {}
+    for finished in tiny.stream(enumerate(images)):
+        texts |= {index: answer.text for index, answer in finished}
+        tiny.audit([noise(9, (160, 96))], Form.SINGLE_HAZARD)
+    assert texts == dict(enumerate(expected))
 
 
 @pytest.mark.parametrize("precision", ["full", "nf4"])
-def test_bf16_gives_the_logits_of_fp32_within_its_rounding(qwen_adapter, feedback, precision):
-    def first_logits(dtype):
-        auditor = open_auditor(ModelOptions(str(qwen_adapter), "cpu", precision=precision, dtype=dtype), feedback)
-        runner = model_runner.ModelRunner(auditor.loaded.model, auditor.loaded.machine)
-        context, prefilled = runner.prefill(auditor.inputs([noise(0, (160, 96))], Form.FULL), 2000)
-        return torch.cat([prefilled, runner.decode([(context, 0, [5, 6, 7])])]).float()
-
-    exact, rounded = first_logits("float32"), first_logits("bfloat16")
-    assert (exact - rounded).norm() < 0.03 * exact.norm()
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 0.002), ("float16", 0.01), ("bfloat16", 0.04)])
+def test_steps_of_every_size_give_the_logits_of_one_plain_pass(qwen_adapter, device, feedback, precision, dtype, error):
+    """The reference is transformers' own pass in fp32, on the CPU. Slots that were never written hold NaN."""
+    options = ModelOptions(str(qwen_adapter), device, precision=precision, dtype=dtype)
+    auditor = open_auditor(options, feedback)
+    plain = load_model(auditor.loaded.profile, inspect_machine("cpu", "float32"), feedback, training=True)
+    runner = model_runner.ModelRunner(auditor.loaded.model, auditor.loaded.machine, 3000)
+    with torch.inference_mode():
+        for layer in runner.cache.layers:
+            layer.fill_(torch.nan)
+    answers = torch.randint(10, 300, (2, 330), generator=torch.Generator().manual_seed(0))
+    contexts, ours, expected = [], [], []
+    for index, answer in enumerate(answers):
+        inputs = auditor.inputs([noise(index, (160, 96 + 64 * index))], Form.FULL)
+        context, logits = runner.prefill(inputs, range(1500 - 1499 * index, 3000 - 1500 * index))
+        contexts.append(context)
+        ours.append([logits])
+        tails = {"input_ids": answer, "attention_mask": answer * 0 + 1, "mm_token_type_ids": answer * 0}
+        whole = {name: value.cpu() for name, value in inputs.items()}
+        whole |= {name: torch.cat([whole[name], tail[None]], dim=1) for name, tail in tails.items()}
+        with torch.no_grad():
+            # In eval mode, bitsandbytes computes in bf16 on a CPU that has it.
+            expected.append(plain.model.train()(**whole).logits[0, -1 - len(answer) :])
+    for start, stop in pairwise([0, 1, 4, 11, 31, 90, 190, 329, 330]):
+        logits = runner.decode([(c, start, a[start:stop].tolist()) for c, a in zip(contexts, answers, strict=True)])
+        for own, part in zip(ours, logits.chunk(2), strict=True):
+            own.append(part)
+    for own, exact in zip(ours, expected, strict=True):
+        assert ((torch.cat(own).float().cpu() - exact).norm(dim=1) / exact.norm(dim=1)).max() < error

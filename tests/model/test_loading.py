@@ -133,11 +133,12 @@ def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedbac
     assert stored == pytest.approx(needs.weights, rel=0.01)
 
     inputs = dict(encode_prompts(loaded.processor, [noise(0, (1024, 1024))], [Form.FULL.instruction], 1024))
+    runner = ModelRunner(loaded.model, machine, needs.longest_sequence)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
-        ModelRunner(loaded.model, machine).prefill(inputs, needs.longest_sequence)
+        runner.prefill(inputs, range(needs.longest_sequence))
     changes = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
     peak = max(accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns())))
-    working = peak + inputs["pixel_values"].nbytes - needs.kv_per_token * needs.longest_sequence
+    working = peak + inputs["pixel_values"].nbytes
     assert 0.5 * needs.working < working <= needs.working
 
 

@@ -13,6 +13,7 @@ from transformers import (
     Qwen3VLVideoProcessor,
 )
 
+from benchmarks.random_qwen import TEMPLATE
 from egarsa.audit.schema import Form
 
 SPECIAL = [
@@ -23,11 +24,6 @@ SPECIAL = [
     "<|image_pad|>",
     "<|video_pad|>",
 ]
-TEMPLATE = (
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n{% for part in message.content %}"
-    "{% if part.type == 'image' %}<|vision_start|><|image_pad|><|vision_end|>{% else %}{{ part.text }}{% endif %}"
-    "{% endfor %}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-)
 
 
 def save_base(folder):

@@ -53,6 +53,8 @@ class StudentTrainer(Trainer):
         self.model.eval()
         share = self.eval_dataset[self.args.process_index :: self.args.world_size]
         own = list(predict(share, self.auditor, self.feedback, "Validating"))
+        # Training needs the memory of the KV cache back.
+        self.auditor.idle_runner = None
         scorer = Scorer("validation", {prediction.record_id: prediction for prediction in gather_object(own)})
         records = self.eval_dataset
         agreement = qwk([record.overall_risk_level for record in records], [scorer.risk(record) for record in records])

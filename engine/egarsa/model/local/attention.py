@@ -1,10 +1,11 @@
 """Attention for a pass in which the tokens of many sequences are packed, and for the vision tower on a CPU."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from egarsa.model.local.kv_cache import KVCache
@@ -14,16 +15,107 @@ PACKED, VISION = "egarsa_packed", "egarsa_vision"
 HEADS_AT_A_TIME = 2
 
 
-@dataclass
+@dataclass(frozen=True)
 class Span:
-    """One sequence's part of a pass."""
+    """One sequence's part of a decode step."""
 
-    cache: KVCache
-    # How many of its tokens the cache held before this pass, and how many this pass adds.
+    # Its first slot, how many of its tokens the cache held before this step, and how many this step adds.
+    start: int
     cached: int
     length: int
-    # Every layer uses the same mask, so the first one leaves it here.
-    mask: torch.Tensor | None = None
+
+    @property
+    def new_slots(self) -> range:
+        return range(self.start + self.cached, self.start + self.cached + self.length)
+
+
+class CachedAttention(ABC):
+    """The attention of one pass. It is made once, and serves every layer."""
+
+    def __init__(self, cache: KVCache, slots: slice | torch.Tensor) -> None:
+        """`slots` are where the keys and values of the pass's tokens go."""
+        self.cache, self.slots = cache, slots
+
+    @abstractmethod
+    def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
+        """`stored` is one layer of the cache. The result is [1, tokens, heads, head size]."""
+
+
+class PrefillAttention(CachedAttention):
+    """A prompt has a pass to itself."""
+
+    def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
+        # The heads are repeated, since not every GPU has a kernel for grouped ones.
+        own = stored[:, :, self.slots].repeat_interleave(query.shape[1] // stored.shape[1], dim=1)
+        return _whole_attention(query, own[:1], own[1:], scale, causal=True)
+
+
+class CpuDecodeAttention(CachedAttention):
+    """One sequence after another."""
+
+    def __init__(self, cache: KVCache, spans: list[Span]) -> None:
+        super().__init__(cache, torch.tensor([slot for span in spans for slot in span.new_slots]))
+        self.spans = spans
+        self.masks: dict[Span, torch.Tensor] = {}
+
+    def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
+        folded, group = _fold(query, stored)
+        outputs = []
+        parts = folded.transpose(1, 2).split([span.length * group for span in self.spans], dim=2)
+        for span, queries in zip(self.spans, parts, strict=True):
+            if span.length > 1 and span not in self.masks:
+                later = queries.new_full((span.length, span.cached + span.length), -torch.inf).triu(span.cached + 1)
+                self.masks[span] = later.repeat_interleave(group, dim=0)
+            keys, values = stored.narrow(2, span.start, span.cached + span.length).split(1)
+            outputs.append(scaled_dot_product_attention(queries, keys, values, self.masks.get(span), scale=scale))
+        return _unfold(torch.cat(outputs, dim=2).transpose(1, 2), group)
+
+
+class GpuDecodeAttention(CachedAttention):
+    """All tokens in one kernel, whose shapes depend only on their number.
+
+    Each token reads from its sequence's first slot up to its own, so drafts need no mask. Of torch's kernels for
+    sequences of unequal length, only the memory-efficient one is built for Windows and for older cards.
+    """
+
+    def __init__(self, cache: KVCache, starts: torch.Tensor, slots: torch.Tensor) -> None:
+        super().__init__(cache, slots)
+        self.lengths = (slots - starts + 1).int()
+        # The kernel wants one start more than there are tokens, and does not read the last.
+        self.starts = pad(starts, (0, 1)).int()
+        self.tokens = torch.arange(len(self.starts), dtype=torch.int32, device=slots.device)
+
+    def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
+        folded, group = _fold(query, stored)
+        keys, values = stored.transpose(1, 2).split(1)
+        output, *_ = torch.ops.aten._efficient_attention_forward(
+            folded,
+            keys,
+            values,
+            bias=None,
+            cu_seqlens_q=self.tokens * group,
+            cu_seqlens_k=self.starts,
+            max_seqlen_q=group,
+            max_seqlen_k=self.cache.size,
+            dropout_p=0.0,
+            custom_mask_type=0,
+            scale=scale,
+            seqlen_k=self.lengths,
+        )
+        return _unfold(output, group)
+
+
+def _fold(query: torch.Tensor, stored: torch.Tensor) -> tuple[torch.Tensor, int]:
+    """Makes the heads that share keys into extra queries of one head, so that the cache is never copied.
+
+    Returns [1, tokens × group, KV heads, head size], and the number of heads in a group.
+    """
+    grouped = query.unflatten(1, (stored.shape[1], -1))
+    return grouped.permute(0, 3, 2, 1, 4).flatten(1, 2), grouped.shape[2]
+
+
+def _unfold(output: torch.Tensor, group: int) -> torch.Tensor:
+    return output.unflatten(1, (-1, group)).transpose(2, 3).flatten(2, 3)
 
 
 def packed_attention(
@@ -32,34 +124,15 @@ def packed_attention(
     key: torch.Tensor,
     value: torch.Tensor,
     attention_mask: torch.Tensor | None,
-    spans: list[Span] | None = None,
+    cached_attention: CachedAttention | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    """The tensors are [1, heads, tokens, head size]. Without `spans`, as in training, this is the usual SDPA."""
-    if spans is None:
+    """The tensors are [1, heads, tokens, head size]. With no `cached_attention`, as in training, this is plain SDPA."""
+    if cached_attention is None:
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
-    _, heads, tokens, head_size = query.shape
-    kv_heads, scale = key.shape[1], options["scaling"]
-    group = heads // kv_heads
-    new = torch.stack([key, value]).split([span.length for span in spans], dim=3)
-    for span, own in zip(spans, new, strict=True):
-        span.cache.layers[module.layer_idx].narrow(3, span.cached, span.length).copy_(own)
-    if not spans[0].cached:
-        # A prompt has a pass to itself. Its heads are repeated, since not every GPU has a kernel for grouped ones.
-        keys, values = (tensor.repeat_interleave(group, dim=1) for tensor in (key, value))
-        return _whole_attention(query, keys, values, scale, causal=True), None
-
-    # The heads that share keys become extra queries of one head, so the cache is read once and never copied.
-    folded = query.unflatten(1, (kv_heads, group)).transpose(2, 3).reshape(1, kv_heads, tokens * group, head_size)
-    outputs = []
-    for span, queries in zip(spans, folded.split([span.length * group for span in spans], dim=2), strict=True):
-        if span.mask is None and span.length > 1:
-            later = queries.new_full((span.length, span.cached + span.length), -torch.inf).triu(span.cached + 1)
-            span.mask = later.repeat_interleave(group, dim=0)
-        keys, values = span.cache.layers[module.layer_idx].narrow(3, 0, span.cached + span.length).unbind()
-        outputs.append(scaled_dot_product_attention(queries, keys, values, span.mask, scale=scale))
-    output = torch.cat(outputs, dim=2).unflatten(2, (tokens, group)).transpose(1, 2)
-    return output.reshape(1, tokens, heads, head_size), None
+    stored = cached_attention.cache.layers[module.layer_idx]
+    stored[:, :, cached_attention.slots] = torch.cat([key, value]).to(stored.dtype)
+    return cached_attention.attend(query, stored, options["scaling"]), None
 
 
 def vision_attention(

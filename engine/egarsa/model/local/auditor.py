@@ -1,5 +1,6 @@
 """Auditing with a model on this machine."""
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -47,6 +48,8 @@ class LocalAuditor(Auditor):
         self.drafter = Drafter()
         self.constrained = constrained
         self.cache = VisionCache(vision_cache, loaded) if vision_cache else None
+        # An audit is many streams, so the KV cache and its graphs are kept from one to the next.
+        self.idle_runner: ModelRunner | None = None
 
         model, tokenizer = loaded.model, loaded.processor.tokenizer
         ends = model.generation_config.eos_token_id or tokenizer.eos_token_id
@@ -84,11 +87,11 @@ class LocalAuditor(Auditor):
                 if not is_out_of_memory(error):
                     raise
                 if self.batch_size == 1:
-                    raise Stopped(f"A single frame does not fit in the GPU's memory. {ALTERNATIVES}") from None
+                    raise Stopped(f"A single frame does not fit in the memory. {ALTERNATIVES}") from None
             # This is outside the handler, whose traceback holds the failed pass's tensors.
             torch.cuda.empty_cache()
             preempted.extendleft(reversed(unfinished.values()))
-            self.batch_size = max(1, len(unfinished) // 2)
+            self.batch_size = max(1, math.ceil(self._cache_size() / self.loaded.memory.longest_sequence) // 2)
             self.feedback.info(f"The memory ran out, so {self.batch_size} frame(s) now run at a time.")
 
     def features(self, image: Image.Image) -> list[float]:
@@ -118,9 +121,10 @@ class LocalAuditor(Auditor):
     def _schedule(
         self, jobs: Jobs[K], grammar: Grammar, unfinished: dict[Sequence, tuple[K, Image.Image]]
     ) -> Iterator[list[tuple[K, Answer]]]:
-        loaded = self.loaded
-        runner = ModelRunner(loaded.model, loaded.machine)
-        scheduler = Scheduler(runner, self.drafter, loaded.memory.kv_tokens(loaded.machine))
+        runner = self.idle_runner or ModelRunner(self.loaded.model, self.loaded.machine, self._cache_size())
+        # No other stream may write to this cache meanwhile, and a stream that fails lets it go.
+        self.idle_runner = None
+        scheduler = Scheduler(runner, self.drafter)
         jobs, more = iter(jobs), True
         # The next frame waits here until the KV cache has room for it.
         waiting: tuple[Sequence, dict[str, Any]] | None = None
@@ -134,20 +138,26 @@ class LocalAuditor(Auditor):
                         waiting = sequence, self.inputs([job[1]], grammar.form)
                 except StopIteration:
                     more = False
-            if waiting and scheduler.has_room(waiting[1]):
-                scheduler.prefill(*waiting)
+            if waiting and (slots := scheduler.find_slots(waiting[1])):
+                scheduler.prefill(*waiting, slots)
                 waiting = None
             else:
                 scheduler.step()
             if finished := [sequence for sequence in unfinished if sequence.finished]:
                 yield [(unfinished.pop(sequence)[0], sequence.answer()) for sequence in finished]
+        self.idle_runner = runner
+
+    def _cache_size(self) -> int:
+        """The tokens that all running sequences may have together."""
+        memory = self.loaded.memory
+        fitting = max(memory.kv_tokens(self.loaded.machine), memory.longest_sequence)
+        return min(fitting, self.batch_size * memory.longest_sequence)
 
     def _generate_in_batches(
         self, jobs: Jobs[K], grammar: Grammar, unfinished: dict[Sequence, tuple[K, Image.Image]]
     ) -> Iterator[list[tuple[K, Answer]]]:
-        memory, arrived = self.loaded.memory, filter(None, jobs)
-        fitting = max(1, memory.kv_tokens(self.loaded.machine) // memory.longest_sequence)
-        while batch := list(islice(arrived, min(fitting, self.batch_size))):
+        arrived = filter(None, jobs)
+        while batch := list(islice(arrived, self._cache_size() // self.loaded.memory.longest_sequence)):
             unfinished.update((self.new_sequence(grammar), job) for job in batch)
             inputs = self.inputs([image for _, image in batch], grammar.form)
             generate(self.loaded.model, inputs, list(unfinished), self.feedback)

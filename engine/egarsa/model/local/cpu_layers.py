@@ -30,7 +30,8 @@ class BlockedNF4:
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         tokens = x.flatten(0, -2)
-        if self.fused and len(tokens) < LEAST_TOKENS:
+        # The fused kernel would round any other number type to bf16.
+        if self.fused and x.dtype == torch.bfloat16 and len(tokens) < LEAST_TOKENS:
             return self.fused(x)
         outputs = []
         for packed, scales in zip(self.packed.split(BLOCK_ROWS), self.scales.split(BLOCK_ROWS), strict=True):

@@ -86,5 +86,6 @@ def cap_allocator(machine: Machine) -> None:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only torch's allocator raises OutOfMemoryError. CUDA's libraries and bitsandbytes raise a plain error."""
-    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("out of memory|ALLOC_FAILED", str(error)))
+    """Only torch's GPU allocator raises OutOfMemoryError. The others raise a plain error."""
+    plain = re.search("out of memory|ALLOC_FAILED|DefaultCPUAllocator", str(error))
+    return isinstance(error, torch.OutOfMemoryError) or bool(plain)

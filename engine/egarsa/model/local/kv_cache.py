@@ -1,4 +1,4 @@
-"""The keys and values of one sequence."""
+"""The keys and values of all running sequences."""
 
 from typing import Any
 
@@ -6,11 +6,21 @@ import torch
 
 
 class KVCache:
-    """It is allocated whole, so a sequence that has begun never runs out of memory."""
+    """A slot holds one token, and a sequence has a range of slots. The cache never moves, as CUDA graphs require."""
 
-    def __init__(self, config: Any, capacity: int, dtype: torch.dtype, device: str) -> None:
+    def __init__(self, config: Any, size: int, dtype: torch.dtype, device: str) -> None:
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        shape = (config.num_hidden_layers, 2, 1, config.num_key_value_heads, capacity, head_size)
-        # For each layer, its keys and its values.
+        # The tokens that only pad a pass are written to one more slot, which no sequence has.
+        self.size = self.padding_slot = size
+        shape = (config.num_hidden_layers, 2, config.num_key_value_heads, size + 1, head_size)
+        # Each is [keys or values, heads, slots, head size].
         self.layers = torch.empty(shape, dtype=dtype, device=device).unbind()
-        self.capacity = capacity
+
+    def copy_out(self, slots: range) -> list[torch.Tensor]:
+        """Returns a copy in RAM."""
+        return [layer[:, :, slots.start : slots.stop].to("cpu", copy=True) for layer in self.layers]
+
+    @torch.inference_mode()
+    def copy_in(self, saved: list[torch.Tensor], start: int) -> None:
+        for layer, own in zip(self.layers, saved, strict=True):
+            layer.narrow(2, start, own.shape[2]).copy_(own)

@@ -5,7 +5,15 @@ from typing import Any
 
 import torch
 
-from egarsa.model.local.attention import PACKED, Span
+from egarsa.model.local.attention import (
+    PACKED,
+    CachedAttention,
+    CpuDecodeAttention,
+    GpuDecodeAttention,
+    PrefillAttention,
+    Span,
+)
+from egarsa.model.local.cuda_graphs import SIZES, DecodeGraphs
 from egarsa.model.local.hardware import Machine
 from egarsa.model.local.kv_cache import KVCache
 
@@ -17,7 +25,7 @@ ARCHITECTURES = ("qwen3_vl", "idefics3")
 class Context:
     """What the model remembers of one sequence."""
 
-    cache: KVCache
+    slots: range
     prompt_length: int
     # Qwen3-VL gives an image fewer positions than tokens.
     position_shift: int
@@ -29,19 +37,29 @@ def is_supported(model: Any) -> bool:
 
 
 class ModelRunner:
-    def __init__(self, model: Any, machine: Machine) -> None:
+    def __init__(self, model: Any, machine: Machine, cache_size: int) -> None:
         self.model, self.machine = model, machine
         self.decoder, self.head = model.get_decoder(), model.get_output_embeddings()
+        self.embed = model.get_input_embeddings()
         self.decoder.config._attn_implementation = PACKED
         self.rope_owner = next((module for module in model.modules() if "rope_deltas" in vars(module)), None)
+        self.allocate(cache_size)
 
     @torch.inference_mode()
-    def prefill(self, inputs: dict[str, Any], capacity: int) -> tuple[Context, torch.Tensor]:
-        """Reads one prompt into a new cache of `capacity` tokens, and returns the logits that follow it."""
+    def allocate(self, cache_size: int) -> None:
+        """Makes an empty KV cache for so many tokens, and on a GPU the graphs that use it."""
+        self.graphs: DecodeGraphs | None = None
+        self.cache = KVCache(self.decoder.config, cache_size, self.machine.dtype, self.machine.device)
+        if self.machine.on_gpu:
+            self.graphs = DecodeGraphs(self._forward_on_gpu, self._embeddings([0]), self.cache.padding_slot)
+
+    @torch.inference_mode()
+    def prefill(self, inputs: dict[str, Any], slots: range) -> tuple[Context, torch.Tensor]:
+        """Reads one prompt into the first of these slots, and returns the logits that follow it."""
         length = inputs["input_ids"].shape[1]
-        cache = KVCache(self.decoder.config, capacity, self.machine.dtype, self.machine.device)
-        logits = self.model(**inputs, spans=[Span(cache, 0, length)], use_cache=False, logits_to_keep=1).logits
-        return Context(cache, length, int(self.rope_owner.rope_deltas) if self.rope_owner else 0), logits[0]
+        attention = PrefillAttention(self.cache, slice(slots.start, slots.start + length))
+        logits = self.model(**inputs, cached_attention=attention, use_cache=False, logits_to_keep=1).logits
+        return Context(slots, length, int(self.rope_owner.rope_deltas) if self.rope_owner else 0), logits[0]
 
     @torch.inference_mode()
     def decode(self, feeds: list[tuple[Context, int, list[int]]]) -> torch.Tensor:
@@ -49,20 +67,34 @@ class ModelRunner:
 
         A feed is a sequence's context, how many tokens of its answer the cache holds, and the tokens to add.
         """
-        spans, tokens = [], []
-        positions: list[Any] = []
+        spans, tokens, columns = [], [], []
         for context, answered, fed in feeds:
-            cached = context.prompt_length + answered
-            spans.append(Span(context.cache, cached, len(fed)))
+            span = Span(context.slots.start, context.prompt_length + answered, len(fed))
+            spans.append(span)
             tokens += fed
-            positions += range(cached + context.position_shift, cached + context.position_shift + len(fed))
-        device = self.machine.device
-        hidden = self.decoder(
-            input_ids=torch.tensor([tokens], device=device),
-            position_ids=torch.tensor([positions], device=device),
-            # The spans have masks of their own. Given one of four dimensions, transformers builds no other.
-            attention_mask=torch.empty(1, 1, 0, 0, device=device),
-            spans=spans,
+            columns += [(slot - span.start + context.position_shift, span.start, slot) for slot in span.new_slots]
+        embeddings, layout = self._embeddings(tokens), torch.tensor(columns).T
+        if not self.graphs:
+            hidden = self._forward(embeddings, layout[0], CpuDecodeAttention(self.cache, spans))
+        elif len(tokens) <= SIZES[0]:
+            hidden = self.graphs.replay(embeddings, layout)
+        else:
+            hidden = self._forward_on_gpu(embeddings, layout.to(self.machine.device))
+        return self.head(hidden)[0]
+
+    def _embeddings(self, tokens: list[int]) -> torch.Tensor:
+        return self.embed(torch.tensor([tokens], device=self.machine.device))
+
+    def _forward_on_gpu(self, embeddings: torch.Tensor, layout: torch.Tensor) -> torch.Tensor:
+        positions, starts, slots = layout
+        return self._forward(embeddings, positions, GpuDecodeAttention(self.cache, starts, slots))
+
+    def _forward(self, embeddings: torch.Tensor, positions: torch.Tensor, attention: CachedAttention) -> torch.Tensor:
+        return self.decoder(
+            inputs_embeds=embeddings,
+            position_ids=positions[None],
+            # Our attention needs no mask. Given one of four dimensions, transformers builds no other.
+            attention_mask=embeddings.new_empty(1, 1, 0, 0),
+            cached_attention=attention,
             use_cache=False,
         ).last_hidden_state
-        return self.head(hidden)[0]

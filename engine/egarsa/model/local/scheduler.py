@@ -1,29 +1,42 @@
 """Continuous batching: a waiting frame starts as soon as there is room, and each step advances all running ones."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from egarsa.audit.schema import MAX_NEW_TOKENS
-from egarsa.model.local.drafts import Drafter
+from egarsa.model.local.drafts import LONGEST_DRAFT, Drafter
 from egarsa.model.local.model_runner import Context, ModelRunner
 from egarsa.model.local.sequence import Sequence
 
+# A sequence starts with slots for so many tokens of answer, which few exceed. A small card then holds more sequences.
+USUAL_ANSWER_TOKENS = 512
+
 
 class Scheduler:
-    def __init__(self, runner: ModelRunner, drafter: Drafter, kv_tokens: int) -> None:
-        """`kv_tokens` is the most that the caches of all running sequences may hold together."""
-        self.runner, self.drafter, self.kv_tokens = runner, drafter, kv_tokens
+    def __init__(self, runner: ModelRunner, drafter: Drafter) -> None:
+        self.runner, self.drafter = runner, drafter
         self.running: dict[Sequence, Context] = {}
+        # These outgrew their slots. Their keys and values wait in RAM, until there is room for the longest answer.
+        self.swapped: dict[Sequence, tuple[Context, list[torch.Tensor]]] = {}
 
-    def has_room(self, inputs: dict[str, Any]) -> bool:
-        used = sum(context.cache.capacity for context in self.running.values())
-        return not self.running or used + _capacity(inputs) <= self.kv_tokens
+    def find_slots(self, inputs: dict[str, Any]) -> range | None:
+        """Returns slots for a new sequence with this prompt, or None if it must wait."""
+        prompt = inputs["input_ids"].shape[1]
+        if self.swapped:
+            return None
+        if prompt + MAX_NEW_TOKENS > self.runner.cache.size:
+            # The cache's size came from an estimate, and a prompt in another script can be longer.
+            if self.running:
+                return None
+            self.runner.allocate(prompt + MAX_NEW_TOKENS)
+        return self._free_slots(prompt + USUAL_ANSWER_TOKENS)
 
-    def prefill(self, sequence: Sequence, inputs: dict[str, Any]) -> None:
+    def prefill(self, sequence: Sequence, inputs: dict[str, Any], slots: range) -> None:
         """Reads a sequence's prompt, and chooses the first token of its answer."""
-        context, logits = self.runner.prefill(inputs, _capacity(inputs))
+        context, logits = self.runner.prefill(inputs, slots)
         best, likeliest = _maxima(logits)
         sequence.append_token(logits[0], best[0], likeliest[0])
         if not sequence.finished:
@@ -31,6 +44,7 @@ class Scheduler:
 
     def step(self) -> None:
         """Adds at least one token to every running sequence, and more where its draft was right."""
+        self._swap_in()
         if not self.running:
             return
         started = time.perf_counter()
@@ -52,10 +66,29 @@ class Scheduler:
             first += 1 + len(draft)
         self.drafter.costs.record(len(logits), time.perf_counter() - started)
         self.running = {sequence: context for sequence, context in self.running.items() if not sequence.finished}
+        self._swap_out()
 
+    def _swap_out(self) -> None:
+        for sequence, context in list(self.running.items()):
+            needed = context.prompt_length + min(len(sequence.tokens) + LONGEST_DRAFT, MAX_NEW_TOKENS)
+            if needed > len(context.slots):
+                self.swapped[sequence] = self.running.pop(sequence), self.runner.cache.copy_out(context.slots)
 
-def _capacity(inputs: dict[str, Any]) -> int:
-    return inputs["input_ids"].shape[1] + MAX_NEW_TOKENS
+    def _swap_in(self) -> None:
+        for sequence, (context, saved) in list(self.swapped.items()):
+            if slots := self._free_slots(context.prompt_length + MAX_NEW_TOKENS):
+                self.runner.cache.copy_in(saved, slots.start)
+                self.running[sequence] = replace(context, slots=slots)
+                del self.swapped[sequence]
+
+    def _free_slots(self, count: int) -> range | None:
+        """The first range of so many slots that no running sequence has."""
+        start = 0
+        for taken in sorted((context.slots for context in self.running.values()), key=lambda slots: slots.start):
+            if taken.start - start >= count:
+                break
+            start = taken.stop
+        return range(start, start + count) if start + count <= self.runner.cache.size else None
 
 
 def _maxima(logits: torch.Tensor) -> tuple[list[float], list[int]]:
