@@ -1,6 +1,7 @@
 """A few steps of the paper's recipes at the real size, with random weights, invented audits and 1,024-pixel photos."""
 
 import argparse
+import gc
 import json
 import os
 import tempfile
@@ -28,10 +29,13 @@ class StepClock(Feedback):
     def __init__(self) -> None:
         super().__init__()
         self.times: list[float] = []
+        self.peak_bytes = 0
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if stage == "Training":
             self.times.append(time.perf_counter())
+            # This is read before the validation, whose KV cache takes whatever memory is left.
+            self.peak_bytes = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
 
 
 def write_records(folder: Path) -> Path:
@@ -50,11 +54,12 @@ def measure(name: str, model: Path, records: Path, device: str) -> dict[str, flo
     recipe.records, recipe.output, recipe.device = records, records.parent / name, device
     recipe.model.base, recipe.training.epochs, recipe.training.batch = str(model), 1, BATCH
     if device != "cpu":
+        gc.collect()
         torch.cuda.reset_peak_memory_stats()
     train(recipe, clock)
     figures = {"seconds_a_step": float(median(np.diff(clock.times)))}
     figures["first_loss"] = json.loads((recipe.output / "history.json").read_bytes())["log"][0]["loss"]
-    return figures | ({"peak_gb": torch.cuda.max_memory_allocated() / GB} if device != "cpu" else {})
+    return figures | {"peak_gpu_gb": clock.peak_bytes / GB}
 
 
 def main() -> None:

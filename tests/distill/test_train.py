@@ -82,7 +82,7 @@ def test_only_language_lora_weights_change_and_the_folder_is_a_model(recipe, fee
 
 
 @pytest.mark.parametrize("stop_at", [1, 2, 3])
-def test_a_resumed_run_equals_an_unbroken_one(recipe, feedback, monkeypatch, stop_at):
+def test_a_resumed_run_equals_an_unbroken_one(recipe, device, feedback, monkeypatch, stop_at):
     # The last checkpoint must win, or the steps after the break would go unexamined.
     scores = iter(range(10))
     monkeypatch.setattr("egarsa.distill.trainer.qwk", lambda *_: next(scores) / 10)
@@ -102,7 +102,9 @@ def test_a_resumed_run_equals_an_unbroken_one(recipe, feedback, monkeypatch, sto
     assert [done for stage, done, _ in resumed.steps if stage == "Training"] == list(range(stop_at + 1, 5))
     validated = [[e["step"] for e in history(r.output)["log"] if "eval_qwk" in e] for r in (whole, broken)]
     assert validated == [[2, 4], [2, 4]]
-    torch.testing.assert_close(adapter(broken.output), adapter(whole.output), rtol=0, atol=0)
+    # A GPU does not always add numbers up in the same order.
+    rounding = 0 if device == "cpu" else 1e-6
+    torch.testing.assert_close(adapter(broken.output), adapter(whole.output), rtol=0, atol=rounding)
 
 
 def test_a_run_that_runs_out_of_memory_continues_with_a_smaller_micro_batch(recipe, feedback, monkeypatch):
@@ -125,7 +127,7 @@ def test_the_best_checkpoint_wins_and_training_stops_early(recipe, feedback, mon
     evaluate = training.StudentTrainer.evaluate
 
     def watch(trainer, *args, **kwargs):
-        weights.append([p.detach().clone() for p in trainer.model.parameters() if p.requires_grad])
+        weights.append([p.detach().to("cpu", copy=True) for p in trainer.model.parameters() if p.requires_grad])
         return evaluate(trainer, *args, **kwargs)
 
     monkeypatch.setattr("egarsa.distill.trainer.qwk", lambda *_: next(scores))
@@ -142,7 +144,7 @@ def test_the_best_checkpoint_wins_and_training_stops_early(recipe, feedback, mon
     ]
 
 
-def test_accumulation_and_the_vision_cache_do_not_change_the_gradient(recipe, feedback, tmp_path):
+def test_accumulation_and_the_vision_cache_do_not_change_the_gradient(recipe, device, feedback, tmp_path):
     runs = [recipe(output=f"m{size}", batch=8, micro_batch=size, epochs=1) for size in (8, 2)]
     runs[1].vision_cache = tmp_path / "cache"
     for run in runs:
@@ -150,7 +152,7 @@ def test_accumulation_and_the_vision_cache_do_not_change_the_gradient(recipe, fe
         train(run, feedback)
     at_once, accumulated = (history(run.output)["log"][0] for run in runs)
     for name in ("loss", "grad_norm", "risk_loss"):
-        assert accumulated[name] == pytest.approx(at_once[name], rel=1e-4)
+        assert accumulated[name] == pytest.approx(at_once[name], rel=1e-4 if device == "cpu" else 1e-2)
 
 
 def test_training_reads_the_same_prompt_and_logits_as_inference(qwen, feedback, tmp_path):

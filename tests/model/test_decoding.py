@@ -300,3 +300,18 @@ def test_steps_of_every_size_give_the_logits_of_one_plain_pass(qwen_adapter, dev
             own.append(part)
     for own, exact in zip(ours, expected, strict=True):
         assert ((torch.cat(own).float().cpu() - exact).norm(dim=1) / exact.norm(dim=1)).max() < error
+
+
+def test_a_gpu_that_really_runs_out_of_memory_goes_on_with_a_smaller_cache(tiny, feedback):
+    if not tiny.loaded.machine.on_gpu:
+        pytest.skip("it needs --device cuda")
+    images = [noise(seed) for seed in range(3)]
+    expected, tiny.idle_runner, tiny.batch_size = [answer.text for answer in tiny.audit(images)], None, 256
+    torch.cuda.empty_cache()
+    # The cache of 256 sequences then fits, and leaves nothing for the graphs.
+    cache = 256 * tiny.loaded.memory.longest_sequence * tiny.loaded.memory.kv_per_token
+    torch.cuda.set_per_process_memory_fraction(
+        (torch.cuda.memory_reserved() + cache + 3e6) / tiny.loaded.machine.total_gpu
+    )
+    assert [answer.text for answer in tiny.audit(images)] == expected
+    assert tiny.batch_size == 128 and "memory ran out" in feedback.messages[-1]

@@ -12,12 +12,15 @@ from benchmarks import random_qwen
 from egarsa.audit.schema import Form
 from egarsa.errors import Cancelled, InputError
 from egarsa.model.factory import open_auditor
-from egarsa.model.local import hardware, loader, quantised
+from egarsa.model.hub import resolve_profile
+from egarsa.model.local import gpu_layers, hardware, loader, quantised
 from egarsa.model.local.adapter import fit_adapter
+from egarsa.model.local.auditor import LocalAuditor
 from egarsa.model.local.hardware import Machine
 from egarsa.model.local.memory import check_fits, memory_needs
 from egarsa.model.local.model_runner import ModelRunner
 from egarsa.model.local.prompting import encode_prompts
+from egarsa.model.local.scheduler import USUAL_ANSWER_TOKENS
 from egarsa.model.options import ModelOptions
 from egarsa.model.profile import GB, Profile, find_profile
 from tests.support.samples import Recorder, noise
@@ -99,19 +102,26 @@ def card(free_mib, ram=16 * GB, dtype=torch.bfloat16):
     return Machine("cuda:0", dtype, ram, free_mib * 2**20, 12 * GB)
 
 
-def test_the_default_model_fits_an_8_gb_card_under_windows_with_three_phone_photos(real_skeleton):
+def test_the_default_model_fits_an_8_gb_card_under_windows_with_six_phone_photos(real_skeleton):
     assert real_skeleton.num_parameters() == pytest.approx(8.77e9 + 15.3e6, rel=1e-3)
     needs = memory_needs(real_skeleton, DEFAULT, card(7099))
     check_fits(needs, DEFAULT, card(7099))
     assert needs.kv_per_token == 144 * 1024
-    # A photo of 1024 × 768 pixels, the instruction, and the longest answer.
-    assert needs.kv_tokens(card(7099)) >= 3 * (768 + 330 + 1024)
+    # A photo of 1024 × 768 pixels, the instruction, and a usual answer.
+    assert needs.kv_tokens(card(7099)) >= 6 * (768 + 256 + USUAL_ANSWER_TOKENS)
+
+
+def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_skeleton):
+    small, large = (memory_needs(real_skeleton, DEFAULT, card(free)) for free in (7099, 11_195))
+    training = memory_needs(real_skeleton, DEFAULT, card(7099), training=True)
+    assert [needs.offloads_tower for needs in (small, large, training)] == [True, False, False]
+    assert [round(needs.weights / GB, 2) for needs in (small, large, training)] == [4.87, 6.01, 7.26]
 
 
 @pytest.mark.parametrize(
     ("machine", "cause"),
     [
-        (card(5500), r"6\.8 GB of GPU memory.*--server.*--device cpu"),
+        (card(5500), r"6\.4 GB of GPU memory.*--server.*--device cpu"),
         (card(11_000, ram=2 * GB), "of RAM"),
         (Machine("cpu", torch.bfloat16, 8 * GB), r"11\.5 GB of RAM.*--server"),
     ],
@@ -128,7 +138,7 @@ def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedbac
     loaded = loader.load_model(find_profile(str(tmp_path)), machine, feedback, training=True)
     loaded.model.train()
     skeleton = fit_adapter(loader.skeleton(loaded.profile), tmp_path / "adapter")
-    needs = memory_needs(skeleton, loaded.profile, replace(machine, device="cuda:0"))
+    needs = memory_needs(skeleton, loaded.profile, replace(machine, device="cuda:0", free_gpu=16 * GB))
     stored = sum(tensor.nbytes for name, tensor in loaded.model.state_dict().items() if "embed_tokens" not in name)
     assert stored == pytest.approx(needs.weights, rel=0.01)
 
@@ -139,14 +149,33 @@ def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedbac
     changes = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
     peak = max(accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns())))
     working = peak + inputs["pixel_values"].nbytes
-    assert 0.5 * needs.working < working <= needs.working
+    estimate = memory_needs(skeleton, loaded.profile, machine).working
+    assert 0.5 * estimate < working <= estimate
 
 
-def test_an_embedding_left_in_ram_gives_the_same_answer(qwen, feedback):
-    auditor = open_auditor(ModelOptions(str(qwen), "cpu", dtype="float32"), feedback)
-    before, weights = auditor.audit([noise(0)]), auditor.loaded.model.num_parameters()
-    loader._move_to_gpu(auditor.loaded.model, auditor.loaded.machine, keep_embedding=True)
-    assert auditor.audit([noise(0)])[0].text == before[0].text and auditor.loaded.model.num_parameters() < weights
+@pytest.mark.parametrize("precision", ["full", "nf4"])
+def test_the_layers_for_a_small_gpu_give_the_same_answer(qwen, device, tmp_path, feedback, monkeypatch, precision):
+    """The adapter acts on the vision tower too."""
+    adapter = save_adapter(qwen, tmp_path, layers=["q_proj", "qkv"])
+    profile = resolve_profile(str(adapter)).model_copy(update={"precision": precision})
+    machine = hardware.inspect_machine(device, "float32")
+    plain = loader.load_model(profile, machine, feedback, training=True)
+    monkeypatch.setattr(loader, "memory_needs", lambda *given: replace(memory_needs(*given), offloads_tower=True))
+    small = loader.load_model(profile, machine, feedback)
+    gpu_layers.offload_embedding(small.model)
+    gpu_layers.fuse_norms(small.model)
+    assert not [name for name, _ in small.model.named_parameters() if "embed_tokens" in name or "fc1.weight" in name]
+    # In eval mode, bitsandbytes computes in bf16 on a CPU that has it.
+    plain.model.train()
+    before, after = (LocalAuditor(loaded, feedback).audit([noise(0)])[0] for loaded in (plain, small))
+    assert after.text == before.text and after.risk_logits == pytest.approx(before.risk_logits, abs=1e-3)
+
+
+def test_an_adapter_on_nf4_computes_in_bf16_like_the_rest(qwen_adapter, device, feedback):
+    model = open_auditor(
+        ModelOptions(str(qwen_adapter), device, precision="nf4", dtype="bfloat16"), feedback
+    ).loaded.model
+    assert {weight.dtype for name, weight in model.named_parameters() if "lora_" in name} == {torch.bfloat16}
 
 
 @pytest.mark.parametrize(
@@ -214,7 +243,7 @@ def test_the_allocator_is_capped_below_the_cards_free_memory(monkeypatch):
     caps = []
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", lambda *cap: caps.append(cap))
     hardware.cap_allocator(Machine("cuda:1", torch.bfloat16, 16 * GB, 9 * GB, 12 * GB))
-    assert caps == [(pytest.approx(8.85 / 12), "cuda:1")]
+    assert caps == [(pytest.approx(8.58 / 12), "cuda:1")]
 
 
 def test_a_profile_from_a_newer_version_is_refused(tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from peft import PeftConfig, PeftModel, load_peft_weights, set_peft_model_state_dict
-from peft.tuners.lora import Linear as LoraLinear
+from peft.tuners.lora import LoraLayer
 from safetensors import SafetensorError
 
 from egarsa.errors import InputError
@@ -46,7 +46,7 @@ def attach_adapter(base: Any, folder: Path, trainable: bool = False) -> Any:
 @torch.no_grad()
 def for_inference(model: Any, dtype: torch.dtype, quantised: bool) -> Any:
     """Merges the adapter, which is faster, unless the base's number type would round too much of it away."""
-    layers = [layer for layer in model.modules() if isinstance(layer, LoraLinear)]
+    layers = [layer for layer in model.modules() if isinstance(layer, LoraLayer)]
     if not quantised and (dtype == torch.float32 or _survives_merging(layers)):
         return model.merge_and_unload()
     if dtype == torch.bfloat16:

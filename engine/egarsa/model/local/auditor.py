@@ -1,5 +1,6 @@
 """Auditing with a model on this machine."""
 
+import gc
 import math
 from collections import deque
 from collections.abc import Iterator
@@ -89,6 +90,7 @@ class LocalAuditor(Auditor):
                 if self.batch_size == 1:
                     raise Stopped(f"A single frame does not fit in the memory. {ALTERNATIVES}") from None
             # This is outside the handler, whose traceback holds the failed pass's tensors.
+            gc.collect()
             torch.cuda.empty_cache()
             preempted.extendleft(reversed(unfinished.values()))
             self.batch_size = max(1, math.ceil(self._cache_size() / self.loaded.memory.longest_sequence) // 2)

@@ -11,8 +11,8 @@ from egarsa.audit.answer import NumberType
 from egarsa.errors import InputError
 from egarsa.model.profile import GB
 
-# This much is left to the driver and to CUDA's own libraries.
-GPU_RESERVE_BYTES = 0.15 * GB
+# This much is left to the driver, for the kernels that it loads and for the CUDA graphs.
+GPU_RESERVE_BYTES = 0.42 * GB
 ALTERNATIVES = "Use a model server (--server URL), or ask for the CPU (--device cpu), which is far slower."
 
 

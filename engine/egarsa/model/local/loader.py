@@ -18,6 +18,7 @@ from egarsa.io.digest import digest
 from egarsa.model import hub
 from egarsa.model.local.adapter import attach_adapter, fit_adapter, for_inference
 from egarsa.model.local.cpu_layers import speed_up
+from egarsa.model.local.gpu_layers import fuse_norms, offload_embedding, offload_tower
 from egarsa.model.local.hardware import ALTERNATIVES, Machine, cap_allocator, check_kernels, is_out_of_memory
 from egarsa.model.local.memory import MemoryNeeds, check_fits, has_own_embedding, memory_needs
 from egarsa.model.local.quantised import keep_quantised, kept_folder, origin_of, read_origin
@@ -39,7 +40,7 @@ class LoadedModel:
 
 
 def load_model(profile: Profile, machine: Machine, feedback: Feedback, training: bool = False) -> LoadedModel:
-    memory, adapter = preflight(profile, machine, feedback)
+    memory, adapter = preflight(profile, machine, feedback, training)
     quantised = profile.precision == "nf4"
     cap_allocator(machine)
     with _reporting_memory(machine):
@@ -50,14 +51,24 @@ def load_model(profile: Profile, machine: Machine, feedback: Feedback, training:
             _set_number_type(model, machine.dtype)
         decoder = model.get_decoder()
         language = next(name for name, module in model.named_modules() if module is decoder)
-        if machine.on_gpu:
-            _move_to_gpu(model, machine, keep_embedding=has_own_embedding(model) and not training)
-    vision_adapted = False
-    if adapter:
-        model = attach_adapter(model, adapter)
-        vision_adapted = any("lora_" in name and language not in name for name, _ in model.named_parameters())
-        model = for_inference(model, machine.dtype, quantised)
-    if not (machine.on_gpu or training):
+        if machine.on_gpu and has_own_embedding(model) and not training:
+            offload_embedding(model)
+        # The language model goes first, so that its adapter is merged on the device.
+        decoder.to(machine.device)
+        vision_adapted = False
+        if adapter:
+            model = attach_adapter(model, adapter)
+            vision_adapted = any("lora_" in name and language not in name for name, _ in model.named_parameters())
+            model = for_inference(model, machine.dtype, quantised)
+        if memory.offloads_tower:
+            offload_tower(model)
+        model.to(machine.device)
+    if machine.on_gpu:
+        # The Trainer and PEFT read the device from here.
+        model.hf_device_map = {"": machine.device}
+        if not training:
+            fuse_norms(model)
+    elif not training:
         speed_up(model, machine.dtype)
     origin, dtype = origin_of(profile, base), str(machine.dtype).removeprefix("torch.")
     adapter_key = adapter_digest(adapter) if adapter else None
@@ -68,12 +79,14 @@ def load_model(profile: Profile, machine: Machine, feedback: Feedback, training:
     return LoadedModel(model.eval(), processor, profile, provenance, machine, memory, language, vision_key)
 
 
-def preflight(profile: Profile, machine: Machine, feedback: Feedback) -> tuple[MemoryNeeds, Path | None]:
+def preflight(
+    profile: Profile, machine: Machine, feedback: Feedback, training: bool = False
+) -> tuple[MemoryNeeds, Path | None]:
     """Checks the device, the memory and the adapter. Returns the memory needs and the adapter's folder."""
     check_kernels(machine, profile.precision == "nf4")
     outline = skeleton(profile)
     adapter = hub.fetch_adapter(profile, feedback)
-    memory = memory_needs(fit_adapter(outline, adapter) if adapter else outline, profile, machine)
+    memory = memory_needs(fit_adapter(outline, adapter) if adapter else outline, profile, machine, training)
     check_fits(memory, profile, machine)
     return memory, adapter
 
@@ -125,18 +138,6 @@ def load_base(folder: Path, dtype: torch.dtype, feedback: Feedback) -> tuple[Any
     return model, processor
 
 
-class HostEmbedding(torch.nn.Module):
-    """An input embedding that stays in RAM. The default model's would take 1.25 GB of the GPU's memory."""
-
-    def __init__(self, weight: torch.Tensor) -> None:
-        super().__init__()
-        # A plain tensor is no parameter, so `to` leaves it where it is.
-        self.weight = weight.data
-
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        return self.weight[tokens.cpu()].to(tokens.device)
-
-
 def _set_number_type(model: Any, dtype: torch.dtype) -> None:
     """One folder of NF4 weights serves every number type, and transformers leaves it in the type that it has."""
     for parameter in model.parameters():
@@ -145,14 +146,6 @@ def _set_number_type(model: Any, dtype: torch.dtype) -> None:
     for layer in model.modules():
         if hasattr(layer, "compute_dtype"):
             layer.compute_dtype = layer.weight.quant_state.dtype = dtype
-
-
-def _move_to_gpu(model: Any, machine: Machine, keep_embedding: bool) -> None:
-    if keep_embedding:
-        model.set_input_embeddings(HostEmbedding(model.get_input_embeddings().weight))
-    model.to(machine.device)
-    # The Trainer and PEFT read the device from here.
-    model.hf_device_map = {"": machine.device}
 
 
 @contextmanager

@@ -1,13 +1,15 @@
 """How much memory a model needs, worked out from the shapes of its tensors before any weight is downloaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from egarsa.audit.schema import MAX_NEW_TOKENS, Form
 from egarsa.errors import InputError
+from egarsa.model.local.cuda_graphs import SIZES
 from egarsa.model.local.hardware import ALTERNATIVES, Machine
+from egarsa.model.local.model_runner import is_supported
 from egarsa.model.profile import GB, Profile
 
 # A weight in NF4 takes four bits, and its share of the doubly quantised scales.
@@ -20,6 +22,10 @@ PIXELS_A_TOKEN, CHARACTERS_A_TOKEN = 1024, 4
 WIDE_TENSORS, HIDDEN_TENSORS = 3, 10
 # The image comes as two frames of three colours in fp32.
 BYTES_A_PIXEL = 2 * 3 * 4
+# torch's GPU allocator was measured to reserve up to so many times the bytes that a pass asks for.
+FRAGMENTATION = 1.4
+# cuBLAS has a workspace for the prompts' stream, and one for the graphs'.
+CUBLAS_BYTES = 2 * 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -27,11 +33,13 @@ class MemoryNeeds:
     """All sizes are bytes on the device."""
 
     weights: float
-    # The peak of a pass over the longest prompt, besides the weights and the KV cache.
+    # The peak of the passes, with the longest prompt, besides the weights and the KV cache.
     working: float
     kv_per_token: int
     # The longest prompt and the longest answer together.
     longest_sequence: int
+    # Whether the vision tower's weights stay in RAM, and so are not among `weights`.
+    offloads_tower: bool = False
 
     @property
     def least(self) -> float:
@@ -49,17 +57,25 @@ def language_linears(model: Any) -> dict[str, torch.nn.Linear]:
     return {name: layer for name, layer in model.named_modules() if layer in own and isinstance(layer, torch.nn.Linear)}
 
 
+def tower_linears(model: Any) -> list[torch.nn.Linear]:
+    """The linear layers through which only images pass, without their adapters."""
+    language = {*model.get_decoder().modules(), model.get_output_embeddings()}
+    plain = (layer for name, layer in model.named_modules() if type(layer) is torch.nn.Linear and "lora_" not in name)
+    return [layer for layer in plain if layer not in language]
+
+
 def has_own_embedding(model: Any) -> bool:
     """Whether the input embedding is apart from the output layer. It is then only looked up, and can stay in RAM."""
     return model.get_input_embeddings().weight is not model.get_output_embeddings().weight
 
 
-def memory_needs(skeleton: Any, profile: Profile, machine: Machine) -> MemoryNeeds:
+def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bool = False) -> MemoryNeeds:
     """The `skeleton` has the model's layers, its adapter's included, and no weights."""
     size, text = machine.dtype.itemsize, skeleton.config.get_text_config()
     linear = [layer.weight.numel() for name, layer in language_linears(skeleton).items() if "lora_" not in name]
     others = sum(weight.numel() for weight in skeleton.parameters()) - sum(linear)
-    if machine.on_gpu and has_own_embedding(skeleton):
+    may_offload = machine.on_gpu and not training
+    if may_offload and has_own_embedding(skeleton):
         others -= skeleton.get_input_embeddings().weight.numel()
     linear_bytes: float = size
     if profile.precision == "nf4":
@@ -70,16 +86,24 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine) -> MemoryNee
     instruction = max(len(profile.instruction(form)) for form in Form)
     prompt = profile.image_size**2 // PIXELS_A_TOKEN + instruction // CHARACTERS_A_TOKEN
     wide = getattr(text, "intermediate_size", 4 * text.hidden_size)
-    working = prompt * (WIDE_TENSORS * wide + HIDDEN_TENSORS * text.hidden_size) * size
-    working += profile.image_size**2 * BYTES_A_PIXEL
-    if profile.precision == "nf4":
-        # One layer at a time is expanded.
-        working += max(linear) * size
+    token_bytes = (WIDE_TENSORS * wide + HIDDEN_TENSORS * text.hidden_size) * size
+    # One NF4 layer at a time is expanded.
+    expanded = max(linear) * size if profile.precision == "nf4" else 0
+    working: float = prompt * token_bytes + expanded + profile.image_size**2 * BYTES_A_PIXEL
+    if machine.on_gpu:
+        # The CUDA graphs keep the memory of their largest step for themselves.
+        working = FRAGMENTATION * (working + SIZES[0] * token_bytes + expanded) + CUBLAS_BYTES
 
     kv_heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
     head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
     kv_per_token = 2 * text.num_hidden_layers * kv_heads * head_size * size
-    return MemoryNeeds(weights, working, kv_per_token, prompt + MAX_NEW_TOKENS)
+    needs = MemoryNeeds(weights, working, kv_per_token, prompt + MAX_NEW_TOKENS)
+
+    # Where the tower's room adds half as many sequences again, they repay the copying of its weights for each image.
+    tower = size * sum(layer.weight.numel() for layer in tower_linears(skeleton))
+    if may_offload and is_supported(skeleton) and needs.kv_tokens(machine) * kv_per_token < 2 * tower:
+        return replace(needs, weights=weights - tower, offloads_tower=True)
+    return needs
 
 
 def check_fits(needs: MemoryNeeds, profile: Profile, machine: Machine) -> None:
