@@ -5,7 +5,7 @@ ENGINE := .venv/installed
 QGIS := .qgis/bin/qgis_process
 LLAMA := build/llama.cpp/build/bin/llama-server
 
-.PHONY: setup demo test lint test-llama test-install test-windows test-ltr bench bench-student bench-priority bench-scale package sample translation sample-student sample-evaluation
+.PHONY: setup demo test lint test-gpu test-llama test-install test-windows test-ltr bench bench-student bench-priority bench-scale package sample translation sample-student sample-evaluation
 .DELETE_ON_ERROR:
 
 setup: $(ENGINE) $(QGIS)
@@ -27,6 +27,9 @@ demo: setup
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-gpu: $(ENGINE)
+	$(BIN)/pytest --device cuda tests/model/test_decoding.py tests/model/test_loading.py tests/distill/test_train.py
 
 test-llama: $(LLAMA)
 	$(BIN)/pytest -m llama

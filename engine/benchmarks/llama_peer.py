@@ -54,20 +54,24 @@ def save_gguf(path: Path, config: Any) -> None:
     writer.close()
 
 
-def time_peer(path: Path, frames: int, prompt_tokens: int, answer_tokens: int, threads: int) -> dict[str, float]:
+def time_peer(
+    path: Path, frames: int, prompt_tokens: int, answer_tokens: int, threads: int, on_gpu: bool
+) -> dict[str, float]:
     """Returns its seconds a frame, for the prompt and for the answer.
 
-    All its answers have the mean length, so its batch is always full. A prompt takes the same time however many there
-    are, so only four are timed, and the answers start from copies of one.
+    All its answers have the mean length, so its batch is always full, and they start from copies of one prompt. A CPU
+    takes the same time for each prompt, so only four are timed there.
     """
 
     def run(rows: int, tokens: int, *options: str) -> dict[str, float]:
-        sizes = {"-npp": prompt_tokens, "-ntg": tokens, "-npl": rows, "-t": threads, "-tb": threads}
+        sizes = {"-npp": prompt_tokens, "-ntg": tokens, "-t": threads, "-tb": threads}
         sizes["-c"] = rows * (prompt_tokens + tokens + 256)
         command = [str(BIN / "llama-batched-bench"), "-m", str(path), "--output-format", "jsonl", *options]
         command += [str(part) for option in sizes.items() for part in option]
+        # A GPU gets larger passes, and a first round that loads its kernels.
+        command += ["-ub", "2048", "-npl", f"{rows},{rows}"] if on_gpu else ["--device", "none", "-npl", str(rows)]
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        (times,) = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
-        return times
+        return json.loads([line for line in output.splitlines() if line.startswith("{")][-1])
 
-    return {"answer": run(frames, answer_tokens, "-pps")["t_tg"] / frames, "prompt": run(4, 1)["t_pp"] / 4}
+    prompts = frames if on_gpu else 4
+    return {"answer": run(frames, answer_tokens, "-pps")["t_tg"] / frames, "prompt": run(prompts, 1)["t_pp"] / prompts}

@@ -75,7 +75,8 @@ def measure(folder: Path, size: str, device: str, frames: int) -> tuple[dict[str
     first_load_s = timed(load)[1]
     gc.collect()
     loaded, load_s = timed(load)
-    figures = {"weights": "random", "size": size, "device": device, "first_load_s": first_load_s, "load_s": load_s}
+    figures: dict[str, Any] = {"weights": "random", "size": size, "device": device}
+    figures |= {"first_load_s": first_load_s, "load_s": load_s}
     figures |= measure_ours(loaded, frames, folder)
     config = loaded.model.config.get_text_config()
     del loaded
@@ -105,7 +106,7 @@ def main() -> None:
     output.write_text(json.dumps(figures, indent=1))
     save_gguf(folder / "peer.gguf", config)
     lengths = figures["prompt_tokens"], figures["answer_tokens"]
-    peer = time_peer(folder / "peer.gguf", frames, *lengths, torch.get_num_threads())
+    peer = time_peer(folder / "peer.gguf", frames, *lengths, torch.get_num_threads(), given.device != "cpu")
     figures |= {"peer_parts": peer, "peer_seconds_a_frame": sum(peer.values())}
     figures["speedup"] = figures["peer_seconds_a_frame"] / figures["seconds_a_frame"]
     output.write_text(json.dumps(figures, indent=1))

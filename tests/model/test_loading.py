@@ -161,6 +161,7 @@ def test_the_layers_for_a_small_gpu_give_the_same_answer(qwen, device, tmp_path,
     machine = hardware.inspect_machine(device, "float32")
     plain = loader.load_model(profile, machine, feedback, training=True)
     monkeypatch.setattr(loader, "memory_needs", lambda *given: replace(memory_needs(*given), offloads_tower=True))
+    monkeypatch.setattr(loader, "speed_up", lambda *_: None)
     small = loader.load_model(profile, machine, feedback)
     gpu_layers.offload_embedding(small.model)
     gpu_layers.fuse_norms(small.model)

@@ -1,6 +1,6 @@
 """Faster linear layers for inference on a CPU. They hold the same weights, and no gradient passes through them."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -9,10 +9,19 @@ from egarsa.model.local.attention import VISION
 from egarsa.model.local.hardware import cpu_has_bf16
 from egarsa.model.local.model_runner import is_supported
 
-# So many rows of a weight are expanded at a time. They then stay in the processor's cache while they are used.
+# So many rows of a weight are expanded at a time, or half as many in fp32. They then stay in the processor's cache.
 BLOCK_ROWS = 1024
 # From so many tokens on, expanding a block once is faster than the fused kernel, which expands it for every few tokens.
 LEAST_TOKENS = 64
+# Up to so many tokens, a product in fp32 is faster with the weights on the left.
+FEW_TOKENS = 128
+
+
+def _linear(weight: torch.Tensor, bias: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
+    tokens = x.reshape(-1, x.shape[-1])
+    if x.dtype != torch.float32 or len(tokens) > FEW_TOKENS or bias is not None:
+        return torch.nn.functional.linear(x, weight, bias)
+    return (weight @ tokens.T).T.contiguous().view(*x.shape[:-1], -1)
 
 
 class BlockedNF4:
@@ -33,11 +42,11 @@ class BlockedNF4:
         # The fused kernel would round any other number type to bf16.
         if self.fused and x.dtype == torch.bfloat16 and len(tokens) < LEAST_TOKENS:
             return self.fused(x)
-        outputs = []
-        for packed, scales in zip(self.packed.split(BLOCK_ROWS), self.scales.split(BLOCK_ROWS), strict=True):
+        outputs, rows = [], BLOCK_ROWS * 2 // x.dtype.itemsize
+        for packed, scales in zip(self.packed.split(rows), self.scales.split(rows), strict=True):
             shape = (len(packed), x.shape[-1])
             block = torch.ops.bitsandbytes.dequantize_4bit(packed, scales, self.blocksize, "nf4", shape, x.dtype)
-            outputs.append(torch.nn.functional.linear(tokens, block))
+            outputs.append(_linear(block, None, tokens))
         output = torch.cat(outputs, dim=1).view(*x.shape[:-1], -1)
         return output if self.bias is None else output + self.bias
 
@@ -64,6 +73,8 @@ def speed_up(model: Any, dtype: torch.dtype) -> None:
                 layer.forward = BlockedNF4(layer)  # type: ignore[method-assign, assignment]
         elif prepacks and type(layer) is torch.nn.Linear and layer.weight.dtype == dtype:
             layer.forward = PrepackedBF16(layer)  # type: ignore[method-assign, assignment]
+        elif type(layer) is torch.nn.Linear and dtype == torch.float32:
+            layer.forward = partial(_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
     vision = getattr(model.config, "vision_config", None)
     if prepacks and is_supported(model) and vision:
         vision._attn_implementation = VISION

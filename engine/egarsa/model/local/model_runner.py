@@ -58,7 +58,9 @@ class ModelRunner:
         """Reads one prompt into the first of these slots, and returns the logits that follow it."""
         length = inputs["input_ids"].shape[1]
         attention = PrefillAttention(self.cache, slice(slots.start, slots.start + length))
-        logits = self.model(**inputs, cached_attention=attention, use_cache=False, logits_to_keep=1).logits
+        # Nothing reads the last layer's output for the other tokens, so its largest part skips them.
+        with self.decoder.layers[-1].mlp.register_forward_pre_hook(lambda _, hidden: hidden[0][:, -1:]):
+            logits = self.model(**inputs, cached_attention=attention, use_cache=False, logits_to_keep=1).logits
         return Context(slots, length, int(self.rope_owner.rope_deltas) if self.rope_owner else 0), logits[0]
 
     @torch.inference_mode()
