@@ -30,6 +30,8 @@ VISION_KEYS = "depth hidden_size intermediate_size num_heads out_hidden_size dee
 # The language model, its three kinds of position, and the vision tower.
 SIZES: dict[str, tuple[Any, ...]] = {
     "8b": ((4096, 12288, 36, 32, 8, 128, 151936), [24, 20, 20], (27, 1152, 4304, 16, 4096, [8, 16, 24])),
+    # This is a twelfth of the language model, at its real widths.
+    "shallow": ((4096, 12288, 3, 32, 8, 128, 12672), [24, 20, 20], (3, 288, 1076, 4, 4096, [0, 1, 2])),
     "narrow": ((1024, 3072, 3, 8, 2, 128, 2048), [24, 20, 20], (3, 288, 1076, 4, 1024, [0, 1, 2])),
     "tiny": ((64, 128, 2, 4, 2, 16, 2048), [4, 2, 2], (2, 32, 64, 2, 64, [0, 1])),
 }

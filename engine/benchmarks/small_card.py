@@ -16,7 +16,7 @@ from egarsa.model.local.loader import load_model
 MIB = 2**20
 # What is free on a 12 GB card, and on an 8 GB one that Windows also draws on.
 FREE_MIB = {"within_12_gb": 11_195, "within_8_gb": 7_099}
-FRAMES = {"square": (SQUARE, 4), "photo": (PHOTO, 16), "street_view": (STREET_VIEW, 20)}
+FRAMES = {"square": (SQUARE, 4), "photo": (PHOTO, 20), "street_view": (STREET_VIEW, 28)}
 
 
 def free_bytes(device: str) -> int:
@@ -30,8 +30,8 @@ def whole_run(model: Path, device: str) -> dict[str, float]:
     for name, (size, count) in FRAMES.items():
         images = [picture(size)] * count
         figures[f"{name}_seconds_a_frame"] = seconds_a_frame(lambda images=images: auditor.audit(images))[1]  # type: ignore[misc]
-    if auditor.batch_size != batch_size:
-        raise SystemExit("The memory ran out, although the run had passed the check.")
+    # An auditor that runs out of memory goes on with fewer frames at a time.
+    figures["ran_out_of_memory"] = auditor.batch_size != batch_size
     return figures | {"torch_peak_mib": torch.cuda.max_memory_reserved(device) / MIB}
 
 

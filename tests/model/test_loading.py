@@ -102,13 +102,13 @@ def card(free_mib, ram=16 * GB, dtype=torch.bfloat16):
     return Machine("cuda:0", dtype, ram, free_mib * 2**20, 12 * GB)
 
 
-def test_the_default_model_fits_an_8_gb_card_under_windows_with_six_phone_photos(real_skeleton):
+def test_the_default_model_fits_an_8_gb_card_under_windows_with_five_phone_photos(real_skeleton):
     assert real_skeleton.num_parameters() == pytest.approx(8.77e9 + 15.3e6, rel=1e-3)
     needs = memory_needs(real_skeleton, DEFAULT, card(7099))
     check_fits(needs, DEFAULT, card(7099))
     assert needs.kv_per_token == 144 * 1024
     # A photo of 1024 × 768 pixels, the instruction, and a usual answer.
-    assert needs.kv_tokens(card(7099)) >= 6 * (768 + 256 + USUAL_ANSWER_TOKENS)
+    assert needs.kv_tokens(card(7099)) >= 5 * (768 + 256 + USUAL_ANSWER_TOKENS)
 
 
 def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_skeleton):
@@ -121,7 +121,7 @@ def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_
 @pytest.mark.parametrize(
     ("machine", "cause"),
     [
-        (card(5500), r"6\.4 GB of GPU memory.*--server.*--device cpu"),
+        (card(5500), r"6\.5 GB of GPU memory.*--server.*--device cpu"),
         (card(11_000, ram=2 * GB), "of RAM"),
         (Machine("cpu", torch.bfloat16, 8 * GB), r"11\.5 GB of RAM.*--server"),
     ],

@@ -22,8 +22,8 @@ PIXELS_A_TOKEN, CHARACTERS_A_TOKEN = 1024, 4
 WIDE_TENSORS, HIDDEN_TENSORS = 3, 10
 # The image comes as two frames of three colours in fp32.
 BYTES_A_PIXEL = 2 * 3 * 4
-# torch's GPU allocator was measured to reserve up to so many times the bytes that a pass asks for.
-FRAGMENTATION = 1.4
+# torch's GPU allocator cannot use every gap between tensors, so it needs so many times the bytes that passes ask for.
+FRAGMENTATION = 1.5
 # cuBLAS has a workspace for the prompts' stream, and one for the graphs'.
 CUBLAS_BYTES = 2 * 32 * 2**20
 
@@ -92,7 +92,8 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     working: float = prompt * token_bytes + expanded + profile.image_size**2 * BYTES_A_PIXEL
     if machine.on_gpu:
         # The CUDA graphs keep the memory of their largest step for themselves.
-        working = FRAGMENTATION * (working + SIZES[0] * token_bytes + expanded) + CUBLAS_BYTES
+        step = SIZES[0] * (token_bytes + text.vocab_size * size) + expanded
+        working = FRAGMENTATION * (working + step) + CUBLAS_BYTES
 
     kv_heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
     head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
