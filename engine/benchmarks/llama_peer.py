@@ -70,7 +70,7 @@ def time_peer(
         command += [str(part) for option in sizes.items() for part in option]
         # A GPU gets larger passes, and a first round that loads its kernels.
         command += ["-ub", "2048", "-npl", f"{rows},{rows}"] if on_gpu else ["--device", "none", "-npl", str(rows)]
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        output = subprocess.check_output(command, text=True)
         return json.loads([line for line in output.splitlines() if line.startswith("{")][-1])
 
     prompts = frames if on_gpu else 4

@@ -46,4 +46,5 @@ def measure_within(free_mib: int, model: Path, device: str) -> dict[str, float]:
         while wait([run], timeout=0.02).not_done:
             free.append(torch.cuda.mem_get_info(device)[0])
     del ballast
+    torch.cuda.empty_cache()
     return run.result() | {"free_mib": free[0] / MIB, "peak_mib": (free[0] - min(free)) / MIB}

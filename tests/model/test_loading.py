@@ -48,7 +48,7 @@ def test_nf4_covers_the_language_layers_and_nothing_else(qwen, qwen_adapter, tmp
     assert packed == {name for name in layers if "language_model" in name} and len(packed) == 2 * 7
     assert any("visual" in name for name in layers)
     assert {layers[name].weight.quant_state.quant_type for name in packed} == {"nf4"}
-    assert type(auditor.loaded.processor).__name__ == "Qwen3VLProcessor"
+    assert type(auditor.loaded.processor).__name__ == "Qwen3VLProcessor" and not auditor.loaded.model.use_kernels
 
     (adapted,) = auditor.audit([noise(0)])
     (plain,) = open_auditor(default_on_tiny(tmp_path, qwen, None), feedback).audit([noise(0)])
@@ -199,9 +199,8 @@ def test_kept_weights_are_those_that_transformers_quantises_and_are_made_once(qw
     options = ModelOptions(str(qwen), "cpu", precision="nf4", dtype="float32")
     ours = open_auditor(options, feedback).loaded.model.get_decoder().state_dict()
     config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True)
-    theirs = (
-        Qwen3VLForConditionalGeneration.from_pretrained(qwen, quantization_config=config).get_decoder().state_dict()
-    )
+    whole = Qwen3VLForConditionalGeneration.from_pretrained(qwen, quantization_config=config, device_map="cpu")
+    theirs = whole.get_decoder().state_dict()
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs) and any("absmax" in name for name in theirs)
     feedback.steps.clear()
     open_auditor(options, feedback)

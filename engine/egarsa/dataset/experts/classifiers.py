@@ -71,9 +71,10 @@ def by_entailment(findings: list[str], feedback: Feedback) -> list[tuple[Ranking
 
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
-    classify = transformers.pipeline(
-        "zero-shot-classification", str(hub.fetch(NLI_MODEL, "main", feedback)), device="cpu"
-    )
+    folder = str(hub.fetch(NLI_MODEL, "main", feedback))
+    # Left to itself, transformers would fetch native code for some layers from the hub, and run it.
+    options = {"use_kernels": False}
+    classify = transformers.pipeline("zero-shot-classification", folder, device="cpu", model_kwargs=options)
     category_of = {meaning: category for category, meaning in MEANINGS.items()}
     readings = []
     for done, text in enumerate(findings, 1):

@@ -123,8 +123,9 @@ def load_base(folder: Path, dtype: torch.dtype, feedback: Feedback) -> tuple[Any
     try:
         processor = AutoProcessor.from_pretrained(folder)  # nosec B615 - a local folder
         with _reporting_progress(feedback):
+            # Left to itself, transformers would fetch native code for some layers from the hub, and run it.
             model, report = AutoModelForImageTextToText.from_pretrained(  # nosec B615 - a local folder
-                folder, dtype=dtype, device_map={"": "cpu"}, output_loading_info=True
+                folder, dtype=dtype, device_map={"": "cpu"}, output_loading_info=True, use_kernels=False
             )
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(f"The model in {folder} is incomplete or damaged: {error}") from error
