@@ -124,6 +124,7 @@ def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_
         (card(5500), r"6\.5 GB of GPU memory.*--server.*--device cpu"),
         (card(11_000, ram=2 * GB), "of RAM"),
         (Machine("cpu", torch.bfloat16, 8 * GB), r"11\.5 GB of RAM.*--server"),
+        (Machine("cpu", torch.float32, 8 * GB), r"12\.7 GB of RAM"),
     ],
 )
 def test_a_small_machine_is_refused(real_skeleton, machine, cause):

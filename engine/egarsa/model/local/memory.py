@@ -79,8 +79,9 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
         others -= skeleton.get_input_embeddings().weight.numel()
     linear_bytes: float = size
     if profile.precision == "nf4":
-        # A CPU keeps a second copy, laid out for short passes.
-        linear_bytes = NF4_BYTES if machine.on_gpu else 2 * NF4_BYTES
+        # A CPU also keeps the scales in fp32, and in bf16 a second copy that is laid out for short passes.
+        on_cpu = 2 * NF4_BYTES if machine.dtype == torch.bfloat16 else NF4_BYTES + 4 / 64
+        linear_bytes = NF4_BYTES if machine.on_gpu else on_cpu
     weights = sum(linear) * linear_bytes + others * size
 
     instruction = max(len(profile.instruction(form)) for form in Form)
