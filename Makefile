@@ -29,7 +29,7 @@ test: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-gpu: $(ENGINE)
-	$(BIN)/pytest --device cuda tests/model/test_decoding.py tests/model/test_loading.py tests/distill/test_train.py
+	$(BIN)/pytest --device cuda $(patsubst %,tests/model/test_%.py,loading decoding gpu_attention) tests/distill/test_train.py
 
 test-llama: $(LLAMA)
 	$(BIN)/pytest -m llama

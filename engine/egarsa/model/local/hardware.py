@@ -59,26 +59,6 @@ def cpu_has_bf16() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 
 
-def check_kernels(machine: Machine, quantised: bool) -> None:
-    """Runs one small product on the device. A build of torch can see a card for which it has no kernels."""
-    try:
-        weights = torch.ones(64, 64, dtype=machine.dtype, device=machine.device)
-        product = weights @ weights
-        if quantised:
-            import bitsandbytes
-
-            packed, state = bitsandbytes.functional.quantize_4bit(weights, quant_type="nf4")
-            product = bitsandbytes.matmul_4bit(weights, packed, state)
-        fault = None if float(product.mean()) == 64 else "it gave a wrong result"
-    except RuntimeError as error:
-        fault = str(error).strip().partition("\n")[0]
-    if fault:
-        raise InputError(
-            f"A small test calculation failed on {machine.device} ({fault}). This build of PyTorch, "  # nosec B608 - advice, and no SQL
-            f"{torch.__version__}, may not suit the card. Update the driver and set the engine up again. {ALTERNATIVES}"
-        )
-
-
 def cap_allocator(machine: Machine) -> None:
     """Past its free memory, a Windows driver would spill into RAM and become very slow, instead of failing."""
     if machine.on_gpu:

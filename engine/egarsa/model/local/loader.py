@@ -19,8 +19,10 @@ from egarsa.model import hub
 from egarsa.model.local.adapter import attach_adapter, fit_adapter, for_inference
 from egarsa.model.local.cpu_layers import speed_up
 from egarsa.model.local.gpu_layers import fuse_norms, offload_embedding, offload_tower
-from egarsa.model.local.hardware import ALTERNATIVES, Machine, cap_allocator, check_kernels, is_out_of_memory
+from egarsa.model.local.hardware import ALTERNATIVES, Machine, cap_allocator, is_out_of_memory
+from egarsa.model.local.kernel_checks import check_gpu_attention, check_product
 from egarsa.model.local.memory import MemoryNeeds, check_fits, has_own_embedding, memory_needs
+from egarsa.model.local.model_runner import is_supported
 from egarsa.model.local.quantised import keep_quantised, kept_folder, origin_of, read_origin
 from egarsa.model.profile import Profile, adapter_digest
 
@@ -83,8 +85,10 @@ def preflight(
     profile: Profile, machine: Machine, feedback: Feedback, training: bool = False
 ) -> tuple[MemoryNeeds, Path | None]:
     """Checks the device, the memory and the adapter. Returns the memory needs and the adapter's folder."""
-    check_kernels(machine, profile.precision == "nf4")
+    check_product(machine, profile.precision == "nf4")
     outline = skeleton(profile)
+    if machine.on_gpu and is_supported(outline):
+        check_gpu_attention(machine, outline.config.get_text_config())
     adapter = hub.fetch_adapter(profile, feedback)
     memory = memory_needs(fit_adapter(outline, adapter) if adapter else outline, profile, machine, training)
     check_fits(memory, profile, machine)
