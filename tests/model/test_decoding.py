@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 
 from egarsa.audit.schema import Form
 from egarsa.errors import Cancelled, Stopped
+from egarsa.model.adapted import with_inputs
 from egarsa.model.factory import open_auditor
-from egarsa.model.local import drafts, model_runner, scheduler
+from egarsa.model.local import drafts, model_runner
 from egarsa.model.local.generate import SequenceProcessor
 from egarsa.model.local.hardware import inspect_machine
 from egarsa.model.local.loader import load_model
+from egarsa.model.local.memory import MemoryNeeds
 from egarsa.model.local.prompting import risk_tokens
 from egarsa.model.local.sequence import Sequence
 from egarsa.model.options import ModelOptions
@@ -200,8 +202,20 @@ def test_out_of_memory_halves_the_batch(tiny, monkeypatch):
     monkeypatch.setattr(model_runner.ModelRunner, "decode", run_out)
     assert len(tiny.audit([noise(seed) for seed in range(5)], Form.SINGLE_HAZARD)) == 5 and tiny.batch_size == 2
     room = 0
-    with pytest.raises(Stopped, match="single frame"):
+    with pytest.raises(Stopped, match=r"single frame.*GPU"):
         tiny.audit([noise(0)])
+
+
+def test_memory_that_runs_out_in_a_frames_features_stops_the_run_and_skips_no_frame(tiny, monkeypatch):
+    def features(image):
+        if image is images[2]:
+            raise RuntimeError("DefaultCPUAllocator: not enough memory")
+        return []
+
+    images = [noise(seed) for seed in range(4)]
+    monkeypatch.setattr(tiny, "features", features)
+    with pytest.raises(Stopped, match=r"free RAM\. Close other programs"):
+        list(with_inputs(tiny, enumerate(images), Form.SINGLE_HAZARD, features=True))
 
 
 def test_cached_vision_gives_the_same_answers(tiny, qwen, device, feedback, tmp_path):
@@ -232,7 +246,7 @@ def limit_cache(auditor, tokens):
 
 def test_no_more_sequences_run_than_the_kv_cache_holds(tiny, steps):
     prompt = tiny.inputs([noise(0)], Form.SINGLE_HAZARD)["input_ids"].shape[1]
-    limit_cache(tiny, 4.5 * (prompt + scheduler.USUAL_ANSWER_TOKENS))
+    limit_cache(tiny, 4.5 * (prompt + tiny.loaded.memory.answer_slots(tiny.loaded.machine, 9000)))
     assert all(answer.audit for answer in tiny.audit([noise(seed) for seed in range(6)], Form.SINGLE_HAZARD))
     assert max(map(len, steps)) == 4
 
@@ -240,7 +254,7 @@ def test_no_more_sequences_run_than_the_kv_cache_holds(tiny, steps):
 def test_answers_that_outgrow_their_slots_wait_for_room_and_stay_the_same(tiny, steps, monkeypatch):
     images = [noise(seed, (64 + 96 * (seed % 3), 64)) for seed in range(6)]
     roomy, tiny.idle_runner = tiny.audit(images), None
-    monkeypatch.setattr(scheduler, "USUAL_ANSWER_TOKENS", 40)
+    monkeypatch.setattr(MemoryNeeds, "answer_slots", lambda *_: 40)
     limit_cache(tiny, 1.3 * tiny.loaded.memory.longest_sequence)
     steps.clear()
     for cramped, answer in zip(tiny.audit(images), roomy, strict=True):

@@ -17,10 +17,9 @@ from egarsa.model.local import gpu_layers, hardware, loader, quantised
 from egarsa.model.local.adapter import fit_adapter
 from egarsa.model.local.auditor import LocalAuditor
 from egarsa.model.local.hardware import Machine
-from egarsa.model.local.memory import check_fits, memory_needs
+from egarsa.model.local.memory import check_fits, memory_needs, tower_linears
 from egarsa.model.local.model_runner import ModelRunner
 from egarsa.model.local.prompting import encode_prompts
-from egarsa.model.local.scheduler import USUAL_ANSWER_TOKENS
 from egarsa.model.options import ModelOptions
 from egarsa.model.profile import GB, Profile, find_profile
 from tests.support.samples import Recorder, noise
@@ -108,7 +107,17 @@ def test_the_default_model_fits_an_8_gb_card_under_windows_with_five_phone_photo
     check_fits(needs, DEFAULT, card(7099))
     assert needs.kv_per_token == 144 * 1024
     # A photo of 1024 × 768 pixels, the instruction, and a usual answer.
-    assert needs.kv_tokens(card(7099)) >= 5 * (768 + 256 + USUAL_ANSWER_TOKENS)
+    assert needs.kv_tokens(card(7099)) >= 5 * (768 + 256 + 512)
+    # Sequences may wait in RAM only where it is to spare.
+    machines = card(7099), card(7099, ram=4.5 * GB), Machine("cpu", torch.bfloat16, 64 * GB)
+    assert [needs.answer_slots(machine, needs.kv_tokens(card(7099))) for machine in machines] == [512, 1024, 1024]
+
+
+def test_an_adapted_output_layer_is_no_part_of_the_tower(real_skeleton):
+    with torch.device("meta"):
+        base = Qwen3VLForConditionalGeneration(random_qwen.configuration("8b"))
+        adapted = get_peft_model(base, LoraConfig(target_modules=["lm_head", "qkv"]))
+    assert len(tower_linears(adapted)) == len(tower_linears(real_skeleton)) == 27 * 4 + 4 * 2
 
 
 def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_skeleton):

@@ -21,7 +21,7 @@ from egarsa.model.auditor import Auditor, Jobs, K
 from egarsa.model.local.drafts import Drafter
 from egarsa.model.local.generate import generate
 from egarsa.model.local.grammar import Grammar
-from egarsa.model.local.hardware import ALTERNATIVES, is_out_of_memory
+from egarsa.model.local.hardware import is_out_of_memory, shortage
 from egarsa.model.local.loader import LoadedModel
 from egarsa.model.local.model_runner import ModelRunner, is_supported
 from egarsa.model.local.prompting import encode_prompts
@@ -75,9 +75,15 @@ class LocalAuditor(Auditor):
         def waiting() -> Iterator[tuple[K, Image.Image] | None]:
             while preempted:
                 yield preempted.popleft()
-            # `yield from` would close the caller's generator together with this one.
-            for job in jobs:  # noqa: UP028
-                yield job
+            try:
+                # `yield from` would close the caller's generator together with this one.
+                for job in jobs:  # noqa: UP028
+                    yield job
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                # The error has ended the caller's generator, so a retry would pass over the remaining frames.
+                raise Stopped(f"Preparing a frame takes more than {shortage(error)}") from None
 
         while True:
             unfinished: dict[Sequence, tuple[K, Image.Image]] = {}
@@ -88,7 +94,7 @@ class LocalAuditor(Auditor):
                 if not is_out_of_memory(error):
                     raise
                 if self.batch_size == 1:
-                    raise Stopped(f"A single frame does not fit in the memory. {ALTERNATIVES}") from None
+                    raise Stopped(f"A single frame does not fit in {shortage(error)}") from None
             # This is outside the handler, whose traceback holds the failed pass's tensors.
             gc.collect()
             torch.cuda.empty_cache()
@@ -126,7 +132,8 @@ class LocalAuditor(Auditor):
         runner = self.idle_runner or ModelRunner(self.loaded.model, self.loaded.machine, self._cache_size())
         # No other stream may write to this cache meanwhile, and a stream that fails lets it go.
         self.idle_runner = None
-        scheduler = Scheduler(runner, self.drafter)
+        answer_slots = self.loaded.memory.answer_slots(self.loaded.machine, runner.cache.size)
+        scheduler = Scheduler(runner, self.drafter, answer_slots)
         jobs, more = iter(jobs), True
         # The next frame waits here until the KV cache has room for it.
         waiting: tuple[Sequence, dict[str, Any]] | None = None

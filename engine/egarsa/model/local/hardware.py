@@ -69,3 +69,10 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     """Only torch's GPU allocator raises OutOfMemoryError. The others raise a plain error."""
     plain = re.search("out of memory|ALLOC_FAILED|DefaultCPUAllocator", str(error))
     return isinstance(error, torch.OutOfMemoryError) or bool(plain)
+
+
+def shortage(error: RuntimeError) -> str:
+    """Names the memory that ran out, and what to do about it."""
+    if "DefaultCPUAllocator" in str(error):
+        return "the free RAM. Close other programs, or use a model server (--server URL)."
+    return f"the GPU's memory. {ALTERNATIVES}"

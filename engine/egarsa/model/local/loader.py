@@ -19,7 +19,7 @@ from egarsa.model import hub
 from egarsa.model.local.adapter import attach_adapter, fit_adapter, for_inference
 from egarsa.model.local.cpu_layers import speed_up
 from egarsa.model.local.gpu_layers import fuse_norms, offload_embedding, offload_tower
-from egarsa.model.local.hardware import ALTERNATIVES, Machine, cap_allocator, is_out_of_memory
+from egarsa.model.local.hardware import Machine, cap_allocator, is_out_of_memory, shortage
 from egarsa.model.local.kernel_checks import check_gpu_attention, check_product
 from egarsa.model.local.memory import MemoryNeeds, check_fits, has_own_embedding, memory_needs
 from egarsa.model.local.model_runner import is_supported
@@ -45,7 +45,7 @@ def load_model(profile: Profile, machine: Machine, feedback: Feedback, training:
     memory, adapter = preflight(profile, machine, feedback, training)
     quantised = profile.precision == "nf4"
     cap_allocator(machine)
-    with _reporting_memory(machine):
+    with _reporting_memory():
         base = fetch_weights(profile, machine, feedback)
         feedback.info(f"Loading {profile.name} on {machine.device}.")
         model, processor = load_base(base, machine.dtype, feedback)
@@ -175,10 +175,10 @@ def _reporting_progress(feedback: Feedback) -> Iterator[None]:
 
 
 @contextmanager
-def _reporting_memory(machine: Machine) -> Iterator[None]:
+def _reporting_memory() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        raise InputError(f"The model's weights do not fit in {machine.device}. {ALTERNATIVES}") from error
+        raise InputError(f"The model's weights do not fit in {shortage(error)}") from error

@@ -26,6 +26,8 @@ BYTES_A_PIXEL = 2 * 3 * 4
 FRAGMENTATION = 1.5
 # cuBLAS has a workspace for the prompts' stream, and one for the graphs'.
 CUBLAS_BYTES = 2 * 32 * 2**20
+# Few answers are longer than this.
+USUAL_ANSWER_TOKENS = 512
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class MemoryNeeds:
         """How many tokens the KV caches of all running sequences may hold together."""
         return int((machine.usable_bytes - self.weights - self.working) / self.kv_per_token)
 
+    def answer_slots(self, machine: Machine, cache_size: int) -> int:
+        """How many tokens of answer a new sequence gets slots for.
+
+        With slots for a usual answer, a card holds more sequences. But all of them may outgrow their slots together,
+        and the RAM must then hold the whole cache.
+        """
+        spare_ram = machine.free_ram - HOST_BYTES if machine.on_gpu else 0
+        return USUAL_ANSWER_TOKENS if cache_size * self.kv_per_token <= spare_ram else MAX_NEW_TOKENS
+
 
 def language_linears(model: Any) -> dict[str, torch.nn.Linear]:
     """The language model's linear layers by name. They are the ones that NF4 shrinks."""
@@ -59,7 +70,7 @@ def language_linears(model: Any) -> dict[str, torch.nn.Linear]:
 
 def tower_linears(model: Any) -> list[torch.nn.Linear]:
     """The linear layers through which only images pass, without their adapters."""
-    language = {*model.get_decoder().modules(), model.get_output_embeddings()}
+    language = {*model.get_decoder().modules(), *model.get_output_embeddings().modules()}
     plain = (layer for name, layer in model.named_modules() if type(layer) is torch.nn.Linear and "lora_" not in name)
     return [layer for layer in plain if layer not in language]
 

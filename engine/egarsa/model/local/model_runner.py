@@ -43,11 +43,15 @@ class ModelRunner:
         self.embed = model.get_input_embeddings()
         self.decoder.config._attn_implementation = PACKED
         self.rope_owner = next((module for module in model.modules() if "rope_deltas" in vars(module)), None)
-        self.allocate(cache_size)
+        self._allocate(cache_size)
+
+    def resize(self, cache_size: int) -> None:
+        """Replaces the KV cache with an empty one. The old one goes first, since both may not fit."""
+        del self.graphs, self.cache
+        self._allocate(cache_size)
 
     @torch.inference_mode()
-    def allocate(self, cache_size: int) -> None:
-        """Makes an empty KV cache for so many tokens, and on a GPU the graphs that use it."""
+    def _allocate(self, cache_size: int) -> None:
         self.graphs: DecodeGraphs | None = None
         self.cache = KVCache(self.decoder.config, cache_size, self.machine.dtype, self.machine.device)
         if self.machine.on_gpu:

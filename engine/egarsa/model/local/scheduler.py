@@ -11,13 +11,11 @@ from egarsa.model.local.drafts import LONGEST_DRAFT, Drafter
 from egarsa.model.local.model_runner import Context, ModelRunner
 from egarsa.model.local.sequence import Sequence
 
-# A sequence starts with slots for so many tokens of answer, which few exceed. A small card then holds more sequences.
-USUAL_ANSWER_TOKENS = 512
-
 
 class Scheduler:
-    def __init__(self, runner: ModelRunner, drafter: Drafter) -> None:
-        self.runner, self.drafter = runner, drafter
+    def __init__(self, runner: ModelRunner, drafter: Drafter, answer_slots: int) -> None:
+        """A new sequence gets slots for its prompt, and `answer_slots` more."""
+        self.runner, self.drafter, self.answer_slots = runner, drafter, answer_slots
         self.running: dict[Sequence, Context] = {}
         # These outgrew their slots. Their keys and values wait in RAM, until there is room for the longest answer.
         self.swapped: dict[Sequence, tuple[Context, list[torch.Tensor]]] = {}
@@ -31,8 +29,8 @@ class Scheduler:
             # The cache's size came from an estimate, and a prompt in another script can be longer.
             if self.running:
                 return None
-            self.runner.allocate(prompt + MAX_NEW_TOKENS)
-        return self._free_slots(prompt + USUAL_ANSWER_TOKENS)
+            self.runner.resize(prompt + MAX_NEW_TOKENS)
+        return self._free_slots(prompt + self.answer_slots)
 
     def prefill(self, sequence: Sequence, inputs: dict[str, Any], slots: range) -> None:
         """Reads a sequence's prompt, and chooses the first token of its answer."""
