@@ -285,6 +285,18 @@ def test_a_stream_that_begins_inside_another_has_a_cache_of_its_own(tiny):
 
 
 @pytest.mark.parametrize("precision", ["full", "nf4"])
+def test_bf16_gives_the_logits_of_fp32_within_its_rounding(qwen_adapter, feedback, precision):
+    def first_logits(dtype):
+        auditor = open_auditor(ModelOptions(str(qwen_adapter), "cpu", precision=precision, dtype=dtype), feedback)
+        runner = model_runner.ModelRunner(auditor.loaded.model, auditor.loaded.machine, 2000)
+        context, prefilled = runner.prefill(auditor.inputs([noise(0, (160, 96))], Form.FULL), range(2000))
+        return torch.cat([prefilled, runner.decode([(context, 0, [5, 6, 7])])]).float()
+
+    exact, rounded = first_logits("float32"), first_logits("bfloat16")
+    assert (exact - rounded).norm() < 0.03 * exact.norm()
+
+
+@pytest.mark.parametrize("precision", ["full", "nf4"])
 @pytest.mark.parametrize(("dtype", "error"), [("float32", 0.002), ("float16", 0.01), ("bfloat16", 0.04)])
 def test_steps_of_every_size_give_the_logits_of_one_plain_pass(qwen_adapter, device, feedback, precision, dtype, error):
     """The reference is transformers' own pass in fp32, on the CPU. Slots that were never written hold NaN."""

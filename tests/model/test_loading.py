@@ -107,7 +107,7 @@ def test_the_default_model_fits_an_8_gb_card_under_windows_with_five_phone_photo
     check_fits(needs, DEFAULT, card(7099))
     assert needs.kv_per_token == 144 * 1024
     # A photo of 1024 × 768 pixels, the instruction, and a usual answer.
-    assert needs.kv_tokens(card(7099)) >= 5 * (768 + 256 + 512)
+    assert needs.kv_tokens(card(7099)) >= 5 * (768 + 330 + 512)
     # Sequences may wait in RAM only where it is to spare.
     machines = card(7099), card(7099, ram=4.5 * GB), Machine("cpu", torch.bfloat16, 64 * GB)
     assert [needs.answer_slots(machine, needs.kv_tokens(card(7099))) for machine in machines] == [512, 1024, 1024]

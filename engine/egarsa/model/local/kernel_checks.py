@@ -21,7 +21,7 @@ def check_product(machine: Machine, quantised: bool) -> None:
 
             packed, state = bitsandbytes.functional.quantize_4bit(weights, quant_type="nf4")
             product = bitsandbytes.matmul_4bit(weights, packed, state)
-        _expect(product, 64)
+        _expect(float(product.mean()) == 64)
 
 
 def check_gpu_attention(machine: Machine, config: Any) -> None:
@@ -33,12 +33,12 @@ def check_gpu_attention(machine: Machine, config: Any) -> None:
         query = stored.new_zeros(1, config.num_attention_heads, 2, stored.shape[-1])
         starts, slots = torch.tensor([[4, 0], [6, 2]], device=machine.device)
         output = GpuDecodeAttention(cache, starts, slots).attend(query, stored, 1.0)
-        _expect(output[0, 0], 5)
-        _expect(output[0, 1], 1)
+        for token, mean in enumerate((5, 1)):
+            _expect(bool(((output[0, token].float() - mean).abs() < 0.01 * mean).all()))
 
 
-def _expect(result: torch.Tensor, value: float) -> None:
-    if not ((result.float() - value).abs() < 0.01 * value).all():
+def _expect(is_right: bool) -> None:
+    if not is_right:
         raise RuntimeError("it gave a wrong result")
 
 
