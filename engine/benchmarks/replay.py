@@ -2,10 +2,10 @@
 
 import itertools
 import time
-from collections.abc import Callable
 from functools import cached_property
 
 import torch
+from PIL import Image
 
 from benchmarks.random_qwen import invented_audit
 from egarsa.audit.answer import Answer
@@ -32,9 +32,9 @@ class ReplayAuditor(LocalAuditor):
         return ReplayedSequence(grammar, invented_audit(next(self.seeds)))
 
 
-def seconds_a_frame(work: Callable[[], list[Answer]]) -> tuple[list[Answer], float]:
+def seconds_a_frame(auditor: ReplayAuditor, images: list[Image.Image]) -> tuple[list[Answer], float]:
     started = time.perf_counter()
-    answers = work()
+    answers = auditor.audit(images)
     if faults := [answer.fault for answer in answers if answer.fault]:
         raise SystemExit(f"A replay failed: {faults[0]}")
     return answers, (time.perf_counter() - started) / len(answers)

@@ -28,8 +28,7 @@ def whole_run(model: Path, device: str) -> dict[str, float]:
     auditor = ReplayAuditor(load_model(resolve_profile(str(model)), inspect_machine(device), Feedback()), Feedback())
     figures, batch_size = {}, auditor.batch_size
     for name, (size, count) in FRAMES.items():
-        images = [picture(size)] * count
-        figures[f"{name}_seconds_a_frame"] = seconds_a_frame(lambda images=images: auditor.audit(images))[1]  # type: ignore[misc]
+        figures[f"{name}_seconds_a_frame"] = seconds_a_frame(auditor, [picture(size)] * count)[1]
     # An auditor that runs out of memory goes on with fewer frames at a time.
     figures["ran_out_of_memory"] = auditor.batch_size != batch_size
     return figures | {"torch_peak_mib": torch.cuda.max_memory_reserved(device) / MIB}
@@ -37,6 +36,7 @@ def whole_run(model: Path, device: str) -> dict[str, float]:
 
 def measure_within(free_mib: int, model: Path, device: str) -> dict[str, float]:
     """The peak is the driver's figure, so it counts CUDA's own libraries and graphs too."""
+    # This gives back what this process still holds from its own runs.
     free_bytes(device)
     with ProcessPoolExecutor(1, get_context("spawn")) as child:
         # The child's CUDA context is made first, as it is before any program reads the free memory.

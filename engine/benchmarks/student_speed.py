@@ -40,7 +40,7 @@ def measure_ours(loaded: LoadedModel, frames: int, folder: Path) -> dict[str, An
         # This loads the kernels and captures the graphs. The peer also warms up before it is timed.
         auditor.audit([picture(STREET_VIEW)])
     inputs, vision_s = timed(lambda: auditor.inputs([image], Form.FULL))
-    answers, seconds = seconds_a_frame(lambda: auditor.audit([image] * frames))
+    answers, seconds = seconds_a_frame(auditor, [image] * frames)
     return {
         "precision": loaded.provenance.precision,
         "frames": frames,
@@ -56,12 +56,12 @@ def measure_generate(model: Path, device: str, answer_tokens: int) -> float:
     loaded = load_model(resolve_profile(str(model)), inspect_machine(device), Feedback(), training=True)
     inputs = ReplayAuditor(loaded, Feedback()).inputs([picture(STREET_VIEW)], Form.FULL)
 
-    def generate(tokens: int) -> None:
-        loaded.model.generate(**inputs, min_new_tokens=tokens, max_new_tokens=tokens).cpu()
+    def generate() -> None:
+        loaded.model.generate(**inputs, min_new_tokens=answer_tokens, max_new_tokens=answer_tokens).cpu()
 
     # The first frame is not timed, since kernels are chosen and loaded for each new length.
-    generate(answer_tokens)
-    return timed(lambda: generate(answer_tokens))[1]
+    generate()
+    return timed(generate)[1]
 
 
 def measure(folder: Path, size: str, device: str, frames: int) -> tuple[dict[str, Any], Any]:

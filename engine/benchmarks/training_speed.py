@@ -7,7 +7,6 @@ import os
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
@@ -57,7 +56,7 @@ def measure(name: str, model: Path, records: Path, device: str) -> dict[str, flo
         gc.collect()
         torch.cuda.reset_peak_memory_stats()
     train(recipe, clock)
-    figures = {"seconds_a_step": float(median(np.diff(clock.times)))}
+    figures = {"seconds_a_step": float(np.median(np.diff(clock.times)))}
     figures["first_loss"] = json.loads((recipe.output / "history.json").read_bytes())["log"][0]["loss"]
     return figures | {"peak_gpu_gb": clock.peak_bytes / GB}
 
@@ -67,8 +66,9 @@ def main() -> None:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--size", choices=SIZES, default="8b", help="8b needs 25 GB of disk")
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir="build") as name:
-        folder = Path(name).resolve()
+    Path("build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir="build") as scratch:
+        folder = Path(scratch).resolve()
         os.environ["EGARSA_CACHE"] = str(folder / "cache")
         save_model(folder / "model", given.size)
         records = write_records(folder)

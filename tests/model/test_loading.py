@@ -123,6 +123,7 @@ def test_an_adapted_output_layer_is_no_part_of_the_tower(real_skeleton):
 def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_skeleton):
     small, large = (memory_needs(real_skeleton, DEFAULT, card(free)) for free in (7099, 11_195))
     training = memory_needs(real_skeleton, DEFAULT, card(7099), training=True)
+    assert [needs.offloads_embedding for needs in (small, large, training)] == [True, True, False]
     assert [needs.offloads_tower for needs in (small, large, training)] == [True, False, False]
     assert [round(needs.weights / GB, 2) for needs in (small, large, training)] == [4.87, 6.01, 7.26]
 
@@ -170,10 +171,10 @@ def test_the_layers_for_a_small_gpu_give_the_same_answer(qwen, device, tmp_path,
     profile = resolve_profile(str(adapter)).model_copy(update={"precision": precision})
     machine = hardware.inspect_machine(device, "float32")
     plain = loader.load_model(profile, machine, feedback, training=True)
-    monkeypatch.setattr(loader, "memory_needs", lambda *given: replace(memory_needs(*given), offloads_tower=True))
+    in_ram = {"offloads_embedding": True, "offloads_tower": True}
+    monkeypatch.setattr(loader, "memory_needs", lambda *given: replace(memory_needs(*given), **in_ram))
     monkeypatch.setattr(loader, "speed_up", lambda *_: None)
     small = loader.load_model(profile, machine, feedback)
-    gpu_layers.offload_embedding(small.model)
     gpu_layers.fuse_norms(small.model)
     assert not [name for name, _ in small.model.named_parameters() if "embed_tokens" in name or "fc1.weight" in name]
     # In eval mode, bitsandbytes computes in bf16 on a CPU that has it.

@@ -21,7 +21,7 @@ from egarsa.model.local.cpu_layers import speed_up
 from egarsa.model.local.gpu_layers import fuse_norms, offload_embedding, offload_tower
 from egarsa.model.local.hardware import Machine, cap_allocator, is_out_of_memory, shortage
 from egarsa.model.local.kernel_checks import check_gpu_attention, check_product
-from egarsa.model.local.memory import MemoryNeeds, check_fits, has_own_embedding, memory_needs
+from egarsa.model.local.memory import MemoryNeeds, check_fits, memory_needs
 from egarsa.model.local.model_runner import is_supported
 from egarsa.model.local.quantised import keep_quantised, kept_folder, origin_of, read_origin
 from egarsa.model.profile import Profile, adapter_digest
@@ -53,7 +53,7 @@ def load_model(profile: Profile, machine: Machine, feedback: Feedback, training:
             _set_number_type(model, machine.dtype)
         decoder = model.get_decoder()
         language = next(name for name, module in model.named_modules() if module is decoder)
-        if machine.on_gpu and has_own_embedding(model) and not training:
+        if memory.offloads_embedding:
             offload_embedding(model)
         # The language model goes first, so that its adapter is merged on the device.
         decoder.to(machine.device)

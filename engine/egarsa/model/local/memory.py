@@ -40,7 +40,8 @@ class MemoryNeeds:
     kv_per_token: int
     # The longest prompt and the longest answer together.
     longest_sequence: int
-    # Whether the vision tower's weights stay in RAM, and so are not among `weights`.
+    # Whether the input embedding and the vision tower stay in RAM, and so are not among `weights`.
+    offloads_embedding: bool
     offloads_tower: bool = False
 
     @property
@@ -86,7 +87,8 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     linear = [layer.weight.numel() for name, layer in language_linears(skeleton).items() if "lora_" not in name]
     others = sum(weight.numel() for weight in skeleton.parameters()) - sum(linear)
     may_offload = machine.on_gpu and not training
-    if may_offload and has_own_embedding(skeleton):
+    offloads_embedding = may_offload and has_own_embedding(skeleton)
+    if offloads_embedding:
         others -= skeleton.get_input_embeddings().weight.numel()
     linear_bytes: float = size
     if profile.precision == "nf4":
@@ -110,7 +112,7 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     kv_heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
     head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
     kv_per_token = 2 * text.num_hidden_layers * kv_heads * head_size * size
-    needs = MemoryNeeds(weights, working, kv_per_token, prompt + MAX_NEW_TOKENS)
+    needs = MemoryNeeds(weights, working, kv_per_token, prompt + MAX_NEW_TOKENS, offloads_embedding)
 
     # Where the tower's room adds half as many sequences again, they repay the copying of its weights for each image.
     tower = size * sum(layer.weight.numel() for layer in tower_linears(skeleton))
