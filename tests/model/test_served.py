@@ -114,6 +114,14 @@ def test_requests_in_flight_grow_to_fill_the_server_and_back_off(connect, server
     assert 0 < len(refused) < 100 and auditor.server.window.size < 40 and len(server.images) == 300
 
 
+def test_a_request_that_is_turned_away_again_and_again_shrinks_the_window_once(connect, server):
+    auditor = connect()
+    server.fail("/completions", *[Reply(b"Busy", 503)] * 3)
+    assert auditor.audit([noise(0)])[0].audit
+    shrunk = 0.8 * client.FIRST_IN_FLIGHT
+    assert auditor.server.window.size == pytest.approx(shrunk + 1 / shrunk)
+
+
 def test_gemini_says_how_long_to_wait_and_when_not_to(connect, server, feedback, monkeypatch):
     def quota(name):
         details = [{"violations": [{"quotaId": f"GenerateRequests{name}PerProject"}]}, {"retryDelay": "21s"}]

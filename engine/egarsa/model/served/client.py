@@ -94,9 +94,9 @@ class Window:
     def grow(self) -> None:
         self.size = min(self.most, self.size + (1 if self.shrunk_at is None else 1 / self.size))
 
-    def shrink(self, sent_at: float) -> None:
-        # Once for all the requests that were out together.
-        if self.shrunk_at is None or sent_at > self.shrunk_at:
+    def shrink(self, first_try: float) -> None:
+        # The requests that were out together shrink it once, however often they are tried again.
+        if self.shrunk_at is None or first_try > self.shrunk_at:
             self.size, self.shrunk_at = max(1, 0.8 * self.size), time.monotonic()
 
 
@@ -185,7 +185,7 @@ class ChatServer:
         def attempt() -> Completion:
             nonlocal last_try
             previous, last_try = last_try, time.monotonic()
-            return self._attempt(request, previous)
+            return self._attempt(request, first_try, previous)
 
         try:
             return with_retries(attempt, TRIES, self.feedback)
@@ -199,7 +199,7 @@ class ChatServer:
     def _gone(self, fault: str) -> Stopped:
         return Stopped(f"The server {self.url} stopped answering: {fault}. Run the same command when it is back.")
 
-    def _attempt(self, request: Request, last_try: float) -> Completion:
+    def _attempt(self, request: Request, first_try: float, last_try: float) -> Completion:
         sent_at, extras = time.monotonic(), self.extras
         try:
             body = request | extras | {"model": self.name}
@@ -207,21 +207,21 @@ class ChatServer:
         except requests.RequestException as error:
             if http.is_lasting(error):
                 return Completion(fault=f"The request failed: {http.describe(error)}.")
-            self.window.shrink(sent_at)
+            self.window.shrink(first_try)
             raise TransientError(http.describe(error), tries=TRIES if http.timed_out(error) else 1) from None
         _stop_if_refused(reply)
         status = reply.status_code
         if status in (400, 422) and (unknown := _named_in(reply.text, extras)):
             self.extras = {name: value for name, value in self.extras.items() if name not in unknown}
-            return self._attempt(request, last_try)
+            return self._attempt(request, first_try, last_try)
         if status < 500 and status != 429:
             self.answered_at = time.monotonic()
             if self.answered_at - sent_at > SLOW_S:
-                self.window.shrink(sent_at)
+                self.window.shrink(first_try)
             return _read(reply)
         turned_away = status in (429, 503)
         if turned_away:
-            self.window.shrink(sent_at)
+            self.window.shrink(first_try)
         # Gemini gives its wait in the body.
         delay = re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', reply.text)
         wait_s = float(delay[1]) if delay else http.retry_after(reply)
