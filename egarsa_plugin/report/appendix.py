@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass
 
 from ..results import Results, Row
 from ..strip import Strip, road_segments
-from ..words import CATEGORIES, LEVELS, PRIORITIES, hazard_names, level_name, tr
+from ..words import LEVELS, PRIORITIES, hazard_names, level_name, tr
 from .maps import CHART_HEIGHT, Maps, chart_png
 from .pages import FAINT, LEFT, SMALL_PT, WIDTH, Pages, shortened
 
 CHARTED_ROADS = 3
 
 
+@dataclass
 class Appendix:
-    def __init__(self, results: Results, run: Row, sites: list[Row], pages: Pages, maps: Maps) -> None:
-        self.results, self.run, self.sites, self.pages, self.maps = results, run, sites, pages, maps
-        self.segments = results.rows("segments", ["from_m", "to_m", "credit", "n_frames", "n_reviewed", *CATEGORIES])
+    results: Results
+    run: Row
+    # The road of each site, in order of rank.
+    roads: list[str]
+    totals: Row
+    pages: Pages
+    maps: Maps
 
     def add(self) -> None:
         self.pages.new_page()
@@ -26,9 +32,6 @@ class Appendix:
         self._spots()
         self._charts()
         self._method()
-
-    def _km(self, field: str, value: object) -> float:
-        return sum(s["to_m"] - s["from_m"] for s in self.segments if s[field] == value) / 1000
 
     def _lengths(self) -> None:
         overview = self.results.overview()
@@ -42,18 +45,15 @@ class Appendix:
     def _hazards(self) -> None:
         pages = self.pages
         pages.heading(tr("Hazards"), followed_by=70)
-        counts = {field: sum(segment[field] in LEVELS for segment in self.segments) for field in CATEGORIES}
+        hazards, names = self.totals["hazards"], hazard_names()
         rows = [
-            [
-                hazard_names()[field],
-                f"{counts[field]:,}",
-                *(f"{self._km(field, level):,.2f}" for level in reversed(LEVELS)),
-            ]
-            for field in sorted(filter(counts.get, counts), key=lambda f: (-self._km(f, "High"), -counts[f]))
+            [names[own["field"]], f"{own['segments']:,}", *(f"{own['km'][level]:,.2f}" for level in reversed(LEVELS))]
+            for own in sorted(hazards, key=lambda own: (-own["km"]["High"], -own["segments"]))
+            if own["segments"]
         ]
         severities = [(tr("{0}, km").format(level_name(level)), 28.0) for level in reversed(LEVELS)]
         pages.table([(tr("Hazard"), 62), (tr("Segments with it"), 28), *severities], rows, numbers=(1, 2, 3, 4))
-        absent = ", ".join(hazard_names()[field] for field in counts if not counts[field])
+        absent = ", ".join(names[own["field"]] for own in hazards if not own["segments"])
         unreported = tr("Not reported anywhere: {0}.").format(absent) + " " if absent else ""
         pages.text(unreported + tr("A hazard that is not reported may still be there."), SMALL_PT, colour=FAINT)
 
@@ -68,7 +68,7 @@ class Appendix:
             self.pages.text(tr("An export of the spots lists each one."), SMALL_PT, colour=FAINT)
 
     def _charts(self) -> None:
-        pages, roads = self.pages, list(dict.fromkeys(site["road"] for site in self.sites))[:CHARTED_ROADS]
+        pages, roads = self.pages, list(dict.fromkeys(self.roads))[:CHARTED_ROADS]
         if roads:
             pages.heading(tr("Along the roads of the first sites"), followed_by=CHART_HEIGHT + 14)
             key = tr("The top band shows each segment's estimate and its interval, and above them the ranks of sites.")
@@ -80,9 +80,8 @@ class Appendix:
             pages.y += CHART_HEIGHT + 5
 
     def _method(self) -> None:
-        pages, run = self.pages, self.run
+        pages, run, totals = self.pages, self.run, self.totals
         pages.heading(tr("Method"), followed_by=60)
-        segment_m = max(segment["to_m"] - segment["from_m"] for segment in self.segments)
         method = tr(
             "At stations along each road, a vision-language model audited a street-level photo for twelve kinds of "
             "hazard, and rated its risk Low, Medium or High. A frame's score, from 0 to 100, is the model's "
@@ -90,14 +89,14 @@ class Appendix:
             "m has an estimate: what the model would score it on average, given all the frames on its route. Scores "
             "rank places. They are not chances of a crash."
         )
-        pages.text(method.format(segment_m))
+        pages.text(method.format(totals["longest_segment_m"]))
         stretches = tr(
             "A site grows from a peak of the estimate until the estimate falls away, for at most {0:g} m. No site "
             "spans road that was not assessed. People reviewed {1:,} of the {2:,} rated frames, and a review counts "
             "for more than the model's answer."
         )
-        totals = [sum(segment[name] for segment in self.segments) for name in ("n_reviewed", "n_frames")]
-        pages.text(stretches.format(self.results.settings()["window_m"], *totals))
+        window_m = self.results.settings()["window_m"]
+        pages.text(stretches.format(window_m, totals["reviewed_frames"], totals["rated_frames"]))
         pages.heading(tr("The model, and its limits"))
         pages.text(tr("{model} (revision {revision}, precision {precision}). {scope}").format(**run))
         pages.text(run["quality"])
@@ -110,16 +109,9 @@ class Appendix:
             )
         )
         pages.heading(tr("Credits"))
-        names = sorted({name for segment in self.segments for name in (segment["credit"] or "").split("; ") if name})
-        dates = sorted(
-            f["captured"] for f in self.results.rows("frames", ["captured", "risk"]) if f["risk"] and f["captured"]
-        )
-        taken = (
-            tr("Dates: {0}.").format(" – ".join(dict.fromkeys((dates[0], dates[-1]))))
-            if dates
-            else tr("Its dates are unknown.")
-        )
-        pages.text(tr("Imagery: {0}.").format("; ".join(names) or tr("no credit is recorded")) + f" {taken}")
+        dates = " – ".join(totals["first_and_last_date"])
+        taken = tr("Dates: {0}.").format(dates) if dates else tr("Its dates are unknown.")
+        pages.text(tr("Imagery: {0}.").format(totals["credits"] or tr("no credit is recorded")) + f" {taken}")
         for layer in self.maps.background:
             pages.text(tr("Map background: {0}.").format(" ".join(layer.metadata().rights()) or layer.name()))
         pages.text(

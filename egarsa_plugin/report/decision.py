@@ -33,7 +33,9 @@ LEGEND_HEIGHT = 18
 class Decision:
     results: Results
     run: Row
-    sites: list[Row]
+    # All the sites that the report is on, and the rows of the first ones.
+    site_ids: list[str]
+    first_sites: list[Row]
     facts: Row
     pages: Pages
     maps: Maps
@@ -44,9 +46,9 @@ class Decision:
         self.pages.heading(tr("How sure this is"))
         self.pages.text(" ".join([how_sure(overview), against_crashes(self.facts["crash_check"])]), after=3)
         self._map()
-        if self.sites:
+        if self.site_ids:
             self.pages.new_page()
-            self._first_sites(overview)
+            self._site_table(overview)
             self._works()
 
     def _opening(self, title: str, overview: Row) -> None:
@@ -54,8 +56,8 @@ class Decision:
         pages.new_page()
         pages.text(title, 22, bold=True, after=0)
         pages.text(tr("{0} · {1:,.2f} km of road").format(today, overview["length_km"]), colour=FAINT, after=3)
-        if self.sites:
-            names = "; ".join(f"{site['rank']}. {site['site_name']}" for site in self.sites[:3])
+        if self.site_ids:
+            names = "; ".join(f"{site['rank']}. {site['site_name']}" for site in self.first_sites[:3])
             pages.text(tr("Go first to: {0}.").format(names), 11, bold=True)
             finding = tr("Of the {0:,.2f} km assessed, {1:,.2f} km have priority 1, and {2:,.2f} km priority 2.")
             pages.text(
@@ -64,9 +66,9 @@ class Decision:
         else:
             finding = tr("All of the {0:,.2f} km assessed rate Low, so there are no sites to rank.")
             pages.text(finding.format(overview["assessed_km"]), 11, bold=True)
-        if len(self.sites) < (ranked := sum(overview["priority_sites"])):
+        if len(self.site_ids) < (ranked := sum(overview["priority_sites"])):
             chosen = tr("This report is on {0:,} chosen site(s) of the {1:,} that are ranked.")
-            pages.text(chosen.format(len(self.sites), ranked), after=1)
+            pages.text(chosen.format(len(self.site_ids), ranked), after=1)
         if (unseen_km := overview["length_km"] - overview["assessed_km"]) > 0.001:
             pages.text(
                 tr("{0:,.2f} km could not be assessed, and must not be taken for safe.").format(unseen_km), after=1
@@ -82,11 +84,11 @@ class Decision:
         pages, height = self.pages, BOTTOM - self.pages.y - LEGEND_HEIGHT
         extent = self.results.layer("segments").extent()
         view = self.maps.draw(extent, ["stretches", "segments"], LEFT, pages.y, WIDTH, height, margin=1.12)
-        self.maps.label_sites(view, self.sites[:FIRST_SITES])
+        self.maps.label_sites(view, self.first_sites)
         self.maps.legend(view, pages.y + height + 1)
 
-    def _first_sites(self, overview: Row) -> None:
-        pages, first = self.pages, self.sites[:FIRST_SITES]
+    def _site_table(self, overview: Row) -> None:
+        pages, first = self.pages, self.first_sites
         pages.heading(tr("Where to go first"))
         columns = [
             (tr("Rank"), 11.0),
@@ -128,9 +130,8 @@ class Decision:
 
     def _works(self) -> None:
         pages, listed = self.pages, self.facts["works"]
-        ids = {site["site_id"] for site in self.sites}
-        funded = {work["site_id"] for work in listed["table"] if work["funded"] == "yes"} & ids
-        chosen = funded or {site["site_id"] for site in self.sites[:FIRST_SITES]}
+        funded = {work["site_id"] for work in listed["table"] if work["funded"] == "yes"} & set(self.site_ids)
+        chosen = funded or set(self.site_ids[:FIRST_SITES])
         totals: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for work in (work for work in listed["table"] if work["site_id"] in chosen):
             totals[work["treatment"], work["unit"]].append(work)

@@ -10,7 +10,7 @@ from qgis.PyQt.QtCore import Qt
 from ..results import Results, Row
 from ..words import tr
 from .appendix import Appendix
-from .decision import Decision
+from .decision import FIRST_SITES, Decision
 from .maps import Maps
 from .pages import BOTTOM, FAINT, LEFT, WIDTH, Pages, shortened, text_format
 from .sheets import Sheets
@@ -25,25 +25,30 @@ class Report:
         site_ids: set[str] | None,
         facts: Row,
     ) -> None:
-        """With `site_ids`, the report is on those sites alone. `facts` has the works and the check of crashes."""
+        """With `site_ids`, the report is on those sites alone. `facts` are the engine's figures."""
         run = results.last_run()
         if run is None or not results.overview()["assessed_km"]:
             raise QgsProcessingException(
                 tr("Nothing in {0} has been audited yet, so there is nothing to report.").format(results.path.name)
             )
         self.results, self.project, self.run = results, project, run
-        self.sites = [site for site in results.rows("stretches") if site_ids is None or site["site_id"] in site_ids]
+        # A network has many thousands of sites, so whole rows are read only for those that are printed.
+        ranked = results.rows("stretches", ["site_id", "road"])
+        self.sites = [site for site in ranked if site_ids is None or site["site_id"] in site_ids]
         self.pages = Pages(project)
         self.maps = Maps(results, project, self.pages, background)
         self.name, self.facts = "", facts
 
     def build(self, title: str, sheets: int) -> None:
-        Decision(self.results, self.run, self.sites, self.facts, self.pages, self.maps).add(title)
-        for site in self.sites[:sheets]:
+        ids = [site["site_id"] for site in self.sites]
+        printed = self.results.rows("stretches", site_id=ids[: max(sheets, FIRST_SITES)])
+        Decision(self.results, self.run, ids, printed[:FIRST_SITES], self.facts, self.pages, self.maps).add(title)
+        for site in printed[:sheets]:
             Sheets(self.results, self.pages, self.maps).add(
                 site, [work for work in self.facts["works"]["table"] if work["site_id"] == site["site_id"]]
             )
-        Appendix(self.results, self.run, self.sites, self.pages, self.maps).add()
+        roads = [site["road"] for site in self.sites]
+        Appendix(self.results, self.run, roads, self.facts["totals"], self.pages, self.maps).add()
         self._footers(title)
         # A layout that is there may hold the user's edits.
         manager, self.name, number = self.project.layoutManager(), title or tr("Report"), 1

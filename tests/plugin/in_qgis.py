@@ -175,12 +175,13 @@ def fill_in_field_project(path):
 
 def report_on_a_full_disk(results, path):
     """Returns at how many of 20 sizes of the disk the report was refused."""
+    from egarsa_plugin.engine import Engine
     from egarsa_plugin.report.document import Report
     from egarsa_plugin.results import Results
 
-    report = Report(
-        Results(Path(results)), QgsProject.instance(), None, None, {"works": {"table": []}, "crash_check": None}
-    )
+    copy = Path(path).with_name("copy.gpkg")
+    facts = Engine().require(["report-facts", results, f"--copy={copy}"], QgsProcessingFeedback())
+    report = Report(Results(copy), QgsProject.instance(), None, None, facts)
     report.build("A report", 1)
     report.save(whole := Path(path).with_name("whole.pdf"))
     limits, refused = resource.getrlimit(resource.RLIMIT_FSIZE), 0

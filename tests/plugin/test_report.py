@@ -62,6 +62,16 @@ def test_no_high_segment(qgis, site):
     assert "All of the 0.10 km assessed rate Low, so there are no sites to rank" in pages[0]
 
 
+def test_the_appendix_adds_up_the_whole_audit(qgis, site):
+    site.rate((0.9, ["drainage"]), (0.9, ["drainage"]), (0.2, ["drainage"]), None, (0.8, ["drainage", "intersection"]))
+    site.audit()
+    pipeline.review(site.output, site.column("frames", "frame_id")[0], "High")
+    text = " ".join(report(qgis, site, SHEETS=0)[0])
+    # A hazard's row has its segments, and then its kilometres at High, Medium and Low.
+    assert "Drainage 3 0.20 0.00 0.10 Intersection 1 0.10 0.00 0.00" in text
+    assert "reviewed 1 of the 4 rated frames" in text and "Dates: 2020-01-02 – 2024-01-02" in text
+
+
 def test_two_hundred_sites_make_a_short_report(qgis, site):
     write_roads(site.roads, [(0, 0), (15_000, 0), (30_000, 0), (40_000, 0)], properties=[{"name": BANGLA}])
     chance, kinds = (

@@ -113,17 +113,7 @@ def compare(
 
 
 def report_facts(context: Context, results: options.Results, copy: Annotated[Path, Option()]) -> None:
-    """Give the plugin's report a copy of the audit at one moment, with its works and its check against crashes."""
-    from egarsa.io.staging import staged
-    from egarsa.pipeline.works_lists import works_of
-    from egarsa.results.opening import reading
-    from egarsa.results.rates import stored_rates
+    """Give the plugin's report a copy of the audit at one moment, with its figures."""
+    from egarsa.pipeline import reporting
 
-    with reading(results) as file, staged(copy, overwrite=False) as new:
-        file.save_copy(new)
-    with reading(copy) as file:
-        listed = works_of(file, stored_rates(file), file.settings().budget)
-    check = pipeline.summary(copy).crash_check
-    names = ("site_id", "treatment", "quantity", "unit", "cost", "site_cost", "funded")
-    rows = [{name: row[name] for name in names} for row in listed.table.rows]
-    context.obj.done("", works=vars(listed) | {"table": rows}, crash_check=check and asdict(check))
+    context.obj.done("", **reporting.report_facts(results, copy))
