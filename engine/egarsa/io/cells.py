@@ -15,9 +15,7 @@ POSITION = {
     "longitude_side": ("gpslongituderef",),
 }
 # This is 23.5, 23.5° N, or 23 deg 30' 0.00" N.
-ANGLE = re.compile(
-    r"([-+]?[\d.]+(?:e[-+]\d+)?)\s*(?:°|deg)?\s*(?:([\d.]+)\s*['′]\s*(?:([\d.]+)\s*[\"″])?)?\s*([nsew]?)"
-)
+ANGLE = re.compile(r"([-+]?[\d.]+(?:e[-+]\d+)?)\s*(?:°|deg)?\s*(?:([\d.]+)\s*['′]\s*(?:([\d.]+)\s*[\"″])?)?\s*[nsew]?")
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 # In half of the world, this is a number of thousands.
 DOUBTFUL = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
@@ -47,16 +45,18 @@ def parse_number(text: str) -> float:
     raise ValueError(f"{text!r} is not a number")
 
 
-def parse_degrees(cell: str, name: str, limit: float, side: str = "") -> float | None:
-    """Returns None for a cell that says it is unknown. Raises ValueError with the cause."""
+def parse_degrees(cell: str, name: str, limit: float) -> float | None:
+    """Returns None for a cell that says it is unknown. Raises ValueError with the cause.
+
+    A letter after the number, as in 200° S, does not change its sign.
+    """
     if (text := cell.lower()) in UNKNOWN:
         return None
     value = math.nan
     if parts := ANGLE.fullmatch(text.replace(",", ".")):
         with suppress(ValueError):
             value = abs(float(parts[1])) + float(parts[2] or 0) / 60 + float(parts[3] or 0) / 3600
-        is_south_or_west = name != "heading" and (parts[4] or side[:1].lower()) in ("s", "w")
-        value *= -1 if parts[1].startswith("-") or is_south_or_west else 1
+        value *= -1 if parts[1].startswith("-") else 1
     if not abs(value) <= limit:
         raise ValueError(f"the {name} must be decimal degrees from -{limit} to {limit}, not {cell!r}")
     return value
@@ -64,11 +64,15 @@ def parse_degrees(cell: str, name: str, limit: float, side: str = "") -> float |
 
 def parse_position(cells: Mapping[str, str]) -> tuple[float, float] | None:
     """Returns a row's longitude and latitude, or None if it has none. A receiver with no fix writes 0 for both."""
-    latitude, longitude = (
-        parse_degrees(cells[name], name, limit, cells.get(f"{name}_side", ""))
-        for name, limit in (("latitude", 90), ("longitude", 180))
-    )
+    latitude, longitude = _coordinate(cells, "latitude", 90), _coordinate(cells, "longitude", 180)
     return None if latitude is None or longitude is None or latitude == longitude == 0 else (longitude, latitude)
+
+
+def _coordinate(cells: Mapping[str, str], name: str, limit: float) -> float | None:
+    """The hemisphere's letter follows the number, or has a column of its own."""
+    degrees, text = parse_degrees(cells[name], name, limit), cells[name].lower()
+    side = text[-1] if text.endswith(("n", "s", "e", "w")) else cells.get(f"{name}_side", "")[:1].lower()
+    return -abs(degrees) if degrees and side in ("s", "w") else degrees
 
 
 def parse_dates(cells: Sequence[str]) -> list[str | None]:

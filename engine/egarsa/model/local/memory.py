@@ -1,5 +1,6 @@
 """How much memory a model needs, worked out from the shapes of its tensors before any weight is downloaded."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from egarsa.audit.schema import MAX_NEW_TOKENS, Form
 from egarsa.errors import InputError
 from egarsa.model.local.cuda_graphs import SIZES
 from egarsa.model.local.hardware import ALTERNATIVES, Machine
+from egarsa.model.local.kv_cache import slot_shape
 from egarsa.model.local.model_runner import is_supported
 from egarsa.model.profile import GB, Profile
 
@@ -109,9 +111,7 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
         step = SIZES[0] * (token_bytes + text.vocab_size * size) + expanded
         working = FRAGMENTATION * (working + step) + CUBLAS_BYTES
 
-    kv_heads = getattr(text, "num_key_value_heads", text.num_attention_heads)
-    head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-    kv_per_token = 2 * text.num_hidden_layers * kv_heads * head_size * size
+    kv_per_token = math.prod(slot_shape(text)) * size
     needs = MemoryNeeds(weights, working, kv_per_token, prompt + MAX_NEW_TOKENS, offloads_embedding)
 
     # Where the tower's room adds half as many sequences again, they repay the copying of its weights for each image.
