@@ -17,7 +17,7 @@ from egarsa.model.local import gpu_layers, hardware, loader, quantised
 from egarsa.model.local.adapter import fit_adapter
 from egarsa.model.local.auditor import LocalAuditor
 from egarsa.model.local.hardware import Machine
-from egarsa.model.local.memory import check_fits, memory_needs, tower_linears
+from egarsa.model.local.memory import check_fits, mapped_weights, memory_needs, tower_linears
 from egarsa.model.local.model_runner import ModelRunner
 from egarsa.model.local.prompting import encode_prompts
 from egarsa.model.options import ModelOptions
@@ -133,8 +133,8 @@ def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_
     [
         (card(5500), r"6\.5 GB of GPU memory.*--server.*--device cpu"),
         (card(11_000, ram=2 * GB), "of RAM"),
-        (Machine("cpu", torch.bfloat16, 8 * GB), r"11\.5 GB of RAM.*--server"),
-        (Machine("cpu", torch.float32, 8 * GB), r"12\.7 GB of RAM"),
+        (Machine("cpu", torch.bfloat16, 8 * GB), r"10\.3 GB of RAM.*--server"),
+        (Machine("cpu", torch.float32, 7 * GB), r"7\.8 GB of RAM"),
     ],
 )
 def test_a_small_machine_is_refused(real_skeleton, machine, cause):
@@ -181,6 +181,22 @@ def test_the_layers_for_a_small_gpu_give_the_same_answer(qwen, device, tmp_path,
     plain.model.train()
     before, after = (LocalAuditor(loaded, feedback).audit([noise(0)])[0] for loaded in (plain, small))
     assert after.text == before.text and after.risk_logits == pytest.approx(before.risk_logits, abs=1e-3)
+
+
+def test_a_cpu_leaves_the_large_weights_in_16_bits_and_gives_the_same_logits(tmp_path, feedback):
+    """The model is stored in bf16, as published ones are, and its output layer has several blocks."""
+    random_qwen.save_model(tmp_path, "tiny")
+    machine = Machine("cpu", torch.float32, 16 * GB)
+    plain, mapped = (loader.load_model(find_profile(str(tmp_path)), machine, feedback, own) for own in (True, False))
+    types = [{weight.dtype for weight in mapped_weights(loaded.model)} for loaded in (plain, mapped)]
+    assert types == [{torch.float32}, {torch.bfloat16}]
+    saved = sum(weight.nbytes for weight in mapped_weights(mapped.model))
+    assert plain.memory.weights - mapped.memory.weights == saved + mapped.model.get_input_embeddings().weight.nbytes
+    # In eval mode, bitsandbytes computes in bf16 on a CPU that has it.
+    plain.model.train()
+    inputs = encode_prompts(plain.processor, [noise(0)], [Form.FULL.instruction], 64)
+    with torch.no_grad():
+        torch.testing.assert_close(mapped.model(**inputs).logits, plain.model(**inputs).logits)
 
 
 def test_an_adapter_on_nf4_computes_in_bf16_like_the_rest(qwen_adapter, device, feedback):

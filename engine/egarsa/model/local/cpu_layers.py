@@ -1,5 +1,6 @@
 """Faster linear layers for inference on a CPU. They hold the same weights, and no gradient passes through them."""
 
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any
 
@@ -24,6 +25,20 @@ def _linear(weight: torch.Tensor, bias: torch.Tensor | None, x: torch.Tensor) ->
     return (weight @ tokens.T).T.contiguous().view(*x.shape[:-1], -1)
 
 
+def _linear_in_blocks(blocks: Iterable[torch.Tensor], bias: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
+    output = torch.cat([_linear(block, None, x) for block in blocks], dim=-1)
+    return output if bias is None else output + bias
+
+
+def _block_rows(dtype: torch.dtype) -> int:
+    return BLOCK_ROWS * 2 // dtype.itemsize
+
+
+def _converting_linear(weight: torch.Tensor, bias: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
+    """For a weight that is stored in another number type."""
+    return _linear_in_blocks((block.to(x.dtype) for block in weight.split(_block_rows(x.dtype))), bias, x)
+
+
 class BlockedNF4:
     """bitsandbytes' own layer suits a few tokens at a time, and is slow on a whole prompt."""
 
@@ -38,17 +53,15 @@ class BlockedNF4:
         self.scales = (dequantize_blockwise(state.absmax, state.state2) + state.offset).view(layer.out_features, -1)
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        tokens = x.flatten(0, -2)
         # The fused kernel would round any other number type to bf16.
-        if self.fused and x.dtype == torch.bfloat16 and len(tokens) < LEAST_TOKENS:
+        if self.fused and x.dtype == torch.bfloat16 and x.shape[:-1].numel() < LEAST_TOKENS:
             return self.fused(x)
-        outputs, rows = [], BLOCK_ROWS * 2 // x.dtype.itemsize
-        for packed, scales in zip(self.packed.split(rows), self.scales.split(rows), strict=True):
-            shape = (len(packed), x.shape[-1])
-            block = torch.ops.bitsandbytes.dequantize_4bit(packed, scales, self.blocksize, "nf4", shape, x.dtype)
-            outputs.append(_linear(block, None, tokens))
-        output = torch.cat(outputs, dim=1).view(*x.shape[:-1], -1)
-        return output if self.bias is None else output + self.bias
+        rows, expand = _block_rows(x.dtype), torch.ops.bitsandbytes.dequantize_4bit
+        blocks = (
+            expand(packed, scales, self.blocksize, "nf4", (len(packed), x.shape[-1]), x.dtype)
+            for packed, scales in zip(self.packed.split(rows), self.scales.split(rows), strict=True)
+        )
+        return _linear_in_blocks(blocks, self.bias, x)
 
 
 class PrepackedBF16:
@@ -71,10 +84,13 @@ def speed_up(model: Any, dtype: torch.dtype) -> None:
         if state := getattr(getattr(layer, "weight", None), "quant_state", None):
             if isinstance(layer, torch.nn.Linear) and layer.in_features % state.blocksize == 0:
                 layer.forward = BlockedNF4(layer)  # type: ignore[method-assign, assignment]
-        elif prepacks and type(layer) is torch.nn.Linear and layer.weight.dtype == dtype:
+        elif type(layer) is torch.nn.Linear and layer.weight.dtype != dtype:
+            layer.forward = partial(_converting_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
+        elif type(layer) is torch.nn.Linear and prepacks:
             layer.forward = PrepackedBF16(layer)  # type: ignore[method-assign, assignment]
         elif type(layer) is torch.nn.Linear and dtype == torch.float32:
             layer.forward = partial(_linear, layer.weight, layer.bias)  # type: ignore[method-assign]
+    model.get_input_embeddings().register_forward_hook(lambda _, __, rows: rows.to(dtype))
     vision = getattr(model.config, "vision_config", None)
     if prepacks and is_supported(model) and vision:
         vision._attn_implementation = VISION

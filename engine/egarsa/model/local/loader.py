@@ -21,7 +21,7 @@ from egarsa.model.local.cpu_layers import speed_up
 from egarsa.model.local.gpu_layers import fuse_norms, offload_embedding, offload_tower
 from egarsa.model.local.hardware import Machine, cap_allocator, is_out_of_memory, shortage
 from egarsa.model.local.kernel_checks import check_gpu_attention, check_product
-from egarsa.model.local.memory import MemoryNeeds, check_fits, memory_needs
+from egarsa.model.local.memory import MemoryNeeds, check_fits, mapped_weights, memory_needs
 from egarsa.model.local.model_runner import is_supported
 from egarsa.model.local.quantised import keep_quantised, kept_folder, origin_of, read_origin
 from egarsa.model.profile import Profile, adapter_digest
@@ -50,7 +50,7 @@ def load_model(profile: Profile, machine: Machine, feedback: Feedback, training:
         feedback.info(f"Loading {profile.name} on {machine.device}.")
         model, processor = load_base(base, machine.dtype, feedback)
         if quantised:
-            _set_number_type(model, machine.dtype)
+            _set_number_type(model, machine.dtype, mapped_weights(model) if memory.maps_weights else set())
         decoder = model.get_decoder()
         language = next(name for name, module in model.named_modules() if module is decoder)
         if memory.offloads_embedding:
@@ -143,10 +143,10 @@ def load_base(folder: Path, dtype: torch.dtype, feedback: Feedback) -> tuple[Any
     return model, processor
 
 
-def _set_number_type(model: Any, dtype: torch.dtype) -> None:
+def _set_number_type(model: Any, dtype: torch.dtype, skipped: set[torch.Tensor]) -> None:
     """One folder of NF4 weights serves every number type, and transformers leaves it in the type that it has."""
     for parameter in model.parameters():
-        if parameter.is_floating_point():
+        if parameter.is_floating_point() and parameter not in skipped:
             parameter.data = parameter.data.to(dtype)
     for layer in model.modules():
         if hasattr(layer, "compute_dtype"):

@@ -16,6 +16,8 @@ from egarsa.model.profile import GB, Profile
 
 # A weight in NF4 takes four bits, and its share of the doubly quantised scales.
 NF4_BYTES = 0.5 + 1 / 64 + 4 / (64 * 256)
+# A published model has 16-bit weights.
+STORED_BYTES = 2
 # Python, torch and the tensors in transit need this much RAM when the weights go to a GPU.
 HOST_BYTES = 4 * GB
 # A token of an image covers at least 32 × 32 pixels, and a token of English at least 4 characters on average.
@@ -45,6 +47,8 @@ class MemoryNeeds:
     # Whether the input embedding and the vision tower stay in RAM, and so are not among `weights`.
     offloads_embedding: bool
     offloads_tower: bool = False
+    # Whether the `mapped_weights` stay in their file, in the number type that it has.
+    maps_weights: bool = False
 
     @property
     def least(self) -> float:
@@ -78,6 +82,12 @@ def tower_linears(model: Any) -> list[torch.nn.Linear]:
     return [layer for layer in plain if layer not in language]
 
 
+def mapped_weights(model: Any) -> set[torch.Tensor]:
+    """The large weights that NF4 does not shrink. In fp32, the default model's would take 7.3 GB."""
+    layers = (model.get_input_embeddings(), model.get_output_embeddings(), *tower_linears(model))
+    return {layer.weight for layer in layers}
+
+
 def has_own_embedding(model: Any) -> bool:
     """Whether the input embedding is apart from the output layer. It is then only looked up, and can stay in RAM."""
     return model.get_input_embeddings().weight is not model.get_output_embeddings().weight
@@ -87,17 +97,23 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     """The `skeleton` has the model's layers, its adapter's included, and no weights."""
     size, text = machine.dtype.itemsize, skeleton.config.get_text_config()
     linear = [layer.weight.numel() for name, layer in language_linears(skeleton).items() if "lora_" not in name]
-    others = sum(weight.numel() for weight in skeleton.parameters()) - sum(linear)
+    others = (sum(weight.numel() for weight in skeleton.parameters()) - sum(linear)) * size
     may_offload = machine.on_gpu and not training
     offloads_embedding = may_offload and has_own_embedding(skeleton)
+    maps_weights = not (machine.on_gpu or training) and profile.precision == "nf4" and is_supported(skeleton)
+    embedding = skeleton.get_input_embeddings().weight.numel()
     if offloads_embedding:
-        others -= skeleton.get_input_embeddings().weight.numel()
+        others -= embedding * size
+    elif maps_weights:
+        others -= sum(weight.numel() for weight in mapped_weights(skeleton)) * (size - STORED_BYTES)
+        # Only the rows that are looked up are ever read from the file.
+        others -= embedding * STORED_BYTES if has_own_embedding(skeleton) else 0
     linear_bytes: float = size
     if profile.precision == "nf4":
         # A CPU also keeps the scales in fp32, and in bf16 a second copy that is laid out for short passes.
         on_cpu = 2 * NF4_BYTES if machine.dtype == torch.bfloat16 else NF4_BYTES + 4 / 64
         linear_bytes = NF4_BYTES if machine.on_gpu else on_cpu
-    weights = sum(linear) * linear_bytes + others * size
+    weights = sum(linear) * linear_bytes + others
 
     instruction = max(len(profile.instruction(form)) for form in Form)
     prompt = profile.image_size**2 // PIXELS_A_TOKEN + instruction // CHARACTERS_A_TOKEN
@@ -112,7 +128,8 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
         working = FRAGMENTATION * (working + step) + CUBLAS_BYTES
 
     kv_per_token = math.prod(slot_shape(text)) * size
-    needs = MemoryNeeds(weights, working, kv_per_token, prompt + MAX_NEW_TOKENS, offloads_embedding)
+    longest = prompt + MAX_NEW_TOKENS
+    needs = MemoryNeeds(weights, working, kv_per_token, longest, offloads_embedding, maps_weights=maps_weights)
 
     # Where the tower's room adds half as many sequences again, they repay the copying of its weights for each image.
     tower = size * sum(layer.weight.numel() for layer in tower_linears(skeleton))

@@ -20,7 +20,7 @@ from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
 from egarsa.model import hub
 from egarsa.model.local.hardware import Machine
-from egarsa.model.local.memory import NF4_BYTES, language_linears
+from egarsa.model.local.memory import NF4_BYTES, STORED_BYTES, language_linears
 from egarsa.model.profile import Profile
 
 ORIGIN_FILE = "egarsa-origin.json"
@@ -57,7 +57,7 @@ def kept_folder(profile: Profile) -> Path:
 
 def kept_bytes(skeleton: Any) -> int:
     quantised = sum(layer.weight.numel() for layer in language_linears(skeleton).values())
-    return int(quantised * NF4_BYTES + 2 * (skeleton.num_parameters() - quantised))
+    return int(quantised * NF4_BYTES + STORED_BYTES * (skeleton.num_parameters() - quantised))
 
 
 def keep_quantised(profile: Profile, skeleton: Any, machine: Machine, feedback: Feedback) -> Path:
