@@ -18,8 +18,12 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsExpression,
+    QgsExpressionContext,
+    QgsExpressionContextUtils,
     QgsFeature,
     QgsGeometry,
+    QgsMapRendererSequentialJob,
+    QgsMapSettings,
     QgsNetworkAccessManager,
     QgsPointXY,
     QgsProcessingContext,
@@ -30,11 +34,13 @@ from qgis.core import (
     QgsProcessingModelChildAlgorithm,
     QgsProcessingModelChildParameterSource,
     QgsProject,
+    QgsRectangle,
     QgsRenderContext,
     QgsSettings,
     QgsVectorFileWriter,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QSize
 
 
 def run(parameters, feedback=None):
@@ -59,6 +65,24 @@ def colours(layer):
         )
     renderer.stopRender(context)
     return seen
+
+
+def drawn_widths(path, scales):
+    """At each scale, the millimetres across a road that runs east."""
+    layer, settings, widths = QgsVectorLayer(f"{path}|layername=segments"), QgsMapSettings(), []
+    settings.setLayers([layer])
+    settings.setDestinationCrs(QgsCoordinateReferenceSystem("EPSG:32646"))
+    settings.setOutputSize(QSize(100, 100))
+    settings.setOutputDpi(254)
+    middle = settings.fullExtent().center()
+    for scale in scales:
+        settings.setExtent(QgsRectangle.fromCenterAndSize(middle, scale / 100, scale / 100))
+        settings.setExpressionContext(QgsExpressionContext([QgsExpressionContextUtils.mapSettingsScope(settings)]))
+        job = QgsMapRendererSequentialJob(settings)
+        job.start()
+        job.waitForFinished()
+        widths.append(sum(job.renderedImage().pixelColor(50, y).green() < 128 for y in range(100)) / 10)
+    return widths
 
 
 def selection(parameters, lines):

@@ -111,6 +111,14 @@ def test_an_export_opens_styled_in_qgis(qgis, site, name):
     ] == pytest.approx(place(0), abs=1e-5)
 
 
+def test_lines_thin_on_a_map_of_a_whole_country(qgis, site):
+    write_roads(site.roads, [(0, 0), (100, 0)])
+    site.rate(0.9, 0.9)
+    site.audit()
+    widths = in_qgis(qgis, "drawn_widths", path=str(site.output), scales=[10_000, 500_000, 1_000_000, 5_000_000])
+    assert widths == pytest.approx([2.8, 2.8, 1.4, 0.7], abs=0.11)
+
+
 def test_qgis_reads_every_other_format(qgis, site):
     write_roads(site.roads, [(0, 0), (300, 0)], properties=[{"name": BANGLA}])
     site.rate(0.9, 0.9, 0.8, 0.8)

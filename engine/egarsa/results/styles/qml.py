@@ -7,6 +7,9 @@ from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405 - 
 
 OUTLINE = "#333333"
 LEGEND_CHARACTERS = 40
+# At scales smaller than 1:500,000, a line thins with the scale, to a quarter of its width or 0.3 mm. At their full
+# width, the worst 5% of a country's roads would cover all the others.
+LINE_WIDTH = "clamp(min(@value, max(@value / 4, 0.3)), @value * 500000 / @map_scale, @value)"
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ def to_qml(style: LayerStyle) -> str:
             if rule.layers:
                 element.set("symbol", str(index))
                 _add_symbol(symbols, str(index), style.symbol_type, rule.layers)
+        for layer in symbols.findall(".//layer[@class='SimpleLine']"):
+            _thin_from_afar(layer)
     aliases = SubElement(root, "aliases")
     for name, alias in style.aliases.items():
         SubElement(aliases, "alias", field=name, name=alias)
@@ -118,10 +123,19 @@ def _add_symbol(parent: Element, name: str, symbol_type: str, layers: Sequence[S
             _add_symbol(element, f"@{name}@{index}", "marker", [layer.marker])
 
 
-def _add_options(parent: Element, options: Mapping[str, object]) -> None:
-    values = SubElement(parent, "Option", type="Map")
+def _thin_from_afar(layer: Element) -> None:
+    # QGIS numbers its kinds of property, and 3 is an expression.
+    properties = {"outlineWidth": {"type": 3, "active": "true", "expression": LINE_WIDTH}}
+    _add_options(SubElement(layer, "data_defined_properties"), {"type": "collection", "properties": properties})
+
+
+def _add_options(parent: Element, options: Mapping[str, object], **attributes: str) -> None:
+    values = SubElement(parent, "Option", attributes, type="Map")
     for name, value in options.items():
-        SubElement(values, "Option", type="QString", name=name, value=str(value))
+        if isinstance(value, dict):
+            _add_options(values, value, name=name)
+        else:
+            SubElement(values, "Option", type="QString", name=name, value=str(value))
 
 
 def _add_badge(rule: Element, badge: Badge) -> None:
