@@ -25,8 +25,14 @@ def _linear(weight: torch.Tensor, bias: torch.Tensor | None, x: torch.Tensor) ->
     return (weight @ tokens.T).T.contiguous().view(*x.shape[:-1], -1)
 
 
-def _linear_in_blocks(blocks: Iterable[torch.Tensor], bias: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
-    output = torch.cat([_linear(block, None, x) for block in blocks], dim=-1)
+def _linear_in_blocks(
+    blocks: Iterable[torch.Tensor], rows: int, bias: torch.Tensor | None, x: torch.Tensor
+) -> torch.Tensor:
+    """The `blocks` together are a weight with so many `rows`."""
+    # Products that were kept until the end would lie between the freed blocks, and malloc could not use those again.
+    output = x.new_empty(*x.shape[:-1], rows)
+    for block, part in zip(blocks, output.split(_block_rows(x.dtype), dim=-1), strict=True):
+        part.copy_(_linear(block, None, x))
     return output if bias is None else output + bias
 
 
@@ -36,7 +42,8 @@ def _block_rows(dtype: torch.dtype) -> int:
 
 def _converting_linear(weight: torch.Tensor, bias: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
     """For a weight that is stored in another number type."""
-    return _linear_in_blocks((block.to(x.dtype) for block in weight.split(_block_rows(x.dtype))), bias, x)
+    blocks = (block.to(x.dtype) for block in weight.split(_block_rows(x.dtype)))
+    return _linear_in_blocks(blocks, len(weight), bias, x)
 
 
 class BlockedNF4:
@@ -61,7 +68,7 @@ class BlockedNF4:
             expand(packed, scales, self.blocksize, "nf4", (len(packed), x.shape[-1]), x.dtype)
             for packed, scales in zip(self.packed.split(rows), self.scales.split(rows), strict=True)
         )
-        return _linear_in_blocks(blocks, self.bias, x)
+        return _linear_in_blocks(blocks, len(self.packed), self.bias, x)
 
 
 class PrepackedBF16:
