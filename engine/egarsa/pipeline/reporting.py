@@ -23,14 +23,14 @@ def report_facts(results: Path, copy: Path) -> dict[str, Any]:
     with reading(results) as file, staged(copy, overwrite=False) as new:
         file.save_copy(new)
     with reading(copy) as file:
-        works, totals = works_of(file, stored_rates(file), file.settings().budget), _totals(file)
+        segments = file.rows(SegmentRow)
+        works, totals = works_of(file, segments, stored_rates(file), file.settings().budget), _totals(file, segments)
     rows = [{name: row[name] for name in WORK_FIELDS} for row in works.table.rows]
     check = summary(copy).crash_check
     return {"works": vars(works) | {"table": rows}, "totals": totals, "crash_check": check and asdict(check)}
 
 
-def _totals(file: ResultsFile) -> dict[str, Any]:
-    segments = file.rows(SegmentRow)
+def _totals(file: ResultsFile, segments: list[SegmentRow]) -> dict[str, Any]:
     length_m, severities = segment_table(segments).length_m, severity_table(segments)
     hazards = [
         {

@@ -133,10 +133,8 @@ def funded_sites(file: ResultsFile) -> int:
     from egarsa.pipeline.works_lists import works_of
     from egarsa.results.rates import stored_rates
 
-    return max(
-        (row["rank"] for row in works_of(file, stored_rates(file), budget).table.rows if row["funded"] == "yes"),
-        default=0,
-    )
+    works = works_of(file, file.rows(SegmentRow), stored_rates(file), budget)
+    return max((row["rank"] for row in works.table.rows if row["funded"] == "yes"), default=0)
 
 
 def photos(results: Path, frame_ids: list[str], feedback: Feedback) -> Iterator[tuple[str, bytes | str]]:

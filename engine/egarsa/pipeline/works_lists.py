@@ -101,7 +101,7 @@ def works(
     if budget is not None and not 0 <= budget < math.inf:
         raise InputError(f"The budget must be 0 or more, not {budget:g}.")
     with reading(results) as file:
-        listed = works_of(file, given or stored_rates(file), budget)
+        listed = works_of(file, file.rows(SegmentRow), given or stored_rates(file), budget)
         is_new = given or file.settings().budget != budget
         if not listed.table.rows:
             raise InputError("No open site has a hazard that the rates treat, so there are no works.")
@@ -132,9 +132,9 @@ def rates_sheet(output: Path, results: Path | None) -> None:
     write_sheet(output, list(COLUMNS), rows)
 
 
-def works_of(file: ResultsFile, rates: list[Rate], budget: float | None) -> WorksList:
+def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], budget: float | None) -> WorksList:
     sites = [site for site in file.rows(StretchRow) if not SiteStatus(site.status).is_closed]
-    segments, numbers = file.rows(SegmentRow), {site.site_id: number for number, site in enumerate(sites)}
+    numbers = {site.site_id: number for number, site in enumerate(sites)}
     site_of = np.array([numbers.get(segment.site_id or "", -1) for segment in segments])
     found = list_works(segment_table(segments), severity_table(segments), site_of, rates)
     costs, lines, rows = fund(found, budget), file.geometries(sites), []
