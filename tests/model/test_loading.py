@@ -177,8 +177,6 @@ def test_the_layers_for_a_small_gpu_give_the_same_answer(qwen, device, tmp_path,
     small = loader.load_model(profile, machine, feedback)
     gpu_layers.fuse_norms(small.model)
     assert not [name for name, _ in small.model.named_parameters() if "embed_tokens" in name or "fc1.weight" in name]
-    # In eval mode, bitsandbytes computes in bf16 on a CPU that has it.
-    plain.model.train()
     before, after = (LocalAuditor(loaded, feedback).audit([noise(0)])[0] for loaded in (plain, small))
     assert after.text == before.text and after.risk_logits == pytest.approx(before.risk_logits, abs=1e-3)
 
@@ -192,8 +190,6 @@ def test_a_cpu_leaves_the_large_weights_in_16_bits_and_gives_the_same_logits(tmp
     assert types == [{torch.float32}, {torch.bfloat16}]
     saved = sum(weight.nbytes for weight in mapped_weights(mapped.model))
     assert plain.memory.weights - mapped.memory.weights == saved + mapped.model.get_input_embeddings().weight.nbytes
-    # In eval mode, bitsandbytes computes in bf16 on a CPU that has it.
-    plain.model.train()
     inputs = encode_prompts(plain.processor, [noise(0)], [Form.FULL.instruction], 64)
     with torch.no_grad():
         torch.testing.assert_close(mapped.model(**inputs).logits, plain.model(**inputs).logits)

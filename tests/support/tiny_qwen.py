@@ -87,9 +87,9 @@ def save_base(folder):
     model.save_pretrained(folder)
 
 
-def save_adapter(base, folder, seed=1, layers=("q_proj", "k_proj", "v_proj", "o_proj")):
+def save_adapter(base, folder, seed=1, layers=("q_proj", "k_proj", "v_proj", "o_proj"), **options):
     torch.manual_seed(seed)
-    config = LoraConfig(r=16, lora_alpha=32, target_modules=list(layers))
+    config = LoraConfig(r=16, lora_alpha=32, target_modules=list(layers), **options)
     model = get_peft_model(Qwen3VLForConditionalGeneration.from_pretrained(base), config)
     for name, weight in model.named_parameters():
         if "lora_B" in name:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from egarsa.model.local.attention import VISION
+from egarsa.model.local.fused_nf4 import TILE_ROWS, FusedNF4, has_fused_kernel
 from egarsa.model.local.hardware import cpu_has_bf16
 from egarsa.model.local.model_runner import is_supported
 
@@ -53,16 +54,19 @@ class BlockedNF4:
         from bitsandbytes.functional import dequantize_blockwise
 
         state = layer.weight.quant_state
-        self.fused = layer.forward if layer.support_avx512bf16_for_cpu else None
-        self.blocksize, self.bias = state.blocksize, layer.bias
-        # These keep the stored layout. The fused kernel rearranges the layer's own weight when it first runs.
+        self.may_fuse = has_fused_kernel() and layer.out_features % TILE_ROWS == 0
+        self.blocksize, self.code, self.bias = state.blocksize, state.code, layer.bias
         self.packed = layer.weight.data.view(layer.out_features, -1)
         self.scales = (dequantize_blockwise(state.absmax, state.state2) + state.offset).view(layer.out_features, -1)
 
+    @cached_property
+    def fused(self) -> FusedNF4:
+        return FusedNF4(self.packed, self.scales, self.code)
+
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         # The fused kernel would round any other number type to bf16.
-        if self.fused and x.dtype == torch.bfloat16 and x.shape[:-1].numel() < LEAST_TOKENS:
-            return self.fused(x)
+        if self.may_fuse and x.dtype == torch.bfloat16 and x.shape[:-1].numel() < LEAST_TOKENS:
+            return self.fused(x) if self.bias is None else self.fused(x) + self.bias
         rows, expand = _block_rows(x.dtype), torch.ops.bitsandbytes.dequantize_4bit
         blocks = (
             expand(packed, scales, self.blocksize, "nf4", (len(packed), x.shape[-1]), x.dtype)

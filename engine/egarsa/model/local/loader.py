@@ -151,6 +151,8 @@ def _set_number_type(model: Any, dtype: torch.dtype, skipped: set[torch.Tensor])
     for layer in model.modules():
         if hasattr(layer, "compute_dtype"):
             layer.compute_dtype = layer.weight.quant_state.dtype = dtype
+            # In eval mode, it would change for good to a kernel for bf16, through which no gradient passes.
+            layer.support_avx512bf16_for_cpu = False
 
 
 @contextmanager
