@@ -133,13 +133,21 @@ def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_
     [
         (card(5500), r"6\.5 GB of GPU memory.*--server.*--device cpu"),
         (card(11_000, ram=2 * GB), "of RAM"),
-        (Machine("cpu", torch.bfloat16, 8 * GB), r"10\.3 GB of RAM.*--server"),
+        (Machine("cpu", torch.bfloat16, 8 * GB), r"10\.8 GB of RAM.*--server"),
         (Machine("cpu", torch.float32, 7 * GB), r"7\.8 GB of RAM"),
     ],
 )
 def test_a_small_machine_is_refused(real_skeleton, machine, cause):
     with pytest.raises(InputError, match=cause):
         check_fits(memory_needs(real_skeleton, DEFAULT, machine), DEFAULT, machine)
+
+
+@pytest.mark.parametrize(("stored", "gigabytes"), [(torch.bfloat16, 20.6), (torch.float16, 33.9)])
+def test_a_cpu_with_bf16_holds_merged_and_converted_weights_twice(real_skeleton, monkeypatch, stored, gigabytes):
+    monkeypatch.setattr(real_skeleton.config, "dtype", stored)
+    full = DEFAULT.model_copy(update={"precision": "full"})
+    needs = memory_needs(real_skeleton, full, Machine("cpu", torch.bfloat16, 64 * GB))
+    assert round(needs.weights / GB, 1) == gigabytes
 
 
 def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedback):

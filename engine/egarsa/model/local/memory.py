@@ -16,6 +16,8 @@ from egarsa.model.profile import GB, Profile
 
 # A weight in NF4 takes four bits, and its share of the doubly quantised scales.
 NF4_BYTES = 0.5 + 1 / 64 + 4 / (64 * 256)
+# The copy for a CPU's fused kernel has its scales in bf16.
+FUSED_BYTES = 0.5 + 2 / 64
 # A published model has 16-bit weights.
 STORED_BYTES = 2
 # Python, torch and the tensors in transit need this much RAM when the weights go to a GPU.
@@ -111,8 +113,10 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     linear_bytes: float = size
     if profile.precision == "nf4":
         # A CPU also keeps the scales in fp32, and in bf16 a second copy that is laid out for short passes.
-        on_cpu = 2 * NF4_BYTES if machine.dtype == torch.bfloat16 else NF4_BYTES + 4 / 64
-        linear_bytes = NF4_BYTES if machine.on_gpu else on_cpu
+        on_cpu = 4 / 64 + (FUSED_BYTES if machine.dtype == torch.bfloat16 else 0)
+        linear_bytes = NF4_BYTES + (0 if machine.on_gpu else on_cpu)
+    elif not (machine.on_gpu or training) and machine.dtype == torch.bfloat16:
+        others += _changed_at_loading(skeleton) * size
     weights = sum(linear) * linear_bytes + others
 
     instruction = max(len(profile.instruction(form)) for form in Form)
@@ -136,6 +140,16 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     if may_offload and is_supported(skeleton) and needs.kv_tokens(machine) * kv_per_token < 2 * tower:
         return replace(needs, weights=weights - tower, offloads_tower=True)
     return needs
+
+
+def _changed_at_loading(skeleton: Any) -> int:
+    """How many linear weights are converted to bf16, or merged with an adapter.
+
+    oneDNN keeps its own copy of every weight. These are then in RAM twice, while the others stay in their file.
+    """
+    is_converted = skeleton.config.dtype != torch.bfloat16
+    layers = ((name, layer) for name, layer in skeleton.named_modules() if isinstance(layer, torch.nn.Linear))
+    return sum(layer.weight.numel() for name, layer in layers if is_converted or name.endswith(".base_layer"))
 
 
 def check_fits(needs: MemoryNeeds, profile: Profile, machine: Machine) -> None:
