@@ -5,9 +5,10 @@ import pytest
 
 from egarsa.errors import InputError
 from egarsa.io.paths import cache_folder
-from egarsa.model import hub as model_hub
+from egarsa.model import files
 from egarsa.model.factory import open_auditor
-from egarsa.model.hub import check_disk, content_digest
+from egarsa.model.files import content_digest
+from egarsa.model.hub import check_disk
 from egarsa.model.options import ModelOptions
 from tests.support.samples import noise
 from tests.support.servers import Reply
@@ -59,8 +60,8 @@ def test_weights_are_stored_once_and_known_by_their_content(published, qwen, tmp
     monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", no_links)
     assert egarsa("download", "-o", tmp_path / "model", "--precision", "full").returncode == 0
     weights = (qwen / "model.safetensors").read_bytes()
-    files = [path for path in (tmp_path / "hf").rglob("*") if path.is_file() and not path.is_symlink()]
-    assert sum(path.read_bytes() == weights for path in files) == 1
+    stored = [path for path in (tmp_path / "hf").rglob("*") if path.is_file() and not path.is_symlink()]
+    assert sum(path.read_bytes() == weights for path in stored) == 1
     (snapshot,) = (tmp_path / "hf").glob("hub/models--Qwen*/snapshots/*")
     assert (snapshot / "model.safetensors").is_symlink() != bool(no_links)
     assert content_digest(snapshot) == content_digest(tmp_path / "model" / "base") == content_digest(qwen)
@@ -103,8 +104,8 @@ def test_a_later_commit_and_a_freed_original_cost_no_second_download(published, 
 )
 def test_the_adapter_is_found_or_refused_before_the_base_is_downloaded(published, tmp_path, folders, cause):
     name = "Thamed-Chowdhury/eg-arsa-qwen3vl-8b-lora"
-    files = published.repositories[name]
-    published.repositories[name] = {"README.md": b""} | {f + n: c for f in folders for n, c in files.items()}
+    held = published.repositories[name]
+    published.repositories[name] = {"README.md": b""} | {f + n: c for f in folders for n, c in held.items()}
     done = egarsa("doctor", "--device", "cpu")
     assert (cause or "eg-arsa fits") in done.stdout and not any(map(is_weights, published.requests)), done.stderr
 
@@ -113,7 +114,7 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
     (tmp_path / "model.safetensors").write_bytes(b"a" * 10**6)
     first = content_digest(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(model_hub, "file_digest", None)
+        patch.setattr(files, "file_digest", None)
         assert content_digest(tmp_path) == first
     (tmp_path / "model.safetensors").write_bytes(b"b" * 10**6)
     assert content_digest(tmp_path) != first

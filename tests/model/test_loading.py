@@ -235,7 +235,7 @@ def test_kept_weights_are_those_that_transformers_quantises_and_are_made_once(qw
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs) and any("absmax" in name for name in theirs)
     feedback.steps.clear()
     open_auditor(options, feedback)
-    assert {stage for stage, _, _ in feedback.steps} == {"Loading the model"}
+    assert {stage for stage, _, _ in feedback.steps} == {"Checking the model's files", "Loading the model"}
 
 
 @pytest.mark.parametrize("stage", ["Quantising", "Loading"])

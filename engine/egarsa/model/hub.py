@@ -19,16 +19,14 @@ from huggingface_hub.utils import build_hf_headers, disable_progress_bars
 
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.io.digest import LENGTH, digest, file_digest
+from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
 from egarsa.io.retry import TransientError, with_retries
+from egarsa.io.staging import write_text
+from egarsa.model.files import MODEL_FILES, SHA256_DIGITS, check_files
 from egarsa.model.profile import ADAPTER_CONFIG, ADAPTER_FILES, GB, PROFILE_FILE, Profile, find_profile
 
-# Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.
-MODEL_FILES = ["*.safetensors", "*.json", "*.jinja", "*.txt", "*.model", "adapter_model.bin"]
 SUBFOLDERS = ["*/*"]
-SHA256_DIGITS = 64
-REMEMBERED_BYTES = 10**6
 TRIES = 8
 
 
@@ -58,10 +56,10 @@ def fetch_base_settings(profile: Profile) -> Path:
 def fetch_base(profile: Profile, feedback: Feedback) -> Path:
     """Stays with the commit that was first downloaded, so that a later one costs no second download."""
     if Path(profile.base).is_dir():
+        check_files(Path(profile.base), feedback)
         return Path(profile.base)
-    commit, record = fetch_base_settings(profile).name, _record(profile.base, profile.revision)
-    record.parent.mkdir(parents=True, exist_ok=True)
-    record.write_text(commit)
+    commit = fetch_base_settings(profile).name
+    write_text(_record(profile.base, profile.revision), commit)
     return fetch(profile.base, commit, feedback)
 
 
@@ -83,6 +81,7 @@ def fetch_adapter(profile: Profile, feedback: Feedback) -> Path | None:
     folder = fetch(source, revision, feedback, [(within / name).as_posix() for name in ADAPTER_FILES], []) / within
     if not any(folder.glob("adapter_model.*")):
         raise InputError(f"The adapter {source} has its configuration, but no weights.")
+    check_files(folder, feedback)
     return folder
 
 
@@ -146,16 +145,6 @@ def fetch(
         return Path(hf.snapshot_download(source, revision=revision, **wanted))
 
 
-def content_digest(folder: Path) -> str:
-    """The same for a model in the hub's cache and for its copy, and across commits that change only its card."""
-    return digest({path.name: _remembered_digest(path) for path in model_files(folder)})
-
-
-def model_files(folder: Path) -> list[Path]:
-    found = {path for pattern in MODEL_FILES for path in folder.glob(pattern)}
-    return sorted(path for path in found if path.name != PROFILE_FILE)
-
-
 def delete_snapshots(repositories: set[str], commits: set[str]) -> int:
     """Deletes these commits of these repositories from the hub's cache, and returns the bytes freed."""
     if not Path(hf.constants.HF_HUB_CACHE).is_dir():
@@ -176,22 +165,6 @@ def check_disk(folder: Path, needed: int, name: str, variable: str = "HF_HOME") 
             f"{name} needs {needed / GB:.1f} GB of disk in {folder}, and {free / GB:.1f} GB is free. "
             f"Free some, set {variable} to a folder on another disk, or use a model server (--server URL)."
         )
-
-
-def _remembered_digest(path: Path) -> str:
-    """Reads a large file only once, for as long as its size and its times stay the same."""
-    # A link in the hub's cache is named by the hash.
-    if path.is_symlink() and len(target := path.readlink().name) == SHA256_DIGITS:
-        return target[:LENGTH]
-    status = path.stat()
-    if status.st_size < REMEMBERED_BYTES:
-        return file_digest(path)
-    identity = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    record = cache_folder() / "digests" / identity
-    if not (record.exists() and len(record.read_text()) == LENGTH):
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(file_digest(path))
-    return record.read_text()
 
 
 def _download(url: str, blobs: Path, report: Callable[[int], None]) -> Path:

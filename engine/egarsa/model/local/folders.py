@@ -8,7 +8,7 @@ from transformers import AutoConfig
 
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.model import hub
+from egarsa.model import files, hub
 from egarsa.model.local.adapter import attach_adapter
 from egarsa.model.local.hardware import inspect_machine
 from egarsa.model.local.loader import fetch_weights, load_base
@@ -22,13 +22,14 @@ def copy_model(profile: Profile, folder: Path, precision: Precision | None, feed
     adapter = hub.fetch_adapter(profile, feedback)
     stored = profile.model_copy(update={"precision": precision or profile.precision})
     base = fetch_weights(stored, inspect_machine("cpu"), feedback)
-    parts = {"base": hub.model_files(base), "adapter": hub.model_files(adapter) if adapter else []}
+    parts = {name: files.model_files(part) for name, part in (("base", base), ("adapter", adapter)) if part}
     folder.mkdir(parents=True, exist_ok=True)
     hub.check_disk(folder, sum(path.stat().st_size for part in parts.values() for path in part), profile.name)
     for name, paths in parts.items():
+        (folder / name).mkdir()
         for path in paths:
-            (folder / name).mkdir(exist_ok=True)
             shutil.copyfile(path, folder / name / path.name)
+        files.write_checksums(folder / name, paths)
     # The original weights can run in either precision, and NF4 weights only in their own.
     runs_in = "nf4" if stored.precision == "nf4" else profile.precision
     profile.model_copy(update={"base": "./base", "adapter": adapter and "./adapter", "precision": runs_in}).save(folder)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from transformers import BitsAndBytesConfig
@@ -18,13 +18,14 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
-from egarsa.model import hub
+from egarsa.io.staging import write_text
+from egarsa.model import files, hub
+from egarsa.model.files import INDEX_FILE
 from egarsa.model.local.hardware import Machine
 from egarsa.model.local.memory import NF4_BYTES, STORED_BYTES, language_linears
 from egarsa.model.profile import Profile
 
 ORIGIN_FILE = "egarsa-origin.json"
-INDEX_FILE = "model.safetensors.index.json"
 # A shard is held in RAM until it is written.
 SHARD_BYTES = 500e6
 
@@ -39,7 +40,10 @@ class Origin(BaseModel):
 
 def read_origin(folder: Path) -> Origin | None:
     path = folder / ORIGIN_FILE
-    return Origin.model_validate_json(path.read_bytes()) if path.exists() else None
+    try:
+        return Origin.model_validate_json(path.read_bytes()) if path.exists() else None
+    except ValidationError as error:
+        raise files.damaged(path) from error
 
 
 def kept_folders() -> dict[Path, Origin]:
@@ -52,7 +56,7 @@ def kept_folder(profile: Profile) -> Path:
     base = Path(profile.base)
     if not base.is_dir():
         return cache_folder() / "nf4" / digest(profile.base, profile.revision)
-    return base if read_origin(base) else cache_folder() / "nf4" / hub.content_digest(base)
+    return base if read_origin(base) else cache_folder() / "nf4" / files.content_digest(base)
 
 
 def kept_bytes(skeleton: Any) -> int:
@@ -64,6 +68,7 @@ def keep_quantised(profile: Profile, skeleton: Any, machine: Machine, feedback: 
     """Returns the folder of NF4 weights. Only the first call downloads and quantises the original."""
     folder = kept_folder(profile)
     if read_origin(folder):
+        files.check_files(folder, feedback)
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     hub.check_disk(folder.parent, kept_bytes(skeleton), f"The quantised {profile.name}", "EGARSA_CACHE")
@@ -75,20 +80,19 @@ def keep_quantised(profile: Profile, skeleton: Any, machine: Machine, feedback: 
             hub.check_disk(folder, kept_bytes(skeleton), f"The quantised {profile.name}", "EGARSA_CACHE")
             try:
                 _write_weights(source, folder, skeleton, machine, feedback)
-            except SafetensorError as error:
+            except (SafetensorError, FileNotFoundError) as error:
                 raise InputError(f"The model in {source} could not be quantised: {error}") from error
             _write_settings(source, folder, skeleton)
+            files.write_checksums(folder, files.model_files(folder))
             # This comes last, so a folder that has it is whole.
-            unfinished = folder / "origin.tmp"
-            unfinished.write_text(origin_of(profile, source).model_dump_json(indent=1), "utf-8")
-            unfinished.replace(folder / ORIGIN_FILE)
+            write_text(folder / ORIGIN_FILE, origin_of(profile, source).model_dump_json(indent=1))
     return folder
 
 
 def origin_of(profile: Profile, folder: Path) -> Origin:
     if origin := read_origin(folder):
         return origin
-    weights = hub.content_digest(folder)
+    weights = files.content_digest(folder)
     return Origin(base=profile.base, revision=weights if Path(profile.base).is_dir() else folder.name, weights=weights)
 
 
@@ -99,7 +103,7 @@ def _write_weights(source: Path, folder: Path, skeleton: Any, machine: Machine, 
     quantisable, expected = {f"{name}.weight" for name in language_linears(skeleton)}, skeleton.state_dict()
     # Older checkpoints have other names for the same tensors.
     renamings = [rule for rule in get_model_conversion_mapping(skeleton) if isinstance(rule, WeightRenaming)]
-    stored = [(path, key) for path in sorted(source.glob("*.safetensors")) for key in safe_open(path, "pt").keys()]  # noqa: SIM118
+    stored = [(path, key) for path in files.weight_files(source) for key in safe_open(path, "pt").keys()]  # noqa: SIM118
     shard: dict[str, torch.Tensor] = {}
     index: dict[str, str] = {}
     for done, (path, key) in enumerate(stored, 1):
@@ -125,7 +129,7 @@ def _write_weights(source: Path, folder: Path, skeleton: Any, machine: Machine, 
 
 
 def _write_settings(source: Path, folder: Path, skeleton: Any) -> None:
-    for path in hub.model_files(source):
+    for path in files.model_files(source):
         if path.suffix != ".safetensors" and path.name != INDEX_FILE:
             shutil.copyfile(path, folder / path.name)
     # Skipped layers are named in full: a short name like "visual" would match nothing, without a word.

@@ -1,0 +1,91 @@
+"""Which files of a folder are the model's, what identifies them, and whether they are still as they were written."""
+
+import json
+import os
+from pathlib import Path
+
+from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.io.digest import LENGTH, digest, file_digest
+from egarsa.io.paths import cache_folder
+from egarsa.io.staging import write_text
+from egarsa.model.profile import PROFILE_FILE
+
+# Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.
+MODEL_FILES = ["*.safetensors", "*.json", "*.jinja", "*.txt", "*.model", "adapter_model.bin"]
+WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
+# It matches none of MODEL_FILES, so it is no part of a model's identity.
+CHECKSUMS_FILE = "egarsa.checksums"
+SHA256_DIGITS = 64
+REMEMBERED_BYTES = 10**6
+
+
+def model_files(folder: Path) -> list[Path]:
+    # transformers loads pickled weights only where there are no others.
+    patterns = MODEL_FILES if weight_files(folder) else [*MODEL_FILES, "pytorch_model*.bin"]
+    found = {path for pattern in patterns for path in folder.glob(pattern)}
+    return sorted(path for path in found if path.name != PROFILE_FILE)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The safetensors files that transformers would load. Others may be left over from an earlier save."""
+    if (folder / WEIGHTS_FILE).exists():
+        return [folder / WEIGHTS_FILE]
+    if not (folder / INDEX_FILE).exists():
+        return []
+    try:
+        return sorted({folder / name for name in json.loads((folder / INDEX_FILE).read_bytes())["weight_map"].values()})
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{folder / INDEX_FILE} is damaged.") from error
+
+
+def content_digest(folder: Path) -> str:
+    """The same for a model in the hub's cache and for its copy, and across commits that change only its card."""
+    return digest({path.name: _remembered_digest(path) for path in model_files(folder)})
+
+
+def write_checksums(folder: Path, originals: list[Path]) -> None:
+    """`folder` must hold files with the names and the content of these `originals`, which may be its own."""
+    for original in originals:
+        # A power cut could otherwise leave a file of the right size, whose remembered hash is no longer true.
+        with (folder / original.name).open("rb+") as file:
+            os.fsync(file.fileno())
+    write_text(folder / CHECKSUMS_FILE, "".join(f"{_remembered_digest(path)} {path.name}\n" for path in originals))
+
+
+def check_files(folder: Path, feedback: Feedback) -> None:
+    """Damaged weights load without an error, and give other answers. A folder with no checksums passes."""
+    if not (folder / CHECKSUMS_FILE).exists():
+        return
+    lines = (folder / CHECKSUMS_FILE).read_text("utf-8", errors="replace").splitlines()
+    for done, line in enumerate(lines, 1):
+        feedback.stop_if_cancelled()
+        expected, _, name = line.partition(" ")
+        if not (folder / name).is_file() or _remembered_digest(folder / name) != expected:
+            raise damaged(folder / (name or CHECKSUMS_FILE))
+        feedback.progress("Checking the model's files", done, len(lines))
+
+
+def damaged(path: Path) -> InputError:
+    remedy = (
+        "Delete its folder, and the next run makes it again."
+        if path.is_relative_to(cache_folder())
+        else f"Copy the model again. If you changed it on purpose, delete {CHECKSUMS_FILE} beside it."
+    )
+    return InputError(f"{path} is missing or damaged. {remedy}")
+
+
+def _remembered_digest(path: Path) -> str:
+    """Reads a large file only once, for as long as its size and its times stay the same."""
+    # A link in the hub's cache is named by the hash.
+    if path.is_symlink() and len(target := path.readlink().name) == SHA256_DIGITS:
+        return target[:LENGTH]
+    status = path.stat()
+    if status.st_size < REMEMBERED_BYTES:
+        return file_digest(path)
+    identity = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    record = cache_folder() / "digests" / identity
+    if not (record.exists() and len(record.read_text()) == LENGTH):
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(file_digest(path))
+    return record.read_text()

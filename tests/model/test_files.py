@@ -1,0 +1,85 @@
+"""The weights that answer are those that the results name."""
+
+import gc
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from egarsa.errors import InputError
+from egarsa.model.factory import open_auditor
+from egarsa.model.files import CHECKSUMS_FILE, content_digest
+from egarsa.model.hub import resolve_profile
+from egarsa.model.local.folders import copy_model
+from egarsa.model.local.quantised import kept_folders
+from egarsa.model.options import ModelOptions
+from tests.support.samples import noise
+
+
+def logits(options, feedback):
+    return open_auditor(options, feedback).audit([noise(0)])[0].risk_logits
+
+
+def zero_a_page(path):
+    with path.open("rb+") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(bytes(4096))
+
+
+@pytest.mark.parametrize(
+    ("precision", "pattern", "damage"),
+    [
+        ("nf4", "base/*.safetensors", zero_a_page),
+        ("full", "base/*.safetensors", zero_a_page),
+        ("nf4", "adapter/*.safetensors", zero_a_page),
+        ("nf4", "base/tokenizer.json", lambda path: path.unlink()),
+        ("nf4", "base/egarsa-origin.json", lambda path: path.write_bytes(b"")),
+    ],
+)
+def test_a_copy_that_was_damaged_on_its_way_is_refused(qwen_adapter, tmp_path, feedback, precision, pattern, damage):
+    copy_model(resolve_profile(str(qwen_adapter)), tmp_path / "copy", precision, feedback)
+    options, path = ModelOptions(str(tmp_path / "copy"), "cpu"), next((tmp_path / "copy").glob(pattern))
+    open_auditor(options, feedback)
+    damage(path)
+    with pytest.raises(InputError, match=f"{path.name} is missing or damaged. Copy the model again"):
+        open_auditor(options, feedback)
+
+
+def test_a_copy_that_was_changed_on_purpose_runs_without_its_checksums(qwen, tmp_path, feedback):
+    copy_model(resolve_profile(str(qwen)), tmp_path / "copy", None, feedback)
+    zero_a_page(tmp_path / "copy/base/model.safetensors")
+    (tmp_path / "copy/base" / CHECKSUMS_FILE).unlink()
+    assert open_auditor(ModelOptions(str(tmp_path / "copy"), "cpu"), feedback).provenance.weights != content_digest(
+        qwen
+    )
+
+
+def test_damaged_nf4_weights_in_the_cache_are_refused_and_can_be_made_again(qwen, feedback):
+    options = ModelOptions(str(qwen), "cpu", precision="nf4", dtype="float32")
+    before = logits(options, feedback)
+    (folder,) = kept_folders()
+    # Windows would not let a mapped file be changed or deleted.
+    gc.collect()
+    zero_a_page(next(folder.glob("*.safetensors")))
+    with pytest.raises(InputError, match="Delete its folder"):
+        open_auditor(options, feedback)
+    shutil.rmtree(folder)
+    assert logits(options, feedback) == pytest.approx(before, abs=1e-4)
+
+
+def test_weights_left_over_from_an_earlier_save_are_not_quantised(qwen, tmp_path, feedback):
+    base = shutil.copytree(qwen, tmp_path / "base")
+    save_file({k: -v for k, v in load_file(qwen / "model.safetensors").items()}, base / "model_old.safetensors")
+    clean, untidy = (ModelOptions(str(own), "cpu", precision="nf4", dtype="float32") for own in (qwen, base))
+    assert logits(untidy, feedback) == pytest.approx(logits(clean, feedback), abs=1e-4)
+
+
+def test_pickled_weights_are_part_of_a_models_identity_where_they_are_loaded(qwen, tmp_path):
+    base, weights = shutil.copytree(qwen, tmp_path / "base"), load_file(qwen / "model.safetensors")
+    torch.save(weights, base / "pytorch_model.bin")
+    assert content_digest(base) == content_digest(qwen)
+    (base / "model.safetensors").unlink()
+    first = content_digest(base)
+    torch.save({k: -v for k, v in weights.items()}, base / "pytorch_model.bin")
+    assert content_digest(base) != first
