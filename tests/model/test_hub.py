@@ -1,5 +1,7 @@
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -97,6 +99,22 @@ def test_a_later_commit_and_a_freed_original_cost_no_second_download(published, 
     assert egarsa("cache", "--drop-originals").returncode == 0 and not list((tmp_path / "hf").glob("hub/models--Qwen*"))
     assert egarsa("download", "-o", tmp_path / "third").returncode == 0
     assert sum(map(is_weights, published.requests)) == 1
+
+
+def test_the_adapter_stays_as_it_was_after_a_later_commit_until_its_record_is_deleted(published, tmp_path):
+    def download(name):
+        done = egarsa("download", "-o", tmp_path / name)
+        return (tmp_path / name / "adapter" / "adapter_model.safetensors").read_bytes(), done.stderr
+
+    first, _ = download("first")
+    published.COMMIT = "b" * 40
+    published.repositories["Thamed-Chowdhury/eg-arsa-qwen3vl-8b-lora"]["adapter_model.safetensors"] = b"other weights"
+    second, said = download("second")
+    published.fault = lambda request: Reply(b"", 403)
+    assert first == second == download("offline")[0]
+    published.fault = lambda request: None
+    Path(re.search(r"For the new version, delete (.+)\.", said)[1]).unlink()
+    assert download("third")[0] == b"other weights"
 
 
 @pytest.mark.parametrize(

@@ -67,8 +67,13 @@ def fetch_adapter(profile: Profile, feedback: Feedback) -> Path | None:
     """Returns the adapter's folder, which may be the one subfolder of its repository that holds an adapter."""
     if not profile.adapter:
         return None
-    source, revision = profile.adapter, profile.adapter_revision
-    root = fetch(source, revision, feedback, [ADAPTER_CONFIG, f"*/{ADAPTER_CONFIG}"], [])
+    source, record = profile.adapter, _record(profile.adapter, profile.adapter_revision)
+    configs = [ADAPTER_CONFIG, f"*/{ADAPTER_CONFIG}"]
+    root = fetch(source, profile.adapter_revision, feedback, configs, [])
+    # Other weights would end an unfinished audit, and the measured quality would not be theirs.
+    if record.exists() and record.read_text() != root.name:
+        feedback.info(f"{source} has changed on the hub, and is used as it was. For the new version, delete {record}.")
+        root = fetch(source, record.read_text(), feedback, configs, [])
     found = [root] if (root / ADAPTER_CONFIG).exists() else sorted(path.parent for path in root.rglob(ADAPTER_CONFIG))
     if len(found) != 1:
         names = ", ".join(folder.relative_to(root).as_posix() for folder in found)
@@ -78,10 +83,12 @@ def fetch_adapter(profile: Profile, feedback: Feedback) -> Path | None:
             else f"{source} holds no {ADAPTER_CONFIG}, so it is not a PEFT adapter."
         )
     within = found[0].relative_to(root)
-    folder = fetch(source, revision, feedback, [(within / name).as_posix() for name in ADAPTER_FILES], []) / within
+    folder = fetch(source, root.name, feedback, [(within / name).as_posix() for name in ADAPTER_FILES], []) / within
     if not any(folder.glob("adapter_model.*")):
         raise InputError(f"The adapter {source} has its configuration, but no weights.")
     check_files(folder, feedback)
+    if not Path(source).is_dir():
+        write_text(record, root.name)
     return folder
 
 
@@ -95,7 +102,7 @@ def _record(source: str, revision: str) -> Path:
 
 
 def _commit_in_hand(source: str, revision: str) -> str | None:
-    """The commit of a base whose weights this machine has, or has begun to download."""
+    """The commit whose weights this machine has, or has begun to download."""
     if Path(source).is_dir():
         return None
     if _record(source, revision).exists():
