@@ -15,6 +15,7 @@ from egarsa.model.local.folders import copy_model
 from egarsa.model.local.quantised import kept_folders
 from egarsa.model.options import ModelOptions
 from tests.support.samples import noise
+from tests.support.tiny_qwen import save_adapter
 
 
 def logits(options, feedback):
@@ -83,3 +84,10 @@ def test_pickled_weights_are_part_of_a_models_identity_where_they_are_loaded(qwe
     first = content_digest(base)
     torch.save({k: -v for k, v in weights.items()}, base / "pytorch_model.bin")
     assert content_digest(base) != first
+
+
+def test_an_adapter_shares_the_bases_cached_features_only_if_it_leaves_the_tower_alone(qwen, tmp_path, feedback):
+    changes = [{}, {"layers": ["q_proj", "qkv"]}, {"modules_to_save": ["merger"]}]
+    adapters = [save_adapter(qwen, tmp_path / str(number), **own) for number, own in enumerate(changes)]
+    base, *keys = (open_auditor(ModelOptions(str(own), "cpu"), feedback).loaded.vision_key for own in (qwen, *adapters))
+    assert [key == base for key in keys] == [True, False, False]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft import get_peft_model_state_dict
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 from transformers import logging as transformers_logging
@@ -60,7 +61,8 @@ def load_model(profile: Profile, machine: Machine, feedback: Feedback, training:
         vision_adapted = False
         if adapter:
             model = attach_adapter(model, adapter)
-            vision_adapted = any("lora_" in name and language not in name for name, _ in model.named_parameters())
+            changed = get_peft_model_state_dict(model, save_embedding_layers=False)
+            vision_adapted = any(language not in name for name in changed)
             model = for_inference(model, machine.dtype, quantised)
         if memory.offloads_tower:
             offload_tower(model)
