@@ -14,6 +14,7 @@ from egarsa.model.served.auditor import UNLISTED, risk_logprobs
 from tests.support.samples import audit_json, noise
 from tests.support.servers import Reply
 
+CUT_OFF = ('{"location_description": "A road, a road, a road', None)
 BASE = "Qwen/Qwen3-VL-8B-Instruct"
 
 
@@ -43,6 +44,10 @@ def test_the_base_is_not_taken_for_its_adapter(connect, server, feedback):
         connect()
     assert "0.48" in connect("eg-arsa").provenance.quality
     assert "unmeasured" in connect(BASE).provenance.quality and "adapters are not used" in feedback.messages[0]
+    # This is how vLLM lists a base that is served under the adapter's name.
+    server.models = [{"id": "eg-arsa", "root": BASE, "parent": None}]
+    with pytest.raises(InputError, match="without the adapter"):
+        connect("eg-arsa")
 
 
 def test_a_server_that_refuses_logprobs_still_audits(connect, server):
@@ -168,6 +173,7 @@ def test_a_reply_has_a_deadline_and_the_wait_is_reported(connect, server, feedba
         ((audit_json("Low"), {"Low": -0.1, "Med": -3.0, "High": -4.0}), False),
         ((audit_json("High"), None), True),
         ((audit_json("Medium"), None), False),
+        (CUT_OFF, False),
     ],
 )
 def test_other_weights_behind_one_name_are_noticed_when_a_run_continues(site, probe, is_same):
@@ -180,6 +186,27 @@ def test_other_weights_behind_one_name_are_noticed_when_a_run_continues(site, pr
             site.audit()
     assert site.audit(overwrite=not is_same).counts["audited"] == 2
     assert len(site.server.images) == (2 if is_same else 3)
+
+
+def test_a_first_answer_that_is_cut_off_still_identifies_the_model(site):
+    site.server.probe, other = CUT_OFF, site.server.probe
+    for metres in (25, 125):
+        site.photo(metres)
+        site.audit()
+    site.photo(225)
+    site.server.probe = other
+    with pytest.raises(InputError, match="weights have changed"):
+        site.audit()
+
+
+def test_a_run_does_not_continue_with_a_model_that_cannot_be_checked(site):
+    site.photo(25)
+    site.audit()
+    site.photo(125)
+    site.server.probe = ({"not": "text"}, None)
+    with pytest.raises(Stopped, match="no answer to a fixed test image"):
+        site.audit(overwrite=True)
+    assert len(site.rows("answers")) == len(site.server.images) == 1
 
 
 def test_xgrammar_takes_the_servers_schema_and_allows_escapes_in_text():

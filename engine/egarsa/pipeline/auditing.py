@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -124,14 +123,20 @@ def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite
     """Keeps two models' answers out of one file, where a server has changed the weights behind a name."""
     audited = [frame for frame in survey.frames if frame.status is Status.AUDITED]
     stored = survey.earlier.settings.get("fingerprint") if audited else None
-    if not (survey.waiting() or overwrite) or not (latest := auditor.fingerprint()):
+    if not (survey.waiting() or overwrite):
         return {"fingerprint": stored}
+    latest = None
+    # A request can fail, and a hosted model does not always repeat itself, so it gets three tries.
+    for latest in filter(None, (auditor.fingerprint() for _ in range(3))):
+        if not stored or latest.matches(Fingerprint(**stored)):
+            return {"fingerprint": stored or latest.model_dump()}
     if not stored:
-        return {"fingerprint": latest.model_dump()}
-    # A hosted model does not always repeat itself, so it gets three tries.
-    tries = chain([latest], (auditor.fingerprint() for _ in range(2)))
-    if any(answer and answer.matches(Fingerprint(**stored)) for answer in tries):
-        return {"fingerprint": stored}
+        return {"fingerprint": None}
+    if not latest:
+        raise Stopped(
+            f"The server gave no answer to a fixed test image, so it may not have the model that began {output}. "
+            "Run the same command when it answers again."
+        )
     if not overwrite:
         raise InputError(
             f"The server's {auditor.provenance.model} answers a fixed test image differently from the model that "

@@ -31,8 +31,10 @@ class ServedAuditor(Auditor):
         self.profile, self.constrained = profile, constrained
 
         # A server that is asked for an adapter's base answers without the adapter, and says nothing.
-        adapters = [other for other, entry in self.server.models.items() if entry.get("parent") == name]
-        if profile.adapter and (adapters or name == profile.base):
+        adapters = [other for other, own in self.server.models.items() if own.get("parent") == name]
+        entry = self.server.models[name]
+        root = entry.get("root") or name
+        if profile.adapter and (adapters or (profile.base in (name, root) and not entry.get("parent"))):
             raise InputError(
                 f"{name} is the base model, and would answer without the adapter of {profile.name}. "
                 f"Give the adapter's name on the server as --model{': ' if adapters else ''}{', '.join(adapters)}."
@@ -40,7 +42,6 @@ class ServedAuditor(Auditor):
         if adapters:
             feedback.warning(f"{name} is a base model. Its adapters are not used: {', '.join(adapters)}.")
 
-        root = self.server.models[name].get("root") or name
         self.names, self.warned_of = {_stem(name), _stem(root)}, set[str | None]()
         adapter = profile.adapter
         if adapter and Path(adapter).is_dir():
@@ -55,8 +56,12 @@ class ServedAuditor(Auditor):
     def fingerprint(self) -> Fingerprint | None:
         for replies in self.server.stream([(0, self._request(probe_image(), Form.FULL))]):
             reply = replies[0][1]
-            if audit := reply.answer(Form.FULL).audit:
-                return Fingerprint(text=reply.text, risk=audit.overall_risk_level, choices=_choices(reply.logprobs))
+            # An answer that is cut off, or is no audit, still tells one model from another.
+            if not reply.fault:
+                audit = reply.answer(Form.FULL).audit
+                risk = audit.overall_risk_level if audit else None
+                return Fingerprint(text=reply.text, risk=risk, choices=_choices(reply.logprobs))
+            self.server.feedback.warning(f"The model could not be checked with a fixed test image. {reply.fault}")
         return None
 
     def _request(self, image: Image.Image, form: Form) -> Request:
