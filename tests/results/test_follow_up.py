@@ -1,5 +1,8 @@
 """Verdicts on sites, the queue's purpose, and before and after."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import openpyxl
 import pytest
@@ -57,12 +60,34 @@ def test_a_filled_in_workbook_decides_its_sites_once(audited):
 def test_the_latest_date_counts_and_open_gives_a_site_back(audited):
     site_id = audited.column("stretches", "site_id")[0]
     pipeline.review_site(audited.output, site_id, "dismissed", "2026-05-01")
-    pipeline.review_site(audited.output, site_id.lower(), "confirmed", "2026-04-01")
+    earlier = egarsa("review", audited.output, "--site", site_id.lower(), "--status", "confirmed", "--date", "2026-04")
+    assert "is dismissed" in earlier.stdout and "that verdict is of 2026-05-01" in earlier.stderr
     assert listed(audited)[-1] == (300, "dismissed", "2026-05-01", None)
     assert egarsa("review", audited.output, "--site", site_id, "--status", "open").returncode == 0
     assert listed(audited)[0][:2] == (300, "open") and audited.column("stretches", "site_id")[0] == site_id
     with pytest.raises(InputError, match="day or the month"):
         pipeline.review_site(audited.output, site_id, "treated", "01/02/2026")
+
+
+def test_works_end_a_verdict_with_no_date_and_an_old_visit_does_not_undo_works(audited):
+    first, second = audited.column("stretches", "site_id")
+    pipeline.review_site(audited.output, first, "confirmed")
+    pipeline.review_site(audited.output, second, "treated")
+    sheet = audited.folder / "late.csv"
+    sheet.write_text(f"site_id,verdict,date\n{first},treated,2026-03-14\n{second},confirmed,2026-03-14\n")
+    assert pipeline.import_verdicts(audited.output, sheet, feedback=audited.feedback).added == 2
+    assert audited.column("stretches", "status") == ["treated"] * 2
+    assert [text[:22] for text in audited.feedback.messages if " stays " in text] == [f"{second} stays treated"]
+
+
+def test_a_date_in_the_future_is_refused_and_one_that_is_stored_does_not_stick(audited):
+    site_id = audited.column("stretches", "site_id")[0]
+    with pytest.raises(InputError, match="future"):
+        pipeline.review_site(audited.output, site_id, "treated", "2962-03-14")
+    pipeline.review_site(audited.output, site_id, "treated")
+    with closing(sqlite3.connect(audited.output)) as db, db:
+        db.execute("UPDATE verdicts SET dated = '2962-03-14'")
+    assert pipeline.review_site(audited.output, site_id, "confirmed") == "confirmed"
 
 
 def test_undo_leaves_no_trace(audited):

@@ -44,8 +44,8 @@ def review(
         imported = pipeline.import_verdicts(results, source, reviewer, context.obj)
         return context.obj.done(str(imported), **vars(imported))
     if site and status:
-        pipeline.review_site(results, site, status, date, note, reviewer, context.obj)
-        return context.obj.done(f"{site} is {status.lower()}.")
+        counting = pipeline.review_site(results, site, status, date, note, reviewer, context.obj)
+        return context.obj.done(f"{site} is {counting}.")
     hazards = {}
     for name, _, level in (text.partition("=") for text in hazard or []):
         hazards[_category(name)] = None if level.strip().lower() in ("none", "not seen") else _word(Risk, level)

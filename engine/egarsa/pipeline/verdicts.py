@@ -11,10 +11,11 @@ from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.refresh import refresh_ranking
+from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.opening import writing
 from egarsa.results.reviews import add_review, find_frame, follow_reviews
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import ReviewRow, SegmentRow
+from egarsa.results.store.schema import ReviewRow, SegmentRow, VerdictRow
 from egarsa.results.verdicts import SiteVerdict, add_verdict
 
 COLUMNS = {
@@ -50,7 +51,7 @@ def review_site(
     note: str | None = None,
     reviewer: str | None = None,
     feedback: Feedback | None = None,
-) -> None:
+) -> SiteStatus:
     """Records a person's verdict on a whole site. It decides that site, whatever the model says.
 
     Args:
@@ -61,15 +62,21 @@ def review_site(
         note: The reviewer's words, at most 10,000 characters.
         reviewer: The reviewer's name. The default is the user's.
         feedback: Receives messages.
+
+    Returns:
+        The site's status. It is another one if the audit holds a verdict with a later date.
     """
+    feedback = feedback or Feedback()
     try:
         verdict = SiteVerdict(site_id, _status(status), parse_dates([date or ""])[0], note or None)
     except ValueError as fault:
         raise InputError(f"The verdict cannot be used: {fault}.") from None
-    with writing(Path(results), feedback or Feedback()) as file, file.transaction():
+    with writing(Path(results), feedback) as file, file.transaction():
         refresh_if_due(file)
-        add_verdict(file, verdict, reviewer)
+        added = add_verdict(file, verdict, reviewer)
         refresh_ranking(file)
+        (counting,) = _counting(file, [added], feedback)
+    return SiteStatus(counting.status)
 
 
 def import_verdicts(
@@ -95,15 +102,18 @@ def import_verdicts(
             frame_ids = [cells["frame_id"] for cells in rows.values() if cells["frame_id"] and not cells["site_id"]]
             if len(frame_ids) < len(rows):
                 refresh_if_due(file)
+            verdicts = []
             for (name, cells), date in zip(rows.items(), dates, strict=True):
                 try:
-                    is_frame = cells["frame_id"] and not cells["site_id"]
-                    added = (
-                        _add_review(file, cells, reviewer) if is_frame else _add_verdict(file, cells, date, reviewer)
-                    )
+                    if cells["frame_id"] and not cells["site_id"]:
+                        added = _add_review(file, cells, reviewer)
+                    else:
+                        verdicts.append(_add_verdict(file, cells, date, reviewer))
+                        added = verdicts[-1] is not None
                     outcome.added, outcome.known = outcome.added + added, outcome.known + (not added)
                 except (InputError, ValueError) as fault:
                     outcome.unmatched.append(f"{name}: {fault}")
+            _counting(file, verdicts, feedback)
             if outcome.added:
                 follow_reviews(file, frame_ids)
         feedback.written()
@@ -117,6 +127,19 @@ def refresh_if_due(file: ResultsFile) -> None:
         refresh_ranking(file)
 
 
+def _counting(file: ResultsFile, added: list[VerdictRow | None], feedback: Feedback) -> list[VerdictRow]:
+    """Returns the verdict that counts for each of these sites, and says where it is not one that was just added."""
+    latest, fids = latest_verdicts(file), {own.fid for own in added if own}
+    last = {own.site_id: own for own in added if own}
+    for site_id, own in last.items():
+        if (held := latest[site_id]).fid not in fids and held.status != own.status:
+            feedback.warning(
+                f"{site_id} stays {held.status}, because that verdict is of {held.date} and this one of {own.date}. "
+                "A verdict with no date would count from today."
+            )
+    return [latest[site_id] for site_id in last]
+
+
 def _add_review(file: ResultsFile, cells: Cells, reviewer: str | None) -> bool:
     frame, risk, note = find_frame(file, cells["frame_id"]), Risk(cells["verdict"]), cells["note"] or None
     if file.values(ReviewRow, ["risk", "note"], frame_id=frame.frame_id)[-1:] == [(risk, note)]:
@@ -125,7 +148,7 @@ def _add_review(file: ResultsFile, cells: Cells, reviewer: str | None) -> bool:
     return True
 
 
-def _add_verdict(file: ResultsFile, cells: Cells, date: str | None, reviewer: str | None) -> bool:
+def _add_verdict(file: ResultsFile, cells: Cells, date: str | None, reviewer: str | None) -> VerdictRow | None:
     status = _status(cells["verdict"])
     place = cells["site_id"] or _segment_at(file, cells)
     return add_verdict(file, SiteVerdict(place, status, date, cells["note"] or None), reviewer, once=True)

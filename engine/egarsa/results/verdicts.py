@@ -1,6 +1,7 @@
 """Recording people's verdicts on whole sites."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from egarsa.errors import InputError
 from egarsa.planning.priority import LOWEST
@@ -13,6 +14,8 @@ from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, Verdict
 
 # A confirmed place that no ranking had listed gets this priority.
 UNLISTED_PRIORITY = 2
+# No place on earth is further ahead of UTC.
+EARLIEST_ZONE = timedelta(hours=14)
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,18 @@ class SiteVerdict:
     note: str | None = None
 
 
-def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None, once: bool = False) -> bool:
-    """Returns whether it was added. With `once`, a verdict that the file already holds is not."""
+def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None, once: bool = False) -> VerdictRow | None:
+    """Returns the new row. With `once`, a verdict that the file already holds is not added."""
     check_note(given.note)
+    if given.date and given.date > (datetime.now(UTC) + EARLIEST_ZONE).date().isoformat():
+        raise InputError(f"The date {given.date} lies in the future. A verdict is of a visit or works that took place.")
     site_id, priority = _site_of(file, given.place.strip())
     same = {"site_id": site_id, "status": given.status, "dated": given.date, "note": given.note}
     if once and file.row(VerdictRow, **same):
-        return False
-    file.add(VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now()))
-    return True
+        return None
+    row = VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now())
+    file.add(row)
+    return row
 
 
 def _site_of(file: ResultsFile, place: str) -> tuple[str, int]:

@@ -12,9 +12,17 @@ Span = tuple[int, int]
 def latest_verdicts(file: ResultsFile) -> dict[str, VerdictRow]:
     """Returns the verdict that counts for each site id. The newest comes first."""
     latest: dict[str, VerdictRow] = {}
-    for verdict in sorted(file.rows(VerdictRow), key=lambda verdict: (verdict.date, verdict.fid), reverse=True):
-        latest.setdefault(verdict.site_id, verdict)
-    return latest
+    for verdict in sorted(file.rows(VerdictRow), key=lambda verdict: verdict.fid):
+        held = latest.get(verdict.site_id, verdict)
+        # Works follow a visit, even where the visit has no date and was entered after the works were done.
+        if _order(verdict) >= _order(held) or (verdict.status == SiteStatus.TREATED and not held.dated):
+            latest[verdict.site_id] = verdict
+    return {verdict.site_id: verdict for verdict in sorted(latest.values(), key=_order, reverse=True)}
+
+
+def _order(verdict: VerdictRow) -> tuple[str, int]:
+    # East of Greenwich, today can be later than the day in UTC on which a verdict is recorded.
+    return min(verdict.date, verdict.recorded[:10]), verdict.fid
 
 
 def decided_spans(
