@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import geopandas
 import numpy as np
 import openpyxl
 import pytest
@@ -13,6 +14,7 @@ from district.trials import review_trial
 from egarsa import pipeline
 from egarsa.errors import InputError
 from egarsa.pipeline import Selection
+from egarsa.results.export.field_project import data_file
 from egarsa.results.opening import reading
 from egarsa.results.reviews import queue
 from tests.support.samples import place, write_roads
@@ -55,6 +57,60 @@ def test_a_filled_in_workbook_decides_its_sites_once(audited):
     audited.audit()
     assert listed(audited) == expected and len(audited.rows("verdicts")) == 2
     assert {row["chainage"] for row in pipeline.works(audited.output).table.rows} == {"1+300 to 1+500"}
+
+
+def fill_in(path, verdict):
+    """Gives the first site of a workbook or a field project this verdict."""
+    if path.suffix == ".xlsx":
+        book = openpyxl.load_workbook(path)
+        book["Field"]["D2"] = verdict
+        book.save(path)
+    else:
+        sites = geopandas.read_file(data_file(path), layer="sites")
+        sites.assign(verdict=[verdict, *[None] * (len(sites) - 1)]).to_file(data_file(path), layer="sites")
+
+
+def treated(site):
+    return [(row["from_m"], row["to_m"]) for row in site.rows("stretches") if row["status"] == "treated"]
+
+
+@pytest.mark.parametrize("name", ["visit.xlsx", "visit.qgs"])
+@pytest.mark.parametrize(("sent_m", "now_m"), [(500, 100), (100, 500)])
+def test_a_verdict_is_of_the_road_that_the_team_was_sent_to(audited, name, sent_m, now_m):
+    pipeline.rank(audited.output, sent_m)
+    sent = pipeline.export(audited.output, audited.folder / name, Selection("stretches")).rows[0]
+    fill_in(audited.folder / name, "treated")
+    pipeline.rank(audited.output, now_m)
+    assert (sent["from_m"], sent["to_m"]) not in [(row["from_m"], row["to_m"]) for row in audited.rows("stretches")]
+    assert pipeline.import_verdicts(audited.output, audited.folder / name).added == 1
+    assert treated(audited) == [(sent["from_m"], sent["to_m"])]
+    audited.audit()
+    assert treated(audited) == [(sent["from_m"], sent["to_m"])]
+    assert pipeline.import_verdicts(audited.output, audited.folder / name).known == 1
+
+
+def test_a_verdict_finds_its_road_after_that_was_redrawn(audited):
+    path = audited.folder / "visit.xlsx"
+    pipeline.export(audited.output, path, Selection("stretches"))
+    fill_in(path, "treated")
+    write_roads(audited.roads, [(-200, 6), (2000, 6)])
+    audited.audit(overwrite=True)
+    pipeline.rank(audited.output, 100)
+    assert pipeline.import_verdicts(audited.output, path).added == 1 and treated(audited) == [(500, 800)]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("chainage", "0+300 to 0+400", "is now 0+300 to 0+600"),
+        ("site line", "LINESTRING (1 1, 2 2)", "does not lie at"),
+        ("site line", "LINESTR", "damaged"),
+    ],
+)
+def test_a_row_that_names_other_road_than_its_sites_is_not_used(audited, column, cell, cause):
+    sheet = audited.folder / "visit.csv"
+    sheet.write_text(f'site_id,verdict,{column}\n{audited.column("stretches", "site_id")[0]},treated,"{cell}"\n')
+    assert cause in pipeline.import_verdicts(audited.output, sheet).unmatched[0] and not audited.rows("verdicts")
 
 
 def test_the_latest_date_counts_and_open_gives_a_site_back(audited):

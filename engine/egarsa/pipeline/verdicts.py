@@ -9,6 +9,7 @@ from egarsa.feedback import Feedback
 from egarsa.io.cells import POSITION, parse_dates, parse_position
 from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
+from egarsa.pipeline.visited_sites import as_visited
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.refresh import refresh_ranking
 from egarsa.results.derived.verdicts import latest_verdicts
@@ -16,7 +17,7 @@ from egarsa.results.opening import writing
 from egarsa.results.reviews import add_review, find_frame, follow_reviews
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ReviewRow, SegmentRow, VerdictRow
-from egarsa.results.verdicts import SiteVerdict, add_verdict
+from egarsa.results.verdicts import SiteVerdict, add_verdict, is_known
 
 COLUMNS = {
     "site_id": ("site_id", "site"),
@@ -24,6 +25,8 @@ COLUMNS = {
     "verdict": ("verdict",),
     "date": ("date", "visited"),
     "note": ("note", "notes"),
+    "chainage": ("chainage",),
+    "line": ("site_line",),
     **POSITION,
 }
 
@@ -151,7 +154,14 @@ def _add_review(file: ResultsFile, cells: Cells, reviewer: str | None) -> bool:
 def _add_verdict(file: ResultsFile, cells: Cells, date: str | None, reviewer: str | None) -> VerdictRow | None:
     status = _status(cells["verdict"])
     place = cells["site_id"] or _segment_at(file, cells)
-    return add_verdict(file, SiteVerdict(place, status, date, cells["note"] or None), reviewer, once=True)
+    verdict = SiteVerdict(place, status, date, cells["note"] or None)
+    if is_known(file, verdict):
+        return None
+    visited = as_visited(file, place.upper(), cells["line"], cells["chainage"])
+    added = add_verdict(file, verdict, reviewer)
+    if visited and latest_verdicts(file)[visited.site_id].fid == added.fid:
+        file.save([visited])
+    return added
 
 
 def _status(text: str) -> SiteStatus:

@@ -27,18 +27,20 @@ class SiteVerdict:
     note: str | None = None
 
 
-def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None, once: bool = False) -> VerdictRow | None:
-    """Returns the new row. With `once`, a verdict that the file already holds is not added."""
+def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> VerdictRow:
     check_note(given.note)
     if given.date and given.date > (datetime.now(UTC) + EARLIEST_ZONE).date().isoformat():
         raise InputError(f"The date {given.date} lies in the future. A verdict is of a visit or works that took place.")
     site_id, priority = _site_of(file, given.place.strip())
-    same = {"site_id": site_id, "status": given.status, "dated": given.date, "note": given.note}
-    if once and file.row(VerdictRow, **same):
-        return None
     row = VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now())
     file.add(row)
     return row
+
+
+def is_known(file: ResultsFile, given: SiteVerdict) -> bool:
+    segment = file.row(SegmentRow, segment_id=given.place)
+    site_id = segment.site_id if segment else given.place.upper()
+    return bool(file.row(VerdictRow, site_id=site_id, status=given.status, dated=given.date, note=given.note))
 
 
 def _site_of(file: ResultsFile, place: str) -> tuple[str, int]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from itertools import count
 from typing import Any
 
+import numpy as np
 import shapely
 
 from egarsa.domain import Network
@@ -35,8 +36,7 @@ def assign_site_ids(
         for index, stretch in enumerate(stretches)
         if stretch.site_id not in by_id or _place(by_id[stretch.site_id]) != _place(stretch)
     ]
-    points = shapely.line_interpolate_point(lines[changed, None], ANCHORS, normalized=True)
-    anchors = shapely.get_coordinates(points).round(7).reshape(-1, 2, 2).tolist()
+    anchors = anchors_of(lines[changed])
     moved = []
     for stretch, own in zip((stretches[index] for index in changed), anchors, strict=True):
         stretch.site_id = stretch.site_id or _new_id(own[0], taken)
@@ -54,10 +54,14 @@ def assign_site_ids(
             file.change(SiteRow, {"is_current": int(state)}, site_id=flipped)
 
 
+def anchors_of(lines: Any) -> list[list[list[float]]]:
+    points = shapely.line_interpolate_point(np.asarray(lines, object)[:, None], ANCHORS, normalized=True)
+    return shapely.get_coordinates(points).round(7).reshape(-1, 2, 2).tolist()
+
+
 def add_site(file: ResultsFile, segment: SegmentRow) -> str:
     """Makes a site of one segment, as for a verdict on a place that was not listed. Returns its id."""
-    points = shapely.line_interpolate_point(file.geometries([segment])[0], ANCHORS, normalized=True)
-    anchors = shapely.get_coordinates(points).round(7).tolist()
+    (anchors,) = anchors_of(file.geometries([segment]))
     site = SiteRow(site_id=_new_id(anchors[0], set(file.column(SiteRow, "site_id"))), anchors=json.dumps(anchors))
     site.road, site.route, site.from_m, site.to_m = segment.road, segment.route, segment.from_m, segment.to_m
     file.add(site)

@@ -87,6 +87,8 @@ def read_field_project(path: Path) -> dict[str, dict[str, str]]:
             if shape:
                 point = shape.representative_point()
                 cells |= {"longitude": str(point.x), "latitude": str(point.y)}
+                if name == SITES:
+                    cells["line"] = shape.wkt
             rows[f"{name}, feature {number}"] = cells
     return rows
 

@@ -20,6 +20,8 @@ from egarsa.results.store.schema import TABLES, columns
 
 # A worksheet's limits.
 CELL_CHARACTERS, MOST_ROWS, MOST_LINKS = 32_767, 1_048_575, 65_000
+# This is about a metre. It keeps a long site's line within a cell.
+SIMPLIFY_DEGREES = 1e-5
 # Of an audit's own fields, the list shows these. It shows all of the user's, and all of a works list's or a summary's.
 LISTED = """rank site_id site_name hazard road chainage length_m priority est est_low est_high p_top risk status
 status_on site_note hazards radius_m advice captured"""
@@ -109,12 +111,18 @@ def _write_list(book: Any, extract: Extract) -> None:
 
 def _write_field_form(book: Any, extract: Extract) -> None:
     """A sheet that a field team fills in, and that `egarsa review --from` reads back."""
-    shown, header = (
-        ("rank", "site_id", "site_name"),
-        ["Rank", "Site id", "Name", "Verdict", "Date", "Note", "Latitude", "Longitude"],
-    )
+    header = ["Rank", "Site id", "Name", "Verdict", "Date", "Note", "Latitude", "Longitude", "Site line"]
     sheet = add_sheet(book, "Field", header, [7, 12, 42, 13, 13, 60, 12, 12], [None] * 4 + ["yyyy-mm-dd"])
-    write_rows(sheet, ([row[name] for name in shown] for row in extract.rows))
+    # The site's ends may move before the sheet comes back, and a verdict is of the road that the team was sent to.
+    sheet.set_column(len(header) - 1, len(header) - 1, options={"hidden": True})
+    lines = shapely.to_wkt(shapely.simplify([row["geom"] for row in extract.rows], SIMPLIFY_DEGREES), 7).tolist()
+    write_rows(
+        sheet,
+        (
+            [row["rank"], row["site_id"], row["site_name"], *[None] * 5, line]
+            for row, line in zip(extract.rows, lines, strict=True)
+        ),
+    )
     sheet.data_validation(1, 3, MOST_ROWS, 3, {"validate": "list", "source": list(map(str, VERDICTS))})
 
 

@@ -1,0 +1,61 @@
+"""The road that a field team saw. Reviews and new rankings move a site's ends while the team is out."""
+
+import json
+
+import numpy as np
+import shapely
+
+from egarsa.results.derived.site_ids import anchors_of
+from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
+
+# A road that was redrawn since the export lies within so many metres of its old line.
+REDRAWN_M = 25
+# A workbook's line is simplified, and so strays from the road by less than so many metres.
+SIMPLIFIED_M = 2
+# An export rounds a line's coordinates by less than so many degrees.
+ROUNDING = 1e-6
+
+
+def as_visited(file: ResultsFile, site_id: str, line: str, chainage: str) -> SiteRow | None:
+    """Returns the site with the ends that the team's sheet gives it, or None if they are its present ones.
+
+    `line` is WKT in WGS 84. Either it or `chainage` may be empty. Raises ValueError with the cause.
+    """
+    site, stretch = file.row(SiteRow, site_id=site_id), file.row(StretchRow, site_id=site_id)
+    if not line:
+        # A chainage alone cannot place the site, since the road may have been redrawn or reversed.
+        if stretch and " to " in chainage and chainage != stretch.chainage:
+            raise ValueError(
+                f"its chainage is {chainage}, and {site_id} is now {stretch.chainage}. "
+                "If the verdict holds for the site as it is now, empty that cell"
+            )
+        return None
+    visited = shapely.from_wkt(line, on_invalid="ignore")
+    if not isinstance(visited, shapely.LineString) or not visited.length:
+        raise ValueError("its line is damaged")
+    if not site or (stretch and visited.boundary.equals_exact(file.geometries([stretch])[0].boundary, ROUNDING)):
+        return None
+    site.from_m, site.to_m = _chainages(file, site, visited)
+    site.anchors = json.dumps(anchors_of([visited])[0])
+    return site
+
+
+def _chainages(file: ResultsFile, site: SiteRow, line: shapely.LineString) -> tuple[float, float]:
+    # These are imported here, because reviews of frames need neither PROJ nor GDAL.
+    from egarsa.geo.layers import in_metres
+    from egarsa.planning.context import NONE, cut_at_features
+
+    if segments := file.rows(SegmentRow, road=site.road, route=site.route):
+        visited, lines = in_metres([line], file.geometries(segments))
+        # The reach is as small as can be, so that the other leg of a hairpin is not taken for the same road.
+        moved_m = shapely.distance(shapely.points(visited[0].coords), shapely.multilinestrings(lines)).max()
+        owners, spans, groups = cut_at_features(lines, visited, min(moved_m + SIMPLIFIED_M, REDRAWN_M))
+        from_m, length_m = np.array([(segment.from_m, segment.length_m) for segment in segments])[owners].T
+        pieces = (from_m[:, None] + spans * length_m[:, None])[groups != NONE]
+        # A route can cross itself, so the pieces may form several runs.
+        runs = np.split(pieces, np.flatnonzero(pieces[1:, 0] - pieces[:-1, 1] > 1) + 1)
+        ends = [(round(run[0, 0], 3), round(run[-1, 1], 3)) for run in runs if len(run)]
+        if at_site := [(start, end) for start, end in ends if start < site.to_m and end > site.from_m]:
+            return max(at_site, key=lambda own: own[1] - own[0])
+    raise ValueError(f"its line does not lie at {site.site_id} as that site is now. Give a position in a new row")
