@@ -88,6 +88,7 @@ def survey_options() -> list[Option]:
 def with_labels(message: str, flags: list[str]) -> str:
     """The engine names options by their flags. In the dock they have labels."""
     labels = {option.flag: option.short_label or option.label for option in survey_options()}
+    labels["--points"] = tr("Numbers on points")
     for flag in sorted(set(flags) & labels.keys(), key=len, reverse=True):
         message = message.replace(flag, f"“{labels[flag]}”")
     return message

@@ -13,6 +13,7 @@ from qgis.core import (
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
     QgsProcessingParameterBoolean,
+    QgsProcessingParameterEnum,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
     QgsProcessingParameterFile,
@@ -31,6 +32,11 @@ from .parameters import DOUBLE
 
 TABLE_FILTER = "Excel (*.xlsx);;CSV (*.csv);;GeoPackage (*.gpkg);;Shapefile (*.shp);;GeoJSON (*.geojson)"
 LAYER_FILTER = "GeoPackage (*.gpkg);;Shapefile (*.shp);;Excel (*.xlsx);;CSV (*.csv);;GeoJSON (*.geojson)"
+POINTS = ("add", "along")
+
+
+def point_meanings() -> list[str]:
+    return [tr("Add up, like crashes"), tr("Hold along the road, like traffic")]
 
 
 class ContextAlgorithm(ChangingAlgorithm):
@@ -54,6 +60,7 @@ class ContextAlgorithm(ChangingAlgorithm):
             QgsProcessingParameterString("NAME", tr("Name of the new field"), "crashes"),
             QgsProcessingParameterField("FIELD", tr("Field to take the value from"), None, "LAYER", optional=True),
             QgsProcessingParameterNumber("WITHIN", tr("Most metres from the road"), DOUBLE, DEFAULTS["--within"]),
+            QgsProcessingParameterEnum("POINTS", tr("Numbers on points"), point_meanings(), optional=True),
         )
         self.addOutput(QgsProcessingOutputNumber("COUNT", tr("Segments with a value")))
 
@@ -65,6 +72,8 @@ class ContextAlgorithm(ChangingAlgorithm):
             layer = self.for_engine("LAYER", source, parameters, Path(scratch, "layer"), context)
             name = f"--as={self.parameterAsString(parameters, 'NAME', context)}"
             options = self.options(["FIELD", "WITHIN"], parameters, context)
+            if parameters.get("POINTS") not in (None, ""):
+                options.append(f"--points={POINTS[self.parameterAsEnum(parameters, 'POINTS', context)]}")
             done = self.engine.require(["context", str(self.path), str(layer), name, *options], feedback)
         return {"OUTPUT": str(self.path), "COUNT": done["count"]}
 

@@ -12,7 +12,7 @@ from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QFileDialog, QGroupBox, QVBoxLayout, QWidget
 
 from ..algorithms.follow_up import VERDICT_FILTER
-from ..algorithms.planning import LAYER_FILTER, TABLE_FILTER
+from ..algorithms.planning import LAYER_FILTER, TABLE_FILTER, point_meanings
 from ..declarations import DEFAULTS
 from ..layers import STYLED_FOR
 from ..words import against_crashes, tr
@@ -54,6 +54,7 @@ class WorksPage(QWidget):
         self.field.setAllowEmptyFieldName(True)
         self.layer.layerChanged.connect(self.field.setLayer)
         self.name, self.within, self.by = line("crashes"), number(DEFAULTS["--within"], 0, 100_000, " m"), choice()
+        self.points = choice((tr("Go by the name"), None), *((text, n) for n, text in enumerate(point_meanings())))
         self.learning = LearnBox(session)
         self.groups = column(
             _group(
@@ -67,6 +68,7 @@ class WorksPage(QWidget):
                     (tr("Layer"), self.layer),
                     (tr("Name"), self.name),
                     (tr("Value from"), self.field),
+                    (tr("Numbers on points"), self.points),
                     (tr("Within"), self.within),
                 ),
                 row(button(tr("Attach"), self.attach), button(tr("Check against crashes"), self.check_crashes)),
@@ -104,6 +106,7 @@ class WorksPage(QWidget):
             "LAYER": layer.id(),
             "NAME": name,
             "FIELD": self.field.currentField(),
+            "POINTS": value_of(self.points),
             "WITHIN": self.within.value(),
         }
         self._run("context", parameters, then=self._list_fields)

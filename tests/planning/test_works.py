@@ -91,6 +91,21 @@ def test_each_point_counts_once_and_context_survives_a_rerun(audited):
         pipeline.context(audited.output, crashes, "Risk")
 
 
+def test_numbers_on_points_are_added_up_or_hold_along_the_road_and_are_never_guessed(audited):
+    places, numbers = shapely.points([(350, 5), (360, -20), (550, 0), (1350, 9), (700, 80)]), [10, 5, 3, 4, 7]
+    spots = write_layer(audited.folder / "spots.shp", places, crashes=numbers, aadt=numbers, pupils=numbers)
+    attached = pipeline.context(audited.output, spots, "crashes")
+    assert (attached.segments, attached.counted, attached.uncounted) == (3, 22, 7)
+    audited.audit(road_field="code")
+    assert sum(audited.column("segments", "crashes")) == 22 and audited.column("stretches", "crashes") == [18, 4]
+    assert pipeline.summary(audited.output).crash_check.crashes == 22
+    assert pipeline.context(audited.output, spots, "aadt").segments == 20
+    with pytest.raises(InputError, match="give --points"):
+        pipeline.context(audited.output, spots, "pupils")
+    assert "add up to 22" in egarsa("context", audited.output, spots, "--as", "pupils", "--points", "add").stdout
+    assert pipeline.context(audited.output, spots, "pupils", points="along").segments == 20
+
+
 def test_polygons_and_lines_give_their_values(audited):
     areas = [shapely.box(-50, -50, 1000, 50), shapely.box(1000, -50, 2100, 50)]
     pipeline.context(

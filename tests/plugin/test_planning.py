@@ -47,6 +47,16 @@ def test_a_saved_model_runs_from_the_audit_to_the_export(qgis, two_sites):
     assert "1+300 to 1+600" in (folder / "works.csv").read_text("utf-8").splitlines()[1]
 
 
+def test_numbers_on_points_are_added_up_on_request(qgis, two_sites):
+    site, schools = two_sites, two_sites.folder / "schools.csv"
+    site.audit()
+    schools.write_text("longitude,latitude,pupils\n" + "".join(f"{x},{y},200\n" for x, y in map(place, (350, 450))))
+    given = {"INPUT": site.output, "LAYER": schools, "NAME": "pupils"}
+    assert "not clear" in qgis.algorithm("context", given, capture_output=True).stderr
+    assert qgis.algorithm("context", given | {"POINTS": 0}, capture_output=True).returncode == 0
+    assert sum(site.column("segments", "pupils")) == 400
+
+
 def test_verdicts_come_back_from_a_field_project_and_survive_a_rerun(qgis, two_sites):
     site, project = two_sites, two_sites.folder / "ভ্রমণ" / "visit.qgs"
     site.audit()

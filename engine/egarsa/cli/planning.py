@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Context, Option
 
@@ -62,10 +62,16 @@ def context(
     name: Annotated[str, Option("--as", help="The name of the new field, such as crashes.")],
     within: Annotated[float, Option(help="The most metres from a feature to the road.")] = DEFAULT_WITHIN_M,
     field: Annotated[str | None, Option(help="Take this field's value, in place of counting the features.")] = None,
+    points: Annotated[
+        Literal["add", "along"] | None,
+        Option(help="Numbers on points are added up, as crashes are, or hold along their road, as traffic does."),
+    ] = None,
     layer: Layer = None,
 ) -> None:
     """Attach crashes, schools, traffic counts, districts or any other layer to the segments and sites."""
-    attached = pipeline.context(results, source, name, within, field=field, layer=layer, feedback=context.obj)
+    attached = pipeline.context(
+        results, source, name, within, field=field, points=points, layer=layer, feedback=context.obj
+    )
     context.obj.done(str(attached), count=attached.segments)
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import shapely
 
@@ -21,6 +21,10 @@ from egarsa.results.store.attributes import sql_type_of
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRow, StretchRow, columns
 
+# Under these names, it is plain what the numbers on points mean.
+ADDED = re.compile(r"(n_)?(crashes|accidents|killed|deaths|fatalities|injured|injuries|casualties)(_?\d+)?")
+ALONG = re.compile(r"(aadt|adt|traffic|vehicles|speed)(_?\d+)?")
+
 
 @dataclass(frozen=True)
 class Attached:
@@ -30,13 +34,17 @@ class Attached:
     features: int
     # The segments that got a value, or a count above 0.
     segments: int
-    # The points that were counted. This is None for other layers.
-    counted: int | None
+    # The points that were counted, or the sum of their numbers, and the same of those too far from every road.
+    # These are None for other layers.
+    counted: float | None
+    uncounted: float | None
 
     def __str__(self) -> str:
         text = f"{self.name}: {self.features:,} feature(s) give a value to {self.segments:,} segment(s)."
-        if self.counted is not None and self.counted < self.features:
-            text += f" {self.features - self.counted:,} point(s) lie too far from every road, and are not counted."
+        if self.counted is not None:
+            text += f" They add up to {self.counted:,.10g}."
+        if self.uncounted:
+            text += f" Another {self.uncounted:,.10g} lie too far from every road, and are not counted."
         return text
 
 
@@ -47,6 +55,7 @@ def context(
     within_m: float = DEFAULT_WITHIN_M,
     *,
     field: str | None = None,
+    points: Literal["add", "along"] | None = None,
     layer: str | None = None,
     feedback: Feedback | None = None,
 ) -> Attached:
@@ -59,6 +68,8 @@ def context(
         within_m: The most metres from a feature to the road.
         field: The field whose value a segment takes. The default is the one called `name`. If there is none, the
             features are counted.
+        points: What the numbers on points mean. With "add" they are added up on the nearest segment, as crashes are.
+            With "along" each holds along its road, as traffic does. The default follows from names such as those.
         layer: The layer, if the file has several.
         feedback: Receives messages.
     """
@@ -79,7 +90,9 @@ def context(
         raise InputError(f"No feature of {source} has both a place and a value.")
     sql_type = sql_type_of(value for _, value in given) if field else "INTEGER"
     shapes = [shape for shape, _ in given]
-    row = ContextRow(0, name, within_m, field, sql_type, not field and not shapely.get_dimensions(shapes).any())
+    are_points = not shapely.get_dimensions(shapes).any()
+    is_summed = _is_summed(name, field, points, are_points and sql_type in ("INTEGER", "REAL"))
+    row = ContextRow(0, name, within_m, field, sql_type, is_summed or (are_points and not field))
     with writing(Path(results), feedback) as file, file.transaction():
         row.name = _free_column(file, name)
         file.delete(ContextRow, name=row.name)
@@ -90,12 +103,34 @@ def context(
             [ContextFeatureRow(0, row.name, wkb, json.dumps(value, default=str)) for wkb, (_, value) in stored]
         )
         found: list[Any] = refresh_context(file, row)
-        if not (reached := sum(value is not None and bool(field or value) for value in found)):
+        if not (reached := sum(value is not None and bool(value or (field and not is_summed)) for value in found)):
             raise InputError(
                 f"Nothing in {source} lies within {within_m:g} m of the roads. Check its CRS, or raise --within."
             )
         refresh_ranking(file)
-    return Attached(row.name, len(given), reached, sum(found) if row.is_point_count else None)
+    if not row.is_point_count:
+        return Attached(row.name, len(given), reached, None, None)
+    total = sum(value for _, value in given) if field else len(given)
+    return Attached(row.name, len(given), reached, sum(found), round(total - sum(found), 6))
+
+
+def _is_summed(name: str, field: str | None, points: str | None, are_numbers_on_points: bool) -> bool:
+    """A count that is taken for a rate would spread along its whole road, so an unknown name is not guessed."""
+    if points not in (None, "add", "along"):
+        raise InputError(f"--points is add or along, not {points!r}.")
+    if not (field and are_numbers_on_points):
+        if points == "add" and field:
+            raise InputError(f"--points add needs a layer of points, with numbers in {field}.")
+        return False
+    if points:
+        return points == "add"
+    is_added, is_along = (any(kind.fullmatch(own.lower()) for own in (name, field)) for kind in (ADDED, ALONG))
+    if is_added == is_along:
+        raise InputError(
+            f"It is not clear what the points' numbers in {field} mean, so give --points. With add, they are added up "
+            "on the nearest segment, as crashes are. With along, each holds along its road, as traffic does."
+        )
+    return is_added
 
 
 def _read(

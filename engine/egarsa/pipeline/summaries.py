@@ -102,7 +102,7 @@ def _crash_check(file: ResultsFile, crashes: str | None, traffic: str | None) ->
     if not crashes:
         return None
     crashes = own_column(file, crashes)
-    if crashes not in file.column(ContextRow, "name", field=None):
+    if crashes not in (*counted, *file.column(ContextRow, "name", field=None)):
         raise InputError(f"{crashes} is not a context of counted points. Attach the crashes with `egarsa context`.")
     roads, from_m, to_m, priorities = zip(*file.values(SegmentRow, ["road", "from_m", "to_m", "priority"]), strict=True)
     assessed = np.array([priority is not None for priority in priorities])

@@ -26,6 +26,14 @@ def count_features(segments: Any, features: Any, within_m: float) -> Integers:
     return np.bincount(np.append(owners[owners != NONE], near), minlength=len(segments))
 
 
+def sum_values(segments: Any, points: Any, values: list[float], within_m: float) -> np.ndarray:
+    """Each point's value counts once, on its nearest segment."""
+    owners, numbers = nearest_segments(segments, points, within_m), np.array(values)
+    sums = np.zeros(len(segments), numbers.dtype)
+    np.add.at(sums, owners[owners != NONE], numbers[owners != NONE])
+    return sums
+
+
 def value_sources(segments: Any, routes: Integers, features: Any, within_m: float) -> Integers:
     """Returns for each segment the feature whose value it takes, or NONE.
 

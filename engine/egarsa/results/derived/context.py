@@ -17,13 +17,15 @@ def refresh_context(file: ResultsFile, context: ContextRow) -> list[object]:
     """Returns each segment's value."""
     # These are imported here, because a review needs neither PROJ nor GDAL.
     from egarsa.geo.layers import in_metres
-    from egarsa.planning.context import NONE, count_features, value_sources
+    from egarsa.planning.context import NONE, count_features, sum_values, value_sources
 
     stored = file.values(ContextFeatureRow, ["wkb", "value"], name=context.name)
     segments, features = in_metres(file.all_geometries(SegmentRow), shapely.from_wkb([wkb for wkb, _ in stored]))
-    if context.field:
+    known = [json.loads(value) for _, value in stored] if context.field else []
+    if context.field and context.is_point_count:
+        values = sum_values(segments, features, known, context.within_m).tolist()
+    elif context.field:
         sources = value_sources(segments, route_numbers(file), features, context.within_m).tolist()
-        known = [json.loads(value) for _, value in stored]
         values = [None if source == NONE else known[source] for source in sources]
     else:
         values = count_features(segments, features, context.within_m).tolist()

@@ -64,7 +64,8 @@ class _StretchBuilder:
         self.severities, self.est = ratings.severities.tolist(), ranking.est.tolist()
         self.name_fields = name_fields(renamed)
         # A point lies on one segment, so a site has their sum. An area can lie along several, and must not add up.
-        self.counts = [(c.name, renamed[c.name], sum if c.is_point_count else max) for c in contexts if not c.field]
+        counted = (own for own in contexts if own.is_point_count or not own.field)
+        self.counts = [(own.name, renamed[own.name], sum if own.is_point_count else max) for own in counted]
 
     def stretch(self, rank: int, site: Site) -> StretchRow:
         segments = self.rows[site.start : site.end]

@@ -332,7 +332,7 @@ class ContextRow(Row):
     within_m: float = column("Farthest from a road (m)")
     field: str | None = column("The field that gives the value")
     sql_type: str = column("Type of the value")
-    is_point_count: bool = column("Counts points")
+    is_point_count: bool = column("Counts points, or adds up their values")
 
 
 @dataclass(slots=True)
