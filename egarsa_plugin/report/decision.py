@@ -9,9 +9,11 @@ from qgis.PyQt.QtCore import QDate, Qt
 
 from ..results import Results, Row
 from ..words import (
+    CATEGORIES,
     against_crashes,
     common_hazards,
     estimate_text,
+    hazard_names,
     how_sure,
     interval_note,
     money,
@@ -162,6 +164,9 @@ class Decision:
             elif missed := listed["first_missed"] and self.results.row("stretches", site_id=listed["first_missed"]):
                 text += " " + tr("The first that it misses is rank {rank}: {site_name}.").format(**missed)
             pages.text(text, after=1)
+        if left_out := [hazard_names()[field] for field, own in CATEGORIES.items() if own in listed["left_out"]]:
+            text = tr("These hazards are seen but have no row in the rates, so no cost includes them: {0}.")
+            pages.text(text.format("; ".join(left_out)), after=1)
         pages.text(
             tr("These are first estimates from photos. An engineer must confirm them on site."), SMALL_PT, colour=FAINT
         )

@@ -72,6 +72,16 @@ def test_a_budget_funds_sites_in_order_and_a_missing_rate_is_never_free(audited,
     assert [row["funded"] for row in pipeline.works(audited.output, budget=budget).table.rows[::2]] == funded
 
 
+def test_a_hazard_with_no_row_in_the_rates_is_named(audited):
+    short = audited.folder / "short.csv"
+    short.write_text(RATES.partition("embankment")[0])
+    listed = pipeline.works(audited.output, rates=short, budget=9000)
+    assert listed.left_out == ["embankment_safety"] and "includes them: Embankment safety." in str(listed)
+    assert "Embankment safety" in listed.table.about["Left out"]
+    pipeline.review_site(audited.output, audited.column("stretches", "site_id")[1], "treated")
+    assert not pipeline.works(audited.output).left_out
+
+
 def test_the_shipped_sheet_has_no_prices(audited):
     assert egarsa("rates", "-o", audited.folder / "blank.csv").returncode == 0
     rows = pipeline.works(audited.output, rates=audited.folder / "blank.csv").table.rows

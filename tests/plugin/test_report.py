@@ -66,7 +66,10 @@ def test_the_appendix_adds_up_the_whole_audit(qgis, site):
     site.rate((0.9, ["drainage"]), (0.9, ["drainage"]), (0.2, ["drainage"]), None, (0.8, ["drainage", "intersection"]))
     site.audit()
     pipeline.review(site.output, site.column("frames", "frame_id")[0], "High")
+    (site.folder / "rates.csv").write_text("hazard,treatment,unit,rate\ndrainage,Drains,km,1000\n")
+    pipeline.works(site.output, rates=site.folder / "rates.csv")
     text = " ".join(report(qgis, site, SHEETS=0)[0])
+    assert "so no cost includes them: Intersection." in text
     # A hazard's row has its segments, and then its kilometres at High, Medium and Low.
     assert "Drainage 3 0.20 0.00 0.10 Intersection 1 0.10 0.00 0.00" in text
     assert "reviewed 1 of the 4 rated frames" in text and "Dates: 2020-01-02 – 2024-01-02" in text

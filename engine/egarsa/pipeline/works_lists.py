@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from egarsa.audit.vocabulary import CATEGORIES, Category
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.spreadsheets import write_sheet
@@ -54,6 +56,8 @@ class WorksList:
     # The sum of the works that have a rate, and the treatments that have none.
     priced_total: float
     missing_rates: list[str]
+    # The hazards that are seen at open sites, and for which the rates have no row. No cost includes them.
+    left_out: list[Category]
     funded_sites: int
     funded_total: float
     # The id of the first site that does not fit the budget.
@@ -66,6 +70,8 @@ class WorksList:
             lines.append(f"These have no rate, so their cost is missing: {'; '.join(self.missing_rates)}.{priced}")
         else:
             lines.append(f"They cost {self.priced_total:,.0f} in all.")
+        if self.left_out:
+            lines.append(_left_out_text(self.left_out))
         if self.budget is not None:
             lines.append(
                 f"The budget of {self.budget:,.0f} funds {self.funded_sites:,} site(s), for {self.funded_total:,.0f}."
@@ -136,7 +142,10 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
     sites = [site for site in file.rows(StretchRow) if not SiteStatus(site.status).is_closed]
     numbers = {site.site_id: number for number, site in enumerate(sites)}
     site_of = np.array([numbers.get(segment.site_id or "", -1) for segment in segments])
-    found = list_works(segment_table(segments), severity_table(segments), site_of, rates)
+    severities, treated = severity_table(segments), {rate.hazard for rate in rates}
+    found = list_works(segment_table(segments), severities, site_of, rates)
+    seen = (severities[site_of >= 0] > 0).any(axis=0)
+    left_out = [hazard for hazard in compress(CATEGORIES, seen) if hazard not in treated]
     costs, lines, rows = fund(found, budget), file.geometries(sites), []
     for work in found:
         site, cost = sites[work.site], costs[work.site]
@@ -154,6 +163,8 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
         )
         rows.append(dict(zip(FIELDS, values, strict=True), geom=lines[work.site]))
     about = about_audit(file, sites) | {"Costs": "An empty cost is a missing rate. It is not free."}
+    if left_out:
+        about["Left out"] = _left_out_text(left_out)
     funded = [cost for cost in costs.values() if cost.funding is Funding.FUNDED]
     return WorksList(
         table=Extract("works", FIELDS, rows, about, table_style("works", FIELDS, file.last_run()), file.settings().crs),
@@ -161,9 +172,15 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
         budget=budget,
         priced_total=max((cost.priced_total for cost in costs.values()), default=0),
         missing_rates=list(dict.fromkeys(work.treatment for work in found if work.rate is None)),
+        left_out=left_out,
         funded_sites=len(funded),
         funded_total=funded[-1].priced_total if funded else 0,
         first_missed=next(
             (sites[n].site_id for n, cost in costs.items() if cost.funding is Funding.FIRST_MISSED), None
         ),
     )
+
+
+def _left_out_text(hazards: list[Category]) -> str:
+    labels = "; ".join(hazard.label for hazard in hazards)
+    return f"These hazards are seen but have no row in the rates, so no cost includes them: {labels}."
