@@ -20,7 +20,7 @@ from egarsa.pipeline import Selection
 from egarsa.planning.context import cut_at_features
 from egarsa.planning.crashes import check_crashes
 from tests.support.samples import place, write_roads
-from tests.support.site import egarsa, read_layer
+from tests.support.site import Site, egarsa, read_layer
 
 RATES = """Hazard;Treatment;Unit;Rate
 DRAINAGE;Drains;km;"12,000"
@@ -76,10 +76,10 @@ def test_a_hazard_with_no_row_in_the_rates_is_named(audited):
     short = audited.folder / "short.csv"
     short.write_text(RATES.partition("embankment")[0])
     listed = pipeline.works(audited.output, rates=short, budget=9000)
-    assert listed.left_out == ["embankment_safety"] and "includes them: Embankment safety." in str(listed)
+    assert listed.left_out == ["road_markings", "embankment_safety"] and "; Embankment safety." in str(listed)
     assert "Embankment safety" in listed.table.about["Left out"]
     pipeline.review_site(audited.output, audited.column("stretches", "site_id")[1], "treated")
-    assert not pipeline.works(audited.output).left_out
+    assert pipeline.works(audited.output).left_out == ["road_markings"]
 
 
 def test_the_shipped_sheet_has_no_prices(audited):
@@ -134,11 +134,27 @@ def test_a_summary_cuts_segments_at_the_sections(audited):
     assert (first["sites"], second["sites"]) == (0, 2)
 
 
-def test_a_summary_adds_several_audits_up_and_keeps_fields_of_any_name(audited):
-    copy = shutil.copy(audited.output, audited.folder / "next district.gpkg")
+@pytest.mark.parametrize(("north", "lengths"), [(0, (2500, 600, 0)), (2, (2500, 600, 0)), (12, (3500, 700, 100))])
+def test_a_summary_adds_several_audits_up_and_counts_shared_road_once(audited, north, lengths):
+    """The next district's road runs from 1,000 to 2,500 m, on the same line or on another carriageway.
+
+    It has 100 m of High where the first audit has no photo, and 100 m where that one has High too.
+    """
+    (audited.folder / "next").mkdir()
+    other = Site(audited.folder / "next", audited.server)
+    write_roads(other.roads, [(1000, north), (2500, north)])
+    other.rate(*[None] * 20, *[0.3] * 4, *[0.9] * 4, *[0.3] * 22)
+    other.audit()
+    areas = write_layer(audited.folder / "a.gpkg", [shapely.box(-9, -50, 2600, 50)])
+    (row,) = pipeline.summarise([audited.output, other.output], onto=areas).rows
+    assert (row["length_m"], row["high_m"], row["unknown_m"]) == pytest.approx(lengths, abs=0.1)
+
+
+def test_a_second_survey_adds_no_road_to_a_summary_and_fields_of_any_name_are_kept(audited):
+    copy = shutil.copy(audited.output, audited.folder / "again.gpkg")
     areas = write_layer(audited.folder / "a.gpkg", [shapely.box(-9, -50, 2100, 50)], est=[1], src_est=[2])
     (one,), (both,) = (pipeline.summarise(files, onto=areas).rows for files in ([copy], [audited.output, copy]))
-    assert (both["length_m"], both["high_m"]) == pytest.approx((2 * one["length_m"], 2 * one["high_m"]))
+    assert both == one and "2.00 km of again.gpkg are also" in egarsa("summary", audited.output, copy).stderr
     assert (one["length_m"], one["src_src_est"], one["src_est"]) == pytest.approx((2000, 1, 2), abs=0.1)
 
 

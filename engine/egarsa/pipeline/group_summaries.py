@@ -16,6 +16,7 @@ from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import GEOD
 from egarsa.geo.layers import attribute_rows, in_metres, read_layer
 from egarsa.pipeline.exporting import write_extract
+from egarsa.pipeline.shared_road import repeated_segments
 from egarsa.planning.context import NONE, cut_at_features, split
 from egarsa.planning.estimate import Integers
 from egarsa.planning.summaries import Pieces, Totals, add_up
@@ -42,6 +43,10 @@ class _Cut:
     spans: np.ndarray
     groups: Integers
 
+    def without(self, is_left_out: np.ndarray) -> "_Cut":
+        kept = ~is_left_out[self.segments]
+        return _Cut(self.segments[kept], self.spans[kept], self.groups[kept])
+
 
 def summarise(
     results: str | Path | Sequence[str | Path],
@@ -57,7 +62,8 @@ def summarise(
     """Adds audits up by group. Segments are cut at the groups' boundaries, so the metres add up.
 
     Args:
-        results: One results file, or several, as for a nation that was audited by district.
+        results: One results file, or several, as for a nation that was audited by district. Road that several hold
+            counts once, in the first that assessed it.
         output: A file for the table. A GeoPackage or a shapefile is styled.
         by: A field of the roads, or a context. The default is the road.
         onto: A file of lines or polygons, in place of `by`. The result is a copy of it with the figures added.
@@ -74,12 +80,17 @@ def summarise(
     if by and onto:
         raise InputError("Give --by or --onto, and not both.")
     if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError("A results file is given twice, so its road would count twice.")
+        raise InputError("A results file is given twice.")
+    repeats = dict(zip(paths, repeated_segments(paths), strict=True)) if len(paths) > 1 else {}
     parts, sites, models = [], dict[tuple[Path, str], int](), set[str]()
     for path in paths:
         with reading(path) as file:
             segments = file.rows(SegmentRow)
             cut = grouping.cut(file, segments, feedback)
+            if path in repeats and repeats[path].any():
+                cut = cut.without(repeats[path])
+                km = segment_table(segments).length_m[repeats[path]].sum() / 1000
+                feedback.warning(f"{km:,.2f} km of {path.name} are also in another of these audits, and count there.")
             numbers = [sites.setdefault((path, s.site_id), len(sites)) if s.site_id else -1 for s in segments]
             parts.append(_pieces(segments, numbers, cut))
             models.update(run.model for run in [file.last_run()] if run)
