@@ -146,6 +146,19 @@ def test_a_date_in_the_future_is_refused_and_one_that_is_stored_does_not_stick(a
     assert pipeline.review_site(audited.output, site_id, "confirmed") == "confirmed"
 
 
+@pytest.mark.parametrize("status", ["treated", "dismissed"])
+def test_the_high_risk_export_leaves_out_closed_sites_and_any_other_marks_them(audited, status):
+    def exported(name, **selection):
+        pipeline.export(audited.output, audited.folder / name, Selection(**selection))
+        return {row["from_m"]: row["site_state"] for row in read_layer(audited.folder / name, 0)}
+
+    site_id = audited.column("stretches", "site_id")[0]
+    pipeline.review_site(audited.output, site_id, status)
+    assert exported("high.shp") == {1300: "open", 1400: "open"}
+    assert exported("site.shp", min_risk="High", sites=(site_id,)) == dict.fromkeys((300, 400, 500), status)
+    assert exported("all.shp", min_risk=None)[300] == status
+
+
 def test_undo_leaves_no_trace(audited):
     before, frame_id = audited.rows("segments"), audited.column("frames", "frame_id")[8]
     pipeline.review(audited.output, frame_id, "Low")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from egarsa.audit.vocabulary import CATEGORIES, LEVELS, VOCABULARY, Category, Risk
 from egarsa.errors import InputError
 from egarsa.options import documented, option
+from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.frames import credit
 from egarsa.results.derived.overview import read_overview
 from egarsa.results.derived.segments import joined_credits
@@ -130,6 +131,11 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
     # These go into fields, because in most formats nothing else travels.
     quality, not_assessed = (free_name(name, fields) for name in ("model_qual", "unknown_km"))
     fields |= {quality: Column("TEXT", "Measured quality"), not_assessed: Column("REAL", "Not assessed, in all (km)")}
+    if kind in (SegmentRow, SpotRow):
+        state, statuses = free_name("site_state", fields), dict(file.values(StretchRow, ["site_id", "status"]))
+        fields[state] = Column("TEXT", "Status of its site")
+        for record in records:
+            record[state] = statuses.get(record["site_id"])
     measured = run and (run.quality if run.outcome == "finished" else f"{UNFINISHED} {run.quality}")
     for record in records:
         record |= {quality: measured, not_assessed: round(unknown_km, 3)}
@@ -187,6 +193,10 @@ def selected_rows(file: ResultsFile, selection: Selection) -> list[Any]:
         conditions["risk"] = LEVELS[selection.least_risk.rank :]
     places = [CATEGORIES.index(category) for category in selection.hazards]
     rows = _meeting(file, file.rows(TABLES[selection.layer], **conditions), selection)
+    if selection.layer == "segments" and selection.least_risk and not selection.sites:
+        # A verdict decides its site, whatever risk the photos still show.
+        closed = set(file.column(StretchRow, "site_id", status=[own for own in SiteStatus if own.is_closed]))
+        rows = [row for row in rows if row.site_id not in closed]
     return [row for row in rows if not places or any(row.severities[place] in LEVELS for place in places)]
 
 
