@@ -119,6 +119,25 @@ def released(tmp_path, server):
     return Site(tmp_path, server)
 
 
+def test_a_file_of_format_3_opens_whole(tmp_path, server):
+    """Release 0.3.0 wrote it, with a review, two verdicts, two contexts, rates and a budget."""
+    site = Site(tmp_path, server)
+    with zipfile.ZipFile(Path(__file__).with_name("format-3.zip")) as archive:
+        archive.extractall(tmp_path)
+    facts = ("answers", "reviews", "verdicts", "sites", "contexts", "context_features", "rates")
+    old = {name: site.rows(name) for name in facts}
+    assert site.audit().counts["audited"] == 10 and not server.images
+    for name in facts:
+        assert [{key: new[key] for key in row} for row, new in zip(old[name], site.rows(name), strict=True)] == old[
+            name
+        ]
+    assert [(row["from_m"], row["status"], row["crashes"], row["flow"]) for row in site.rows("stretches")] == [
+        (400, "confirmed", 1, 900),
+        (0, "treated", 0, 900),
+    ]
+    assert pipeline.works(site.output).priced_total == 1200
+
+
 def test_a_file_of_format_2_opens_whole(released):
     released.roads = released.folder / "old roads.geojson"
     old = {name: released.rows(name) for name in ("frames", "roads", "hazards", "answers", "reviews", "photos", "runs")}
