@@ -144,7 +144,7 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
     site_of = np.array([numbers.get(segment.site_id or "", -1) for segment in segments])
     severities, treated = severity_table(segments), {rate.hazard for rate in rates}
     found = list_works(segment_table(segments), severities, site_of, rates)
-    seen = (severities[site_of >= 0] > 0).any(axis=0)
+    seen = severities[site_of >= 0].max(axis=0, initial=0) > 0
     left_out = [hazard for hazard in compress(CATEGORIES, seen) if hazard not in treated]
     costs, lines, rows = fund(found, budget), file.geometries(sites), []
     for work in found:
