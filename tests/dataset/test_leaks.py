@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from egarsa.dataset.records import read_records
-from egarsa.dataset.splits import assign_splits, refuse_leaks
+from egarsa.dataset.splits import assign_splits, refuse_leaks, split_like
 from egarsa.errors import InputError
 from egarsa.evaluation.bootstrap import estimate
 from tests.support.samples import noise, place, record, write_jsonl
@@ -42,6 +42,26 @@ def test_splitting_a_whole_road_leaves_gaps_between_the_splits(tmp_path):
     ]
     assert set(splits) == {"train", "val", "test", None} and splits.count(None) < 10
     assert all(one == other or None in (one, other) for one, other in pairwise(splits))
+
+
+def test_a_place_keeps_its_earlier_split_under_any_name(tmp_path):
+    def at(metres):
+        return {"source": "teacher", "latitude": 24, "longitude": place(metres)[0]}
+
+    for folder, seeds in (("old", (1, 2, 3)), ("new", (11, 12, 13, 14, 3, 16))):
+        (tmp_path / folder).mkdir()
+        for number, seed in enumerate(seeds):
+            noise(seed).save(tmp_path / folder / f"{number}.png")
+    old = [("train", 0), ("test", 400), ("val", 5000)]
+    old = [record(n, split=split, location=f"Bridge {n}", **at(metres)) for n, (split, metres) in enumerate(old)]
+    new = [("A", 30), ("A", 200), ("A", 430), ("B", 380), ("C", 9000), ("D", 20_000)]
+    new = [record(n, split=None, location=square, **at(metres)) for n, (square, metres) in enumerate(new)]
+    old, new = (
+        read_records(write_jsonl(tmp_path / name / "r.jsonl", own)) for name, own in (("old", old), ("new", new))
+    )
+    assigned = assign_splits(split_like(new, old), (1, 0, 0))
+    assert [own.split for own in assigned] == ["train", "train", None, "test", "val", "train"]
+    assert [own.may_be_learned_from for own in assigned] == [True, True, False, False, True, True]
 
 
 def test_intervals_resample_whole_locations():

@@ -7,7 +7,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from egarsa.dataset.records import read_records
+from egarsa.dataset.records import read_records, write_records
+from egarsa.dataset.splits import assign_splits
 from egarsa.distill import train as training
 from egarsa.distill.batches import make_batch
 from egarsa.distill.recipe import read_recipe
@@ -16,7 +17,7 @@ from egarsa.errors import Cancelled, InputError, Stopped
 from egarsa.model.factory import open_auditor
 from egarsa.model.local.vision_cache import VisionCache
 from egarsa.model.options import ModelOptions
-from tests.support.samples import ROOT, Recorder, noise, record, write_corpus, write_jsonl
+from tests.support.samples import ROOT, Recorder, noise, place, record, write_corpus, write_jsonl
 
 
 @pytest.fixture
@@ -79,6 +80,18 @@ def test_only_language_lora_weights_change_and_the_folder_is_a_model(recipe, fee
     assert auditor.provenance.precision == ("nf4+float32" if "qlora" in file else "float32")
     assert auditor.provenance.quality == profile.quality
     assert auditor.audit([noise(0)])[0].audit
+
+
+def test_training_takes_the_gaps_that_splitting_a_road_leaves(recipe, tmp_path):
+    run, rows = recipe(), []
+    for n in range(60):
+        noise(n).save(tmp_path / f"{n}.png")
+        position = {"latitude": 24, "longitude": place(50 * n)[0]}
+        rows.append(record(n, ("Low", "High")[n % 2], source="teacher", split=None, location=str(n // 10), **position))
+    run.records = tmp_path / "split.jsonl"
+    write_records(run.records, assign_splits(read_records(write_jsonl(tmp_path / "road.jsonl", rows)), (0.6, 0.2, 0.2)))
+    learned, validated = training._records(run)
+    assert 50 < len(learned) + len(validated) + len(read_records(run.records, "test")) < 60
 
 
 @pytest.mark.parametrize("stop_at", [1, 2, 3])

@@ -38,7 +38,7 @@ def split(
     val: Annotated[float, Option(help="The share for validation.")] = 0.11,
     test: Annotated[float, Option(help="The share for testing.")] = 0.16,
     seed: int = 0,
-    like: Annotated[Path | None, Option(help="Earlier records. A location that they have keeps its split.")] = None,
+    like: Annotated[Path | None, Option(help="Earlier records. A place that they show keeps its split.")] = None,
 ) -> None:
     """Give each record that lacks one a split, by location."""
     from egarsa.dataset.records import read_records, require_new, write_records

@@ -42,6 +42,8 @@ class Record(Row):
     image: str | None = None
     location: str | None = None
     split: Split | None = None
+    # It lies so near to another split that it must have none.
+    between_splits: bool = False
     tasks_available: list[Task]
 
     location_description: str | None = None
@@ -104,6 +106,10 @@ class Record(Row):
     @property
     def form(self) -> Form:
         return Form.SINGLE_HAZARD if self.source == GOLD else Form.FULL
+
+    @property
+    def may_be_learned_from(self) -> bool:
+        return self.split != "test" and (self.split is not None or not self.between_splits)
 
     @property
     def image_path(self) -> Path | None:

@@ -3,6 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,6 +19,7 @@ from egarsa.io.digest import file_digest
 NEAR_M = 60
 # Two pictures are one if their thumbnails, of so many pixels a side, differ nowhere by more than so many levels of 255.
 THUMBNAIL, SAME_LEVELS = 16, 6
+GAP: dict[str, Any] = {"split": None, "between_splits": True}
 
 
 def _ties(records: list[Record]) -> dict[str, list[int]]:
@@ -87,9 +89,26 @@ def _refuse_crossings(records: list[Record], ties: dict[str, list[int]]) -> None
 
 
 def split_like(records: list[Record], earlier: list[Record]) -> list[Record]:
-    """Gives a record the split of its location among the `earlier` ones, which a student may have been trained on."""
-    splits = {_plain(record.location): record.split for record in earlier if record.location}
-    return [r if r.split else r.model_copy(update={"split": splits.get(_plain(r.location or ""))}) for r in records]
+    """Gives a record the split of the `earlier` ones that show its place. A student may have been trained on those."""
+    # Two files can use one name for different images.
+    both = [r.model_copy(update={"image": r.image_path and str(r.image_path.resolve())}) for r in (*earlier, *records)]
+    met: list[set[Split]] = [set() for _ in records]
+    for members in (*_ties(both).values(), *_neighbours(both)):
+        splits = {split for index in members if index < len(earlier) and (split := earlier[index].split)}
+        for index in members:
+            if index >= len(earlier):
+                met[index - len(earlier)] |= splits
+    places = [_plain(record.location) if record.location else index for index, record in enumerate(records)]
+    of_place: dict[str | int, set[Split]] = defaultdict(set)
+    for place, splits in zip(places, met, strict=True):
+        of_place[place] |= splits
+    assigned = []
+    for record, place, splits in zip(records, places, met, strict=True):
+        # A location lies in one split, so its records that meet another one are left out.
+        split = min(of_place[place], key=SPLITS.index, default=None)
+        change = {"split": split} if splits <= {split} else GAP
+        assigned.append(record if record.split or record.between_splits else record.model_copy(update=change))
+    return assigned
 
 
 def assign_splits(records: list[Record], shares: tuple[float, float, float], seed: int = 0) -> list[Record]:
@@ -126,10 +145,11 @@ def assign_splits(records: list[Record], shares: tuple[float, float, float], see
         split = own_split(group) or min(open_splits, key=lambda split: counts[split] / share[split])
         counts[split] += len(group)
         for index in group:
-            assigned[index] = records[index].model_copy(update={"split": records[index].split or split})
+            if not (records[index].split or records[index].between_splits):
+                assigned[index] = records[index].model_copy(update={"split": split})
     for pair in neighbours:
         if len({assigned[index].split for index in pair} - {None}) == 2:
             index = min(pair, key=lambda index: (bool(records[index].split), assigned[index].split != "train"))
-            assigned[index] = assigned[index].model_copy(update={"split": None})
+            assigned[index] = assigned[index].model_copy(update=GAP)
     _refuse_crossings(assigned, ties)
     return assigned

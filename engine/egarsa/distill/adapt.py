@@ -27,7 +27,7 @@ def adapt(records_path: Path, output: Path, options: ModelOptions, feedback: Fee
     require_images(records)
     refuse_leaks(records)
     auditor, profile = open_model(options, feedback)
-    fitted = fit_head(examples_of([r for r in records if r.split != "test"], auditor, feedback))
+    fitted = fit_head(examples_of([r for r in records if r.may_be_learned_from], auditor, feedback))
     if not fitted.is_better:
         raise Stopped(f"{fitted} That is not clearly better, so nothing was written.")
     quality = str(fitted)

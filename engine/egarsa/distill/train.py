@@ -131,7 +131,7 @@ def _starting_point(recipe: Recipe, feedback: Feedback) -> tuple[Profile, Path |
 
 def _records(recipe: Recipe) -> tuple[list[Record], list[Record]]:
     records = read_records(recipe.records)
-    if unsplit := sum(record.split is None for record in records):
+    if unsplit := sum(record.split is None and not record.between_splits for record in records):
         raise InputError(f"{unsplit} record(s) have no split. Assign them with `egarsa dataset split`.")
     refuse_leaks(records)
     training = [record for record in records if record.split == "train" and record.tasks_available]

@@ -107,7 +107,9 @@ def calibrate(
     everything = read_records(path)
     refuse_leaks(everything)
     records = [
-        r for r in everything if r.source.startswith("expert") and r.split != "test" and Task.RISK in r.tasks_available
+        r
+        for r in everything
+        if r.source.startswith("expert") and r.may_be_learned_from and Task.RISK in r.tasks_available
     ]
     if not records:
         raise InputError(
