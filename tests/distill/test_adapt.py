@@ -33,6 +33,10 @@ def examples(seed, shuffled):
     return [Example(str(n), str(places[n]), inputs[n].tolist(), LEVELS[levels[n]], LEVELS[2]) for n in range(200)]
 
 
+def replayed(self, jobs, form=Form.FULL):
+    return ([(key, Answer.read(audit_json(), form, (0, 0, 2)))] for key, _ in filter(None, jobs))
+
+
 def test_a_signal_is_learned_and_shuffled_labels_are_refused():
     assert fit_head(examples(0, shuffled=False)).after.low > 0.6
     assert sum(fit_head(examples(seed, shuffled=True)).is_better for seed in range(20)) <= 1
@@ -63,6 +67,18 @@ def test_a_head_on_a_server_rates_the_risk_and_keeps_the_models_answer(site):
     assert not (site.folder / "none").exists()
 
 
+def test_failed_answers_are_no_gain_for_a_head(site):
+    """The model is right wherever it answers, and all its failures are on High."""
+    rows = [record(n, LEVELS[n % 3], location=str(n // 6), split="train") for n in range(90)]
+    for n in range(90):
+        noise(n, (64 + n % 3, 64 + (n % 6 == 2))).save(site.folder / f"{n}.png")
+    site.server.auditor = lambda image: ("Sorry" if image.height == 65 else audit_json(LEVELS[image.width - 64]), None)
+    served = ["--server", site.server.url, "--model", "student"]
+    done = egarsa("adapt", write_jsonl(site.folder / "r.jsonl", rows), "-o", site.folder / "ours", *served)
+    assert done.returncode == 1 and "15 of 90 records got no valid answer" in done.stderr
+    assert "QWK is 1.000 [1.000, 1.000] for the model alone" in done.stderr
+
+
 def test_an_audit_learns_from_its_reviews_and_can_go_back(tmp_path):
     path, frames = reviewed_by_the_shoulder(tmp_path)
     before, agreed = read_layer(path, "frames"), pipeline.summary(path).agreed
@@ -78,8 +94,8 @@ def test_an_audit_learns_from_its_reviews_and_can_go_back(tmp_path):
 
 
 def test_a_head_on_the_image_features_of_a_qwen_in_nf4(qwen, tmp_path, monkeypatch):
-    """Random weights answer nonsense, but their features still tell a dark photo from a bright one."""
-    monkeypatch.setattr("egarsa.model.local.sequence.MAX_NEW_TOKENS", 4)
+    """The answers all say High, but random weights' features still tell a dark photo from a bright one."""
+    monkeypatch.setattr(LocalAuditor, "stream", replayed)
     for n in range(48):
         Image.blend(noise(n, (64, 64)), Image.new("RGB", (64, 64), (120 * (n % 3),) * 3), 0.8).save(
             tmp_path / f"{n}.png"
@@ -95,9 +111,6 @@ def test_a_head_on_the_image_features_of_a_qwen_in_nf4(qwen, tmp_path, monkeypat
 
 def test_an_audit_learns_from_its_photos_and_rates_new_frames_alike(site, qwen, monkeypatch):
     """The answers are replayed, and all say High. Only the features tell the dark photos, which reviewers call Low."""
-
-    def replayed(self, jobs, form=Form.FULL):
-        return ([(key, Answer.read(audit_json(), form, (0, 0, 2)))] for key, _ in filter(None, jobs))
 
     def add_photo(n):
         site.photo(125 + 250 * n, image=Image.blend(noise(n), Image.new("RGB", (96, 64), (240 * (n % 2),) * 3), 0.6))

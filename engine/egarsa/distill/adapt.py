@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from egarsa.audit.schema import Form
-from egarsa.audit.vocabulary import likeliest
+from egarsa.audit.vocabulary import Risk, likeliest
 from egarsa.dataset.records import Record, read_records, require_images
 from egarsa.dataset.splits import refuse_leaks
 from egarsa.errors import InputError, Stopped
 from egarsa.evaluation.bootstrap import Estimate, estimate
-from egarsa.evaluation.head_fitting import Example, Fitted, fit_head
+from egarsa.evaluation.head_fitting import Example, fit_head
 from egarsa.evaluation.metrics import risk_cells, risk_metrics
 from egarsa.evaluation.scoring import risk_labels
 from egarsa.feedback import Feedback
@@ -27,12 +27,18 @@ def adapt(records_path: Path, output: Path, options: ModelOptions, feedback: Fee
     require_images(records)
     refuse_leaks(records)
     auditor, profile = open_model(options, feedback)
-    fitted = fit_head(examples_of([r for r in records if r.may_be_learned_from], auditor, feedback))
+    examples = examples_of([record for record in records if record.may_be_learned_from], auditor, feedback)
+    # A head rates only valid answers. With the others, it would seem to gain by rating what the model did not.
+    answered = [own for own in examples if own.said]
+    if failed := len(examples) - len(answered):
+        feedback.warning(f"{failed:,} of {len(examples):,} records got no valid answer, and are left out.")
+    fitted = fit_head(answered)
     if not fitted.is_better:
         raise Stopped(f"{fitted} That is not clearly better, so nothing was written.")
     quality = str(fitted)
     if test := examples_of([record for record in records if record.split == "test"], auditor, feedback):
-        quality += f" On {len(test):,} test records, QWK is {_agreement(fitted, test)}."
+        rated = [own.said and likeliest(fitted.head.logits(own.inputs)) for own in test]
+        quality += f" On {len(test):,} test records, QWK is {_agreement(test, rated)}."
     scope = f"{profile.scope} Its risk was fitted to {fitted.examples:,} records of {records_path.name}."
     changes = {"name": output.resolve().name, "head": fitted.head, "scope": scope, "quality": quality}
     if not options.server and not Path(profile.base).is_dir():
@@ -72,9 +78,10 @@ def baseline(training: list[Record], validation: list[Record], auditor: Auditor)
         fitted = fit_head(examples(training[:: 1 + len(training) // 2000]))
     except InputError:
         return None
-    return _agreement(fitted, examples(validation))
+    held_out = examples(validation)
+    return _agreement(held_out, [likeliest(fitted.head.logits(own.inputs)) for own in held_out])
 
 
-def _agreement(fitted: Fitted, examples: list[Example]) -> Estimate:
-    cells = risk_cells([own.truth for own in examples], [likeliest(fitted.head.logits(own.inputs)) for own in examples])
+def _agreement(examples: list[Example], rated: list[Risk | None]) -> Estimate:
+    cells = risk_cells([own.truth for own in examples], rated)
     return estimate(risk_metrics, cells, locations=[own.location for own in examples])["qwk"]
