@@ -2,11 +2,13 @@ import json
 
 import pytest
 
+from egarsa.audit.head import Head
 from egarsa.dataset.records import read_records
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
-from egarsa.evaluation.profiles import profile_behind
+from egarsa.evaluation.profiles import profile_behind, store_quality
 from egarsa.evaluation.scoring import Scorer
+from egarsa.model.files import content_digest
 from egarsa.model.profile import Profile, find_profile
 from tests.support.samples import record, write_jsonl
 from tests.support.site import egarsa
@@ -80,6 +82,51 @@ def test_the_operating_point_is_fitted_on_val_and_applied_to_test(tmp_path, monk
     profile = find_profile(str(tuned))
     assert profile.risk_offsets == (1.1, 0, 0) and profile.adapter == find_profile("eg-arsa").adapter
     assert "QWK 1.000" in profile.quality and "operating point" in profile.quality and "1.000" in done.stdout
+    assert profile.quality.startswith("It reached QWK 0.667")
+
+
+def test_an_operating_point_does_not_unlock_a_model_that_is_at_chance_without_it(tmp_path):
+    logits = {"Low": (1, 0, 2), "Medium": (-1, 1, 2), "High": (-3, -2, 2)}
+    records = read_records(write_jsonl(tmp_path / "r.jsonl", [record(n, [*logits][n % 3]) for n in range(30)]))
+    said = {
+        r.record_id: Prediction(
+            record_id=r.record_id, overall_risk_level="High", risk_logits=logits[r.overall_risk_level]
+        )
+        for r in records
+    }
+    Profile(name="flat", base="any").save(tmp_path)
+    store_quality(tmp_path, Scorer("flat", said, (0, 0, -2)), records, "test")
+    profile = find_profile(str(tmp_path))
+    assert profile.at_chance and "It reached QWK 0.000" in profile.quality and "QWK 1.000" in profile.quality
+
+
+def test_records_that_a_head_was_fitted_to_do_not_give_its_quality(files, tmp_path):
+    Profile(name="x", base="x", head=Head(weights=[1], limits=(0, 1), slope=1, learned_from=["4"])).save(tmp_path)
+    done = egarsa("evaluate", files[0], files[2], "--save-quality", tmp_path)
+    assert done.returncode == 2 and "fitted to 1 records" in done.stderr
+
+
+def test_a_file_with_several_models_answers_is_refused_and_a_servers_own_name_is_kept(files):
+    records, said = read_records(files[0], "test"), read_predictions(files[2])
+    for own in said.values():
+        own.provenance, own.served_by = Profile(name="m", base="m").provenance("m", "m", None, "served"), "larger"
+    assert Scorer("said", said).evaluate(records).provenance.model == "larger"
+    with pytest.raises(InputError, match="answered with larger"):
+        profile_behind("eg-arsa", said.values())
+    said["3"].served_by = None
+    with pytest.raises(InputError, match=r"several models or settings \(larger, m\)"):
+        Scorer("said", said).evaluate(records)
+
+
+def test_figures_of_a_merged_model_are_not_stored_in_another_of_its_name(tmp_path):
+    Profile(name="student", base=".").save(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"one")
+    provenance = find_profile(str(tmp_path)).provenance("", content_digest(tmp_path), None, "float32")
+    said = [Prediction(record_id="1", provenance=provenance)]
+    assert profile_behind(str(tmp_path), said).name == "student"
+    (tmp_path / "model.safetensors").write_bytes(b"another")
+    with pytest.raises(InputError, match="other weights"):
+        profile_behind(str(tmp_path), said)
 
 
 def test_figures_of_one_model_are_not_stored_in_another(tmp_path):

@@ -45,11 +45,7 @@ def evaluate(
     differences = [first.minus(other, labelled) for other in scorers[1:]]
 
     if save_quality:
-        profiles.profile_behind(str(save_quality), first.predictions.values())
-        agreement = models[0].risk.get("qwk")
-        at_chance = agreement.low <= 0 if agreement and agreement.low is not None else None
-        quality = profiles.quality_statement(models[0], split)
-        profiles.store(str(save_quality), None, quality=quality, at_chance=at_chance)
+        profiles.store_quality(save_quality, first, labelled, split)
     tables = summary(models, differences)
     if report:
         write_page(report, f"Evaluation on the {split} split of {records.name}", [*tables, *details(models)])

@@ -1,9 +1,9 @@
 """Running a model over records, each with the instruction of its tier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from egarsa.audit.answer import Answer, Provenance
+from egarsa.audit.answer import Answer, Fingerprint, Provenance
 from egarsa.audit.schema import Form, answer_fields
 from egarsa.audit.vocabulary import likeliest
 from egarsa.dataset.records import Record, read_records, require_images
@@ -12,7 +12,7 @@ from egarsa.evaluation.predictions import Prediction, read_predictions
 from egarsa.feedback import Feedback
 from egarsa.io.digest import digest, file_digest
 from egarsa.io.jsonl import as_line, drop_torn_line, write_rows
-from egarsa.model.auditor import Auditor
+from egarsa.model.auditor import Auditor, changed_weights, checked_fingerprint
 from egarsa.model.factory import open_auditor
 from egarsa.model.options import ModelOptions
 
@@ -55,20 +55,35 @@ def predict_file(
         for p in held.values()
     ):
         raise InputError(f"{output} comes from another model or setting. Choose a new file, or --overwrite.")
+    stored = next((own.fingerprint for own in held.values() if own.fingerprint), None)
+    fingerprint = checked_fingerprint(auditor, stored, output)
+    if stored and fingerprint is not stored:
+        raise changed_weights(auditor, output)
+    if learned := len({record.record_id for record in records} & set(auditor.provenance.learned_from)):
+        feedback.warning(f"The model's head was fitted to {learned:,} of these records, so they will flatter it.")
     # Asked again: a request that brought no text at all, and a record whose image or tier has changed.
     for record in records:
         if (said := held.get(record.record_id)) and not (said.text and said.question == _question(record)):
             del held[record.record_id]
-    write_rows(output, held.values())
+    write_rows(output, _marked(held.values(), fingerprint))
     with output.open("a", encoding="utf-8") as file:
         for prediction in predict([r for r in records if r.record_id not in held], auditor, feedback):
             held[prediction.record_id] = prediction.model_copy(update=origin)
-            file.write(as_line(held[prediction.record_id]))
+            (row,) = _marked([held[prediction.record_id]], fingerprint if len(held) == 1 else None)
+            file.write(as_line(row))
             file.flush()
     # In the records' order, so that the same run gives the same file.
     order = {record.record_id: place for place, record in enumerate(records)}
-    write_rows(output, sorted(held.values(), key=lambda prediction: order.get(prediction.record_id, -1)))
+    in_order = sorted(held.values(), key=lambda prediction: order.get(prediction.record_id, -1))
+    write_rows(output, _marked(in_order, fingerprint))
     return [held[record.record_id] for record in records]
+
+
+def _marked(predictions: Iterable[Prediction], fingerprint: Fingerprint | None) -> Iterator[Prediction]:
+    """Gives the fingerprint to the first of them, and takes it from the others."""
+    for own in predictions:
+        yield own if own.fingerprint is fingerprint else own.model_copy(update={"fingerprint": fingerprint})
+        fingerprint = None
 
 
 def _settings(provenance: Provenance | None, constrained: bool | None) -> object:
@@ -97,4 +112,5 @@ def _prediction(record: Record, answer: Answer) -> Prediction:
         tokens=answer.tokens,
         overruled=answer.overruled,
         question=_question(record),
+        served_by=answer.served_by,
     )

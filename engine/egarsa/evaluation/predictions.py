@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from egarsa.audit.answer import Provenance
+from egarsa.audit.answer import Fingerprint, Provenance
 from egarsa.audit.vocabulary import Category, PerLevel, Risk
 from egarsa.io.jsonl import Row, read_rows
 
@@ -54,6 +54,10 @@ class Prediction(Row):
     question: str | None = None
     constrained: bool | None = None
     provenance: Provenance | None = None
+    # The model that a server says it used, where that is not the one that was asked for.
+    served_by: str | None = None
+    # One row of a served model's file has it, since it is long.
+    fingerprint: Fingerprint | None = None
 
     @property
     def categories(self) -> set[Category]:

@@ -1,12 +1,14 @@
 """Writing what was measured into a model's profile, if it was measured on that very model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from egarsa.audit.vocabulary import PerLevel
+from egarsa.dataset.records import Record
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction
-from egarsa.evaluation.scoring import Evaluation
+from egarsa.evaluation.scoring import Scorer
+from egarsa.model.files import weights_digest
 from egarsa.model.profile import PROFILE_FILE, Profile, adapter_digest, find_profile, read_profile
 
 
@@ -16,10 +18,17 @@ def profile_behind(model: str, predictions: Iterable[Prediction]) -> Profile:
     if profile is None:
         raise InputError(f"{model} is not a built-in model, or a folder with a {PROFILE_FILE}.")
     local = profile.adapter and Path(profile.adapter).is_dir()
-    own = profile.provenance("", "", adapter_digest(Path(str(profile.adapter))) if local else None, "")
+    weights = weights_digest(Path(profile.base)) if Path(profile.base).is_dir() else ""
+    own = profile.provenance("", weights, adapter_digest(Path(str(profile.adapter))) if local else None, "")
     shared = {"instruction", "single_hazard_instruction", "image_size", "adapter" if local else "model"}
     for said in predictions:
-        if said.provenance and said.provenance.model_dump(include=shared) != own.model_dump(include=shared):
+        if said.served_by:
+            raise InputError(f"The server answered with {said.served_by}, so these predictions are not of {model}.")
+        if not said.provenance:
+            continue
+        # A server's weights are known only by their name.
+        known = shared | {"weights"} if weights and said.provenance.precision != "served" else shared
+        if said.provenance.model_dump(include=known) != own.model_dump(include=known):
             raise InputError(
                 f"These predictions come from other weights, another instruction or another image size than "
                 f"{model} has. Run `egarsa predict` with that model as it is."
@@ -42,10 +51,24 @@ def store(model: str, folder: Path | None, **changes: PerLevel | str | bool | No
     return folder
 
 
-def quality_statement(evaluation: Evaluation, split: str) -> str:
-    hazards = f" and hazard micro-F1 {evaluation.hazards['micro_f1']}" if evaluation.hazards else ""
-    precision = f", in {evaluation.provenance.precision}" if evaluation.provenance else ""
-    return (
-        f"It reached QWK {evaluation.risk.get('qwk', 'n/a')}{hazards} on {evaluation.n} {split} records "
-        f"({', '.join(evaluation.tiers)}){precision}{', with its operating point' if evaluation.offsets else ''}."
+def store_quality(model: Path, scorer: Scorer, records: Sequence[Record], split: str) -> None:
+    """An audit uses the operating point only on request, so the figures without it are always recorded too."""
+    head = profile_behind(str(model), scorer.predictions.values()).head
+    if head and (learned := len({record.record_id for record in records} & set(head.learned_from))):
+        raise InputError(
+            f"The head of {model} was fitted to {learned:,} records with these ids, so they do not measure it. "
+            "Use the test split."
+        )
+    plain = Scorer(scorer.name, scorer.predictions).evaluate(records)
+    hazards = f" and hazard micro-F1 {plain.hazards['micro_f1']}" if plain.hazards else ""
+    precision = f", in {plain.provenance.precision}" if plain.provenance else ""
+    agreements = [plain.risk.get("qwk")]
+    quality = (
+        f"It reached QWK {agreements[0] or 'n/a'}{hazards} on {plain.n} {split} records "
+        f"({', '.join(plain.tiers)}){precision}."
     )
+    if scorer.offsets:
+        agreements.append(scorer.scores(records).risk.get("qwk"))
+        quality += f" Only with the operating point δ = {scorer.offsets}, it reached QWK {agreements[1] or 'n/a'}."
+    lows = [own.low for own in agreements if own and own.low is not None]
+    store(str(model), None, quality=quality, at_chance=min(lows) <= 0 if lows else None)

@@ -97,11 +97,24 @@ class Scorer:
         found = [self.predictions[r.record_id] for r in records if r.record_id in self.predictions]
         if not found:
             raise InputError(f"{self.name} has no prediction for any of these records. Check --split.")
+        provenance = self._provenance(found)
         tiers = {s: self.scores([r for r in records if r.source == s]) for s in sorted({r.source for r in records})}
         overall = self.scores(records) if len(tiers) > 1 else next(iter(tiers.values()))
-        return Evaluation(
-            **dict(overall), name=self.name, provenance=found[0].provenance, offsets=self.offsets, tiers=tiers
-        )
+        return Evaluation(**dict(overall), name=self.name, provenance=provenance, offsets=self.offsets, tiers=tiers)
+
+    def _provenance(self, found: list[Prediction]) -> Provenance | None:
+        """Of the one model that gave these answers. A request that failed was answered by none."""
+        models = {
+            (min(own.provenance.compatible_keys), own.served_by): own.provenance.model_copy(
+                update={"model": own.served_by or own.provenance.model}
+            )
+            for own in reversed([own for own in found if own.text != ""] or found)
+            if own.provenance
+        }
+        if len(models) > 1:
+            names = ", ".join(sorted({own.model for own in models.values()}))
+            raise InputError(f"{self.name} mixes the answers of several models or settings ({names}). Predict again.")
+        return next(iter(models.values()), None)
 
     def minus(self, other: "Scorer", records: Sequence[Record]) -> Difference:
         rated, with_hazards = _locations(records)

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from PIL import Image
 
 from egarsa.audit.answer import Answer, Fingerprint, Provenance
 from egarsa.audit.schema import Form
+from egarsa.errors import InputError, Stopped
 
 K = TypeVar("K")
 # An image with the caller's key for it. None says that the next image has not arrived yet.
@@ -34,3 +36,25 @@ class Auditor(ABC):
     def fingerprint(self) -> Fingerprint | None:
         """Returns the answer to a fixed image. Only a model whose weights cannot be hashed needs one."""
         return None
+
+
+def checked_fingerprint(auditor: Auditor, stored: Fingerprint | None, output: Path) -> Fingerprint | None:
+    """Returns `stored` itself if the model that began `output` still answers, and otherwise the present one's."""
+    latest = None
+    # A request can fail, and a hosted model does not always repeat itself, so it gets three tries.
+    for latest in filter(None, (auditor.fingerprint() for _ in range(3))):
+        if not stored or latest.matches(stored):
+            return stored or latest
+    if stored and not latest:
+        raise Stopped(
+            f"The server gave no answer to a fixed test image, so it may not have the model that began {output}. "
+            "Run the same command when it answers again."
+        )
+    return latest
+
+
+def changed_weights(auditor: Auditor, output: Path) -> InputError:
+    return InputError(
+        f"The server's {auditor.provenance.model} answers a fixed test image differently from the model that "
+        f"began {output}, so its weights have changed. Choose another file, or give --overwrite to start afresh."
+    )

@@ -4,6 +4,8 @@ import json
 import os
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.digest import LENGTH, digest, file_digest
@@ -16,8 +18,25 @@ MODEL_FILES = ["*.safetensors", "*.json", "*.jinja", "*.txt", "*.model", "adapte
 WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 # It matches none of MODEL_FILES, so it is no part of a model's identity.
 CHECKSUMS_FILE = "egarsa.checksums"
+ORIGIN_FILE = "egarsa-origin.json"
 SHA256_DIGITS = 64
 REMEMBERED_BYTES = 10**6
+
+
+class Origin(BaseModel):
+    """The weights that a quantised folder was made from. Answers are recorded under these, and not under its own."""
+
+    base: str
+    revision: str
+    weights: str
+
+
+def read_origin(folder: Path) -> Origin | None:
+    path = folder / ORIGIN_FILE
+    try:
+        return Origin.model_validate_json(path.read_bytes()) if path.exists() else None
+    except ValidationError as error:
+        raise _damaged(path) from error
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -44,6 +63,11 @@ def content_digest(folder: Path) -> str:
     return digest({path.name: _remembered_digest(path) for path in model_files(folder)})
 
 
+def weights_digest(folder: Path) -> str:
+    """What a base's answers are recorded under, whether the folder holds the original or its NF4 weights."""
+    return origin.weights if (origin := read_origin(folder)) else content_digest(folder)
+
+
 def write_checksums(folder: Path, originals: list[Path]) -> None:
     """`folder` must hold files with the names and the content of these `originals`, which may be its own."""
     for original in originals:
@@ -62,11 +86,11 @@ def check_files(folder: Path, feedback: Feedback) -> None:
         feedback.stop_if_cancelled()
         expected, _, name = line.partition(" ")
         if not (folder / name).is_file() or _remembered_digest(folder / name) != expected:
-            raise damaged(folder / (name or CHECKSUMS_FILE))
+            raise _damaged(folder / (name or CHECKSUMS_FILE))
         feedback.progress("Checking the model's files", done, len(lines))
 
 
-def damaged(path: Path) -> InputError:
+def _damaged(path: Path) -> InputError:
     remedy = (
         "Delete its folder, and the next run makes it again."
         if path.is_relative_to(cache_folder())

@@ -20,7 +20,7 @@ from egarsa.imagery.quality import screened
 from egarsa.imagery.registry import DEFAULT_BUDGET, is_billed, may_be_stored
 from egarsa.imagery.source import NoFrame, Source
 from egarsa.model.adapted import AdaptedAuditor
-from egarsa.model.auditor import Auditor
+from egarsa.model.auditor import Auditor, changed_weights, checked_fingerprint
 from egarsa.model.factory import open_auditor
 from egarsa.model.options import ModelOptions
 from egarsa.pipeline.reviewing import small_photo, supply_photos
@@ -125,26 +125,14 @@ def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite
     stored = survey.earlier.settings.get("fingerprint") if audited else None
     if not (survey.waiting() or overwrite):
         return {"fingerprint": stored}
-    latest = None
-    # A request can fail, and a hosted model does not always repeat itself, so it gets three tries.
-    for latest in filter(None, (auditor.fingerprint() for _ in range(3))):
-        if not stored or latest.matches(Fingerprint(**stored)):
-            return {"fingerprint": stored or latest.model_dump()}
-    if not stored:
-        return {"fingerprint": None}
-    if not latest:
-        raise Stopped(
-            f"The server gave no answer to a fixed test image, so it may not have the model that began {output}. "
-            "Run the same command when it answers again."
-        )
-    if not overwrite:
-        raise InputError(
-            f"The server's {auditor.provenance.model} answers a fixed test image differently from the model that "
-            f"began {output}, so its weights have changed. Choose another file, or give --overwrite to audit afresh."
-        )
-    for frame in audited:
-        frame.status = Status.PENDING
-    return {"fingerprint": latest.model_dump()}
+    earlier = Fingerprint(**stored) if stored else None
+    latest = checked_fingerprint(auditor, earlier, output)
+    if earlier and latest is not earlier:
+        if not overwrite:
+            raise changed_weights(auditor, output)
+        for frame in audited:
+            frame.status = Status.PENDING
+    return {"fingerprint": latest and latest.model_dump()}
 
 
 class _Run:

@@ -17,6 +17,7 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.digest import digest
 from egarsa.model import hub
+from egarsa.model.files import read_origin
 from egarsa.model.local.adapter import attach_adapter, fit_adapter, for_inference
 from egarsa.model.local.cpu_layers import speed_up
 from egarsa.model.local.gpu_layers import fuse_norms, offload_embedding, offload_tower
@@ -24,7 +25,7 @@ from egarsa.model.local.hardware import Machine, cap_allocator, is_out_of_memory
 from egarsa.model.local.kernel_checks import check_gpu_attention, check_product
 from egarsa.model.local.memory import MemoryNeeds, check_fits, mapped_weights, memory_needs
 from egarsa.model.local.model_runner import is_supported
-from egarsa.model.local.quantised import keep_quantised, kept_folder, origin_of, read_origin
+from egarsa.model.local.quantised import keep_quantised, kept_folder, origin_of
 from egarsa.model.profile import Profile, adapter_digest
 
 

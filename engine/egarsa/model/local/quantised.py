@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from transformers import BitsAndBytesConfig
@@ -20,30 +19,13 @@ from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
 from egarsa.io.staging import write_text
 from egarsa.model import files, hub
-from egarsa.model.files import INDEX_FILE
+from egarsa.model.files import INDEX_FILE, ORIGIN_FILE, Origin, read_origin
 from egarsa.model.local.hardware import Machine
 from egarsa.model.local.memory import NF4_BYTES, STORED_BYTES, language_linears
 from egarsa.model.profile import Profile
 
-ORIGIN_FILE = "egarsa-origin.json"
 # A shard is held in RAM until it is written.
 SHARD_BYTES = 500e6
-
-
-class Origin(BaseModel):
-    """The weights that a quantised folder was made from. Answers are recorded under these, and not under its own."""
-
-    base: str
-    revision: str
-    weights: str
-
-
-def read_origin(folder: Path) -> Origin | None:
-    path = folder / ORIGIN_FILE
-    try:
-        return Origin.model_validate_json(path.read_bytes()) if path.exists() else None
-    except ValidationError as error:
-        raise files.damaged(path) from error
 
 
 def kept_folders() -> dict[Path, Origin]:
