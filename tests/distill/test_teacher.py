@@ -12,7 +12,7 @@ from sklearn.metrics import cohen_kappa_score
 from egarsa import pipeline
 from egarsa.audit.vocabulary import LEVELS
 from egarsa.dataset.frames import records_from_reviews
-from egarsa.dataset.records import read_records
+from egarsa.dataset.records import read_records, write_records
 from egarsa.dataset.splits import assign_splits, split_like
 from egarsa.distill.teacher.asking import TeacherOptions
 from egarsa.distill.teacher.checking import draw_sample, read_verdicts
@@ -251,6 +251,21 @@ def test_people_check_a_stratified_sample(scenes, teacher, server, gate, tmp_pat
     assert read_verdicts(labels, sheet, tmp_path / "checked.jsonl").rows[-1][3] == "0.80"
     first = read_records(tmp_path / "checked.jsonl")[0]
     assert (first.overall_risk_level, first.tasks_available, first.checked["teacher_risk"]) == ("High", ["risk"], "Low")
+    assert read_verdicts(tmp_path / "checked.jsonl", sheet, None).rows[-1][3] == "0.80"
+    write_sheet(sheet, ["record_id", "risk"], [[rows[0]["record_id"], risk] for risk in ("Low", "High")])
+    with pytest.raises(InputError, match="row 3 disagrees"):
+        read_verdicts(labels, sheet, None)
+
+
+def test_a_gate_on_one_location_still_has_an_interval(scenes, teacher, server, tmp_path, feedback):
+    experts = [
+        own.model_copy(update={"location": "Market", "split": "train"})
+        for own in read_records(scenes / "experts.jsonl")
+    ]
+    write_records(tmp_path / "one.jsonl", experts)
+    server.auditor = lambda image: (audit_json(truth(image) if image.width % 7 else "High"), None)
+    kappa = calibrate(tmp_path / "one.jsonl", tmp_path / "gate.json", teacher, feedback).kappa
+    assert kappa.low < kappa.value - 0.05 and kappa.value < kappa.high
 
 
 def test_reviews_become_records_without_street_view(site, google, tmp_path, feedback):

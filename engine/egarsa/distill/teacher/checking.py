@@ -31,7 +31,7 @@ def draw_sample(path: Path, output: Path, size: int = SIZE, seed: int = 0) -> in
     """As many of each risk level as there are, up to an equal share: a fair draw would hold hardly any Low."""
     require_new(output)
     chance, labelled = random.Random(seed), _labelled(read_records(path), path)  # nosec B311 - not for security
-    strata = [[record for record in labelled if record.overall_risk_level is level] for level in LEVELS]
+    strata = [[record for record in labelled if _teachers_risk(record) == level] for level in LEVELS]
     in_turn = zip_longest(*(chance.sample(stratum, len(stratum)) for stratum in strata))
     sample = [record for turn in in_turn for record in turn if record][:size]
     chance.shuffle(sample)
@@ -39,7 +39,7 @@ def draw_sample(path: Path, output: Path, size: int = SIZE, seed: int = 0) -> in
         (
             r.record_id,
             named_from(output, r.image_path or Path()),
-            r.overall_risk_level,
+            _teachers_risk(r),
             "; ".join(f"{h.category} ({h.severity})" for h in r.hazards or []),
             "",
             "",
@@ -57,7 +57,7 @@ def read_verdicts(path: Path, sheet: Path, output: Path | None) -> Table:
         require_new(output)
     records = read_records(path)
     labelled = {record.record_id: record for record in _labelled(records, path)}
-    verdicts = {}
+    verdicts: dict[str, Verdict] = {}
     for number, row in read_sheet(sheet, {name: [name] for name in HEADER}, ("record_id", "risk")).items():
         where = f"{sheet}, row {number}"
         if row["record_id"] not in labelled:
@@ -72,7 +72,10 @@ def read_verdicts(path: Path, sheet: Path, output: Path | None) -> Table:
                 f"{where} has hazards_right and no risk. Fill in the risk too, even if it is the teacher's."
             )
         if risk := word(Risk, row["risk"], where):
-            verdicts[row["record_id"]] = Verdict(risk, YES_OR_NO[row["hazards_right"].lower()], row["note"])
+            verdict = Verdict(risk, YES_OR_NO[row["hazards_right"].lower()], row["note"])
+            earlier = verdicts.setdefault(row["record_id"], verdict)
+            if (earlier.risk, earlier.hazards_right) != (verdict.risk, verdict.hazards_right):
+                raise InputError(f"{where} disagrees with an earlier row on {row['record_id']}. Keep one of them.")
     if not verdicts:
         raise InputError(f"No row of {sheet} has its risk filled in.")
     if output:
@@ -86,17 +89,22 @@ def _labelled(records: list[Record], path: Path) -> list[Record]:
     raise InputError(f"{path} has no record that `egarsa teacher label` wrote.")
 
 
+def _teachers_risk(record: Record) -> str | None:
+    """A record that was checked before holds a person's risk in place of the teacher's."""
+    return getattr(record, "checked", {}).get("teacher_risk", record.overall_risk_level)
+
+
 def _checked(record: Record, verdict: Verdict) -> Record:
     """Hazards that are wrong, and the advice on them, no longer supervise."""
     tasks = [Task.RISK] if verdict.hazards_right is False else record.tasks_available
-    check = {"teacher_risk": record.overall_risk_level, "hazards_right": verdict.hazards_right, "note": verdict.note}
+    check = {"teacher_risk": _teachers_risk(record), "hazards_right": verdict.hazards_right, "note": verdict.note}
     return record.model_copy(update={"overall_risk_level": verdict.risk, "tasks_available": tasks, "checked": check})
 
 
 def _table(labelled: list[Record], verdicts: dict[str, Verdict]) -> Table:
     rows, weights, shares = [], [], []
     for level in LEVELS:
-        stratum = [record for record in labelled if record.overall_risk_level is level]
+        stratum = [record for record in labelled if _teachers_risk(record) == level]
         own = [verdicts[record.record_id] for record in stratum if record.record_id in verdicts]
         agreement = Agreement(sum(verdict.risk is level for verdict in own), len(own))
         share = agreement.agreed / len(own) if own else np.nan

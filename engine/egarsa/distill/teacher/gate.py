@@ -127,7 +127,7 @@ def calibrate(
     comparisons = [
         _compare(r, a.audit and teacher.corrected(a.audit), a.fault) for r in records for a in [answers[r.record_id]]
     ]
-    measured = estimate(_kappa, _cells(comparisons))["kappa"] if any(c.teacher for c in comparisons) else UNKNOWN
+    measured = _agreement(comparisons) if any(c.teacher for c in comparisons) else UNKNOWN
     gate = Gate(
         teacher=teacher.setup,
         served_by=served_by,
@@ -168,11 +168,7 @@ def gate_tables(gate: Gate, earlier: Gate | None) -> list[Table]:
     if earlier and earlier.teacher != gate.teacher:
         before = {comparison.record_id: comparison for comparison in earlier.comparisons}
         shared = [comparison for comparison in comparisons if comparison.record_id in before]
-        change = estimate(
-            _kappa,
-            _cells(shared),
-            _cells([before[c.record_id].model_copy(update={"location": c.location}) for c in shared]),
-        ).get("kappa", UNKNOWN)
+        change = _agreement(shared, minus=[before[comparison.record_id] for comparison in shared])
         header = ["κ before", "κ now", f"Paired change, on {len(shared)} records"]
         tables.append(Table("Against the earlier gate", header, [[str(earlier.kappa), str(gate.kappa), str(change)]]))
     return tables
@@ -224,11 +220,13 @@ def _compare(record: Record, audit: Audit | None, fault: str | None) -> Comparis
 
 
 def _cells(comparisons: list[Comparison]) -> Floats:
-    """Summed by location, and so resampled by it: its photos share one expert's rating."""
-    names, owners = np.unique([c.location for c in comparisons], return_inverse=True)
-    cells = np.zeros((len(names), 3, 4))
-    np.add.at(cells, owners, risk_cells([c.expert for c in comparisons], [c.teacher for c in comparisons]))
-    return cells
+    return risk_cells([c.expert for c in comparisons], [c.teacher for c in comparisons])
+
+
+def _agreement(comparisons: list[Comparison], minus: list[Comparison] | None = None) -> Estimate:
+    """Whole locations are resampled, since a location's photos share one expert's rating."""
+    locations = [comparison.location for comparison in comparisons]
+    return estimate(_kappa, _cells(comparisons), _cells(minus) if minus else None, locations).get("kappa", UNKNOWN)
 
 
 def _kappa(confusion: Floats) -> dict[str, Floats]:
