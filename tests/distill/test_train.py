@@ -1,11 +1,13 @@
+import gc
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from egarsa.dataset.records import read_records, write_records
 from egarsa.dataset.splits import assign_splits
@@ -118,6 +120,21 @@ def test_a_resumed_run_equals_an_unbroken_one(recipe, device, feedback, monkeypa
     # A GPU does not always add numbers up in the same order.
     rounding = 0 if device == "cpu" else 1e-6
     torch.testing.assert_close(adapter(broken.output), adapter(whole.output), rtol=0, atol=rounding)
+
+
+def test_a_run_does_not_continue_on_other_base_weights(recipe, qwen, tmp_path, feedback):
+    run, weights = recipe(), shutil.copytree(qwen, tmp_path / "base") / "model.safetensors"
+    run.model.base = str(weights.parent)
+    feedback.progress = lambda stage, done, total: (stage, done) == ("Training", 1) and feedback.cancelled.set()
+    with pytest.raises(Cancelled):
+        train(run, feedback)
+    other = tmp_path / weights.name
+    save_file({name: -value for name, value in load_file(qwen / weights.name).items()}, other, {"format": "pt"})
+    # Windows would not let a mapped file be replaced.
+    gc.collect()
+    other.replace(weights)
+    with pytest.raises(InputError, match="other base weights"):
+        train(run, Recorder())
 
 
 def test_a_run_that_runs_out_of_memory_continues_with_a_smaller_micro_batch(recipe, feedback, monkeypatch):

@@ -28,8 +28,8 @@ from egarsa.model.local.loader import LoadedModel, load_model
 from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile, adapter_digest, within_chance
 
 CHECKPOINTS = "checkpoints"
-# Among the checkpoints: which recipe and records they come from.
-ORIGIN_FILE = "origin.txt"
+# Among the checkpoints: which recipe and records they come from, and which base weights.
+ORIGIN_FILE, WEIGHTS_FILE = "origin.txt", "base.txt"
 # Settings that do not change what is learnt, so a run may continue with others.
 INCIDENTAL: dict[str, Any] = dict.fromkeys(("records", "output", "device", "vision_cache"), True) | {
     "model": {"continue_from"},
@@ -59,6 +59,9 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     loaded = load_model(
         profile, inspect_machine(device, "float32" if device == "cpu" else None), feedback, training=True
     )
+    began_on = recipe.output / CHECKPOINTS / WEIGHTS_FILE
+    if checkpoint and began_on.exists() and began_on.read_text() != loaded.provenance.weights:
+        raise InputError(f"The run in {recipe.output} began on other base weights. To start afresh, give --overwrite.")
     if earlier:
         set_seed(recipe.training.seed)
         loaded.model = attach_adapter(loaded.model, earlier, trainable=True)
@@ -70,6 +73,7 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
             shutil.rmtree(recipe.output / CHECKPOINTS, ignore_errors=True)
             (recipe.output / CHECKPOINTS).mkdir(parents=True)
             (recipe.output / CHECKPOINTS / ORIGIN_FILE).write_text(origin)
+            began_on.write_text(loaded.provenance.weights)
     # Its own feedback, which no one cancels: a cancel waits for the next checkpoint.
     auditor = LocalAuditor(loaded, Feedback(), recipe.training.validation_batch, vision_cache=recipe.vision_cache)
     trainer = StudentTrainer(
