@@ -150,6 +150,22 @@ def test_a_summary_adds_several_audits_up_and_counts_shared_road_once(audited, n
     assert (row["length_m"], row["high_m"], row["unknown_m"]) == pytest.approx(lengths, abs=0.1)
 
 
+@pytest.mark.parametrize(("start", "segment_m"), [(1033, 100), (1270, 500), (470, 250)])
+def test_shared_road_ends_within_segments_and_the_metres_still_add_up(audited, start, segment_m):
+    other = audited.folder / "next.gpkg"
+    roads = write_roads(audited.folder / "next.geojson", [(2600, 0), (start, 0)], [(700, 0), (900, 150)])
+    pipeline.plan(roads, other, [], sampling=pipeline.RoadOptions(segment_m=segment_m))
+    areas = write_layer(audited.folder / "a.gpkg", [shapely.box(-9, -9, 2020, 200), shapely.box(2020, -9, 2700, 200)])
+    for files in (
+        [audited.output, other],
+        [other, audited.output],
+        [other, shutil.copy(other, f"{other}2"), audited.output],
+    ):
+        rows = pipeline.summarise(files, onto=areas).rows
+        assert [row["length_m"] for row in rows] == pytest.approx([2020 + 250, 580], abs=0.1)
+        assert rows[0]["high_m"] == pytest.approx(500, abs=0.1)
+
+
 def test_a_second_survey_adds_no_road_to_a_summary_and_fields_of_any_name_are_kept(audited):
     copy = shutil.copy(audited.output, audited.folder / "again.gpkg")
     areas = write_layer(audited.folder / "a.gpkg", [shapely.box(-9, -50, 2100, 50)], est=[1], src_est=[2])

@@ -16,7 +16,7 @@ from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import GEOD
 from egarsa.geo.layers import attribute_rows, in_metres, read_layer
 from egarsa.pipeline.exporting import write_extract
-from egarsa.pipeline.shared_road import repeated_segments
+from egarsa.pipeline.shared_road import Repeats, find_repeats
 from egarsa.planning.context import NONE, cut_at_features, split
 from egarsa.planning.estimate import Integers
 from egarsa.planning.summaries import Pieces, Totals, add_up
@@ -42,10 +42,6 @@ class _Cut:
     segments: Integers
     spans: np.ndarray
     groups: Integers
-
-    def without(self, is_left_out: np.ndarray) -> "_Cut":
-        kept = ~is_left_out[self.segments]
-        return _Cut(self.segments[kept], self.spans[kept], self.groups[kept])
 
 
 def summarise(
@@ -81,18 +77,16 @@ def summarise(
         raise InputError("Give --by or --onto, and not both.")
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A results file is given twice.")
-    repeats = dict(zip(paths, repeated_segments(paths), strict=True)) if len(paths) > 1 else {}
+    repeats = dict(zip(paths, find_repeats(paths), strict=True)) if len(paths) > 1 else {}
     parts, sites, models = [], dict[tuple[Path, str], int](), set[str]()
     for path in paths:
         with reading(path) as file:
             segments = file.rows(SegmentRow)
             cut = grouping.cut(file, segments, feedback)
-            if path in repeats and repeats[path].any():
-                cut = cut.without(repeats[path])
-                km = segment_table(segments).length_m[repeats[path]].sum() / 1000
-                feedback.warning(f"{km:,.2f} km of {path.name} are also in another of these audits, and count there.")
             numbers = [sites.setdefault((path, s.site_id), len(sites)) if s.site_id else -1 for s in segments]
-            parts.append(_pieces(segments, numbers, cut))
+            parts.append(_pieces(segments, numbers, cut, repeats.get(path)))
+            if (km := (segment_table(segments).length_m.sum() - parts[-1].length_m.sum()) / 1000) >= 0.005:
+                feedback.warning(f"{km:,.2f} km of {path.name} are also in another of these audits, and count there.")
             models.update(run.model for run in [file.last_run()] if run)
     if len(models) > 1:
         raise InputError(
@@ -211,10 +205,14 @@ def _cut_at_sections(segments: list[SegmentRow], sections: list[SectionRow]) -> 
     return owners, spans, borders_m.searchsorted(starts_m[owners] + spans.mean(axis=1) * lengths_m[owners]) - 1
 
 
-def _pieces(segments: list[SegmentRow], sites: list[int], cut: _Cut) -> Pieces:
+def _pieces(segments: list[SegmentRow], sites: list[int], cut: _Cut, repeats: Repeats | None) -> Pieces:
+    shares = np.diff(cut.spans)[:, 0] - (repeats.shares(cut.segments, cut.spans) if repeats else 0)
+    # What is left of a repeated piece is only rounding, and must not count as a site.
+    kept = shares > 1e-6
+    cut, shares = _Cut(cut.segments[kept], cut.spans[kept], cut.groups[kept]), shares[kept]
     return Pieces(
         group=cut.groups,
-        length_m=segment_table(segments).length_m[cut.segments] * np.diff(cut.spans)[:, 0],
+        length_m=segment_table(segments).length_m[cut.segments] * shares,
         risk=np.array([LEVEL_NUMBERS[segment.risk] for segment in segments])[cut.segments],
         priority=np.array([segment.priority or 0 for segment in segments])[cut.segments],
         est=np.array([segment.est for segment in segments], float)[cut.segments],
