@@ -178,3 +178,9 @@ def test_the_coarse_pass_reaches_every_route_and_takes_a_quarter():
     routes = np.repeat([0, 1, 2], [64, 1, 3])
     chosen = coarse_pass(routes, np.arange(68))
     assert sorted(chosen) == [*range(1, 64, 4), 64, 66] and sorted(chosen[:6]) == [1, 17, 33, 49, 64, 66]
+
+
+@pytest.mark.parametrize("name", ["none", "400 m"])
+def test_intervals_hold_when_a_run_stops_after_a_few_scattered_frames(name):
+    covered = [trials.short_run_coverage(name, seed) for seed in range(200, 212)]
+    assert np.mean(covered) > 0.84 and min(covered) > 0.7

@@ -78,6 +78,15 @@ def half_of_the_frames(district: District, logits: Floats) -> Frames:
     return rated_frames(logits, audited)
 
 
+def short_run_coverage(name: str, seed: int, frames: int = 150) -> float:
+    """How often the segments' intervals hold the truth, in a run that is stopped after so many frames."""
+    district = draw_district(name, seed)
+    logits, truth = district.survey(seed), district.mean_scores()
+    audited = rated_frames(logits, coarse_pass(district.road, np.arange(len(logits)))[:frames])
+    ranking = ranking_of(district, audited)
+    return float(((ranking.est_low <= truth) & (truth <= ranking.est_high))[np.unique(audited.segment)].mean())
+
+
 def black_spot_is_found(name: str, seed: int) -> bool:
     """The longest road is made safe, but for 100 m in its middle. That must be a site of priority 1 or 2 by itself."""
     district = draw_district(name, seed)
@@ -107,6 +116,7 @@ def trial(name: str, seed: int) -> dict[str, float]:
         "sites from half the frames": half_found,
         "true risk found by half the frames": half_risk / risk,
         "segment intervals": float(((ranking.est_low <= truth) & (truth <= ranking.est_high)).mean()),
+        "segment intervals after 150 frames": short_run_coverage(name, seed),
         "site intervals": float(
             np.mean([s.est_low <= t <= s.est_high for s, t in zip(urgent, site_truth, strict=True)])
         ),

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from egarsa.planning.smoothing import Floats, Process, Smoothed, fit, smooth
+from egarsa.planning.smoothing import USUAL_SHARE, Floats, Process, Smoothed, fit, smooth
 
 Integers = NDArray[np.intp]
 
@@ -19,7 +19,7 @@ Integers = NDArray[np.intp]
 SCORE_MARGIN = 0.5
 # With fewer segments than this that have an answer, the defaults stand in for a fit.
 FEWEST_TO_FIT = 40
-DEFAULT_RANGE_M, DEFAULT_SHARE, DEFAULT_VARIANCE = 300.0, 0.6, 0.5
+DEFAULT_RANGE_M, DEFAULT_VARIANCE = 300.0, 0.5
 # A model that scores every frame alike still gets an interval.
 LEAST_VARIANCE = 0.02
 # At least this share of the frames' variance is taken to be real. Where neighbours are unrelated, a plain fit would
@@ -116,7 +116,7 @@ def fit_process(segments: Segments, frames: Frames) -> Process:
     if len(seen) < FEWEST_TO_FIT:
         mean, total = (values.mean(), values.var()) if len(values) else (0.0, 0.0)
         total = max(float(total), DEFAULT_VARIANCE)
-        return Process(float(mean), DEFAULT_SHARE * total, DEFAULT_RANGE_M, (1 - DEFAULT_SHARE) * total)
+        return Process(float(mean), USUAL_SHARE * total, DEFAULT_RANGE_M, (1 - USUAL_SHARE) * total)
     means = np.bincount(owners, values, len(counts)) / np.maximum(counts, 1)
     scatter = np.bincount(owners, (values - means[owners]) ** 2, len(counts))
     process = fit(_gaps_m(segments, seen), means[seen], counts[seen].astype(float), scatter[seen].astype(float))

@@ -10,6 +10,9 @@ Floats = NDArray[np.float64]
 # The fit tries each of these ranges with each of these shares of the variance.
 RANGES_M = np.geomspace(50, 5000, 15)
 SHARES = np.linspace(0.05, 0.95, 19)
+# Frames that lie far apart say nothing of the share, and a plain fit then often finds almost no noise. So the share has
+# a beta prior around this value. It is weak, and a full survey outweighs it.
+USUAL_SHARE, PRIOR_WEIGHT = 0.6, 5
 # It reads at most so many pieces of so many points, spread over the audit. More would hardly change it.
 MOST_PIECES, PIECE_POINTS = 100, 100
 
@@ -56,7 +59,7 @@ def smooth(process: Process, gaps_m: Floats, values: Floats, noise: Floats) -> S
 
 
 def fit(gaps_m: Floats, means: Floats, counts: Floats, scatter: Floats) -> Process:
-    """Fits by maximum likelihood, which stays right when an audit has chosen its frames by their neighbours.
+    """Fits by the likelihood, which stays right when an audit has chosen its frames by their neighbours.
 
     Each point is the mean of `counts` frames, whose squared distances from that mean add up to `scatter`.
     """
@@ -83,6 +86,8 @@ def fit(gaps_m: Floats, means: Floats, counts: Floats, scatter: Floats) -> Proce
         state, constant, variance = state + weight * miss, constant + weight * constant_miss, variance * (1 - weight)
         points, frames, within = points + len(at), frames + counts[at].sum(), within + scatter[at].sum()
     total = np.maximum((values_squared - crossed**2 / constants_squared + within / (1 - share)) / frames, 1e-12)
-    best = (frames * np.log(total) + log_spread + (frames - points) * np.log(1 - share)).argmin()
+    deviance = frames * np.log(total) + log_spread + (frames - points) * np.log(1 - share)
+    log_prior = PRIOR_WEIGHT * (USUAL_SHARE * np.log(share) + (1 - USUAL_SHARE) * np.log(1 - share))
+    best = (deviance - 2 * log_prior).argmin()
     mean = crossed[best] / constants_squared[best]
     return Process(*map(float, (mean, share[best] * total[best], range_m[best], (1 - share[best]) * total[best])))

@@ -9,7 +9,7 @@ import numpy as np
 from egarsa.audit.vocabulary import LEVELS, SEVERITY_ORDER
 from egarsa.planning.estimate import UNKNOWN, Estimate, Frames, Integers, Segments, estimate, fit_process, numbered
 from egarsa.planning.hazards import Prevalence
-from egarsa.planning.smoothing import Process
+from egarsa.planning.smoothing import PRIOR_WEIGHT, Process
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import FrameRow, SegmentRow, Settings
 
@@ -75,7 +75,7 @@ def read_ratings(file: ResultsFile) -> Ratings:
 def _process(file: ResultsFile, segments: Segments, frames: Frames) -> Process:
     """A review leaves the fit as it is, and so does not wait for it."""
     settings = file.settings()
-    answers = f"{(frames.level != UNKNOWN).sum()} {np.nansum(frames.score):.9g}"
+    answers = f"{(frames.level != UNKNOWN).sum()} {np.nansum(frames.score):.9g} {PRIOR_WEIGHT}"
     if settings.process and settings.fitted_to == answers:
         return Process(**json.loads(settings.process))
     process = fit_process(segments, frames)
