@@ -59,11 +59,11 @@ def test_a_filled_in_workbook_decides_its_sites_once(audited):
     assert {row["chainage"] for row in pipeline.works(audited.output).table.rows} == {"1+300 to 1+500"}
 
 
-def fill_in(path, verdict):
+def fill_in(path, verdict, date=None):
     """Gives the first site of a workbook or a field project this verdict."""
     if path.suffix == ".xlsx":
         book = openpyxl.load_workbook(path)
-        book["Field"]["D2"] = verdict
+        book["Field"]["D2"], book["Field"]["E2"] = verdict, date
         book.save(path)
     else:
         sites = geopandas.read_file(data_file(path), layer="sites")
@@ -87,6 +87,40 @@ def test_a_verdict_is_of_the_road_that_the_team_was_sent_to(audited, name, sent_
     audited.audit()
     assert treated(audited) == [(sent["from_m"], sent["to_m"])]
     assert pipeline.import_verdicts(audited.output, audited.folder / name).known == 1
+
+
+@pytest.mark.parametrize(("sent_m", "now_m"), [(500, 100), (100, 500)])
+@pytest.mark.parametrize("date", ["2026-01-01", "2026-08-01"])
+def test_two_verdicts_that_agree_cover_the_road_of_both(audited, sent_m, now_m, date):
+    path = audited.folder / "visit.xlsx"
+    pipeline.rank(audited.output, sent_m)
+    pipeline.export(audited.output, path, Selection("stretches"))
+    fill_in(path, "treated", date)
+    pipeline.rank(audited.output, now_m)
+    pipeline.review_site(audited.output, audited.column("stretches", "site_id")[0], "treated", "2026-05-01")
+    assert pipeline.import_verdicts(audited.output, path).added == 1
+    audited.audit()
+    assert treated(audited) == [(300, 600)]
+
+
+@pytest.mark.parametrize(("date", "cause"), [(None, "no date"), ("2026-08-01", "is treated on 0+300 to 0+600")])
+def test_a_row_does_not_open_treated_road_unless_that_is_plain(audited, date, cause):
+    path = audited.folder / "visit.xlsx"
+    pipeline.rank(audited.output, 100)
+    site_id = pipeline.export(audited.output, path, Selection("stretches")).rows[0]["site_id"]
+    fill_in(path, "confirmed", date)
+    pipeline.rank(audited.output, 500)
+    pipeline.review_site(audited.output, audited.column("stretches", "site_id")[0], "treated", "2026-05-01")
+    assert site_id in (said := pipeline.import_verdicts(audited.output, path).unmatched[0]) and cause in said
+    assert treated(audited) == [(300, 600)]
+
+
+@pytest.mark.parametrize("segment_m", [250, 1000])
+def test_a_verdict_keeps_its_ends_through_another_segment_length(audited, segment_m):
+    pipeline.review_site(audited.output, audited.column("stretches", "site_id")[0], "treated")
+    audited.audit(segment_m=segment_m)
+    audited.audit()
+    assert treated(audited) == [(300, 600)]
 
 
 def test_a_verdict_finds_its_road_after_that_was_redrawn(audited):

@@ -5,9 +5,11 @@ import json
 import numpy as np
 import shapely
 
-from egarsa.results.derived.site_ids import anchors_of
+from egarsa.domain import span_text
+from egarsa.planning.sites import SiteStatus
+from egarsa.results.derived.site_ids import ANCHORS
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
+from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, VerdictRow
 
 # A road that was redrawn since the export lies within so many metres of its old line.
 REDRAWN_M = 25
@@ -37,7 +39,36 @@ def as_visited(file: ResultsFile, site_id: str, line: str, chainage: str) -> Sit
     if not site or (stretch and visited.boundary.equals_exact(file.geometries([stretch])[0].boundary, ROUNDING)):
         return None
     site.from_m, site.to_m = _chainages(file, site, visited)
-    site.anchors = json.dumps(anchors_of([visited])[0])
+    return _anchored(file, site)
+
+
+def beside_earlier(file: ResultsFile, visited: SiteRow, earlier: VerdictRow, status: SiteStatus) -> SiteRow:
+    """Returns the visited site with the ends that it must have, given an earlier verdict that has other ends.
+
+    Raises ValueError if road that is closed would silently open again.
+    """
+    (held,) = file.rows(SiteRow, site_id=visited.site_id)
+    if visited.from_m <= held.from_m + SIMPLIFIED_M and visited.to_m >= held.to_m - SIMPLIFIED_M:
+        return visited
+    if earlier.status == status:
+        visited.from_m, visited.to_m = min(held.from_m, visited.from_m), max(held.to_m, visited.to_m)
+        return _anchored(file, visited)
+    if SiteStatus(earlier.status).is_closed:
+        raise ValueError(
+            f"it is of {span_text(visited.from_m, visited.to_m)}, and {held.site_id} is {earlier.status} on "
+            f"{span_text(held.from_m, held.to_m)}. Give the whole site a verdict, or first set it to open"
+        )
+    return visited
+
+
+def _anchored(file: ResultsFile, site: SiteRow) -> SiteRow:
+    """Gives the site the anchors by which a rerun finds it again."""
+    segments, anchors = file.rows(SegmentRow, road=site.road, route=site.route), []
+    for chain_m in (site.from_m + share * (site.to_m - site.from_m) for share in ANCHORS):
+        segment = next((own for own in segments if own.to_m >= chain_m), segments[-1])
+        point = file.geometries([segment])[0].interpolate((chain_m - segment.from_m) / segment.length_m, True)
+        anchors.append([round(point.x, 7), round(point.y, 7)])
+    site.anchors = json.dumps(anchors)
     return site
 
 

@@ -37,9 +37,14 @@ def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> 
     return row
 
 
+def site_id_of(file: ResultsFile, place: str) -> str:
+    """It is empty for a segment that lies in no site."""
+    segment = file.row(SegmentRow, segment_id=place)
+    return (segment.site_id or "") if segment else place.upper()
+
+
 def is_known(file: ResultsFile, given: SiteVerdict) -> bool:
-    segment = file.row(SegmentRow, segment_id=given.place)
-    site_id = segment.site_id if segment else given.place.upper()
+    site_id = site_id_of(file, given.place)
     return bool(file.row(VerdictRow, site_id=site_id, status=given.status, dated=given.date, note=given.note))
 
 

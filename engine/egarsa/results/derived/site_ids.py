@@ -26,7 +26,8 @@ def assign_site_ids(
 ) -> None:
     """Fills in each `site_id` that is empty. During a run, sites come and go, so they are not yet remembered.
 
-    The ids in `decided` have a verdict, and never pass to another site.
+    The ids in `decided` have a verdict, and never pass to another site. They also keep the ends that the verdict was
+    given on, whatever the segments' length has become.
     """
     known = file.rows(SiteRow)
     _inherit(known, stretches, decided)
@@ -34,9 +35,10 @@ def assign_site_ids(
     changed = [
         index
         for index, stretch in enumerate(stretches)
-        if stretch.site_id not in by_id or _place(by_id[stretch.site_id]) != _place(stretch)
+        if stretch.site_id not in by_id
+        or (stretch.site_id not in decided and _place(by_id[stretch.site_id]) != _place(stretch))
     ]
-    anchors = anchors_of(lines[changed])
+    anchors = _anchors(lines[changed])
     moved = []
     for stretch, own in zip((stretches[index] for index in changed), anchors, strict=True):
         stretch.site_id = stretch.site_id or _new_id(own[0], taken)
@@ -54,14 +56,14 @@ def assign_site_ids(
             file.change(SiteRow, {"is_current": int(state)}, site_id=flipped)
 
 
-def anchors_of(lines: Any) -> list[list[list[float]]]:
+def _anchors(lines: Any) -> list[list[list[float]]]:
     points = shapely.line_interpolate_point(np.asarray(lines, object)[:, None], ANCHORS, normalized=True)
     return shapely.get_coordinates(points).round(7).reshape(-1, 2, 2).tolist()
 
 
 def add_site(file: ResultsFile, segment: SegmentRow) -> str:
     """Makes a site of one segment, as for a verdict on a place that was not listed. Returns its id."""
-    (anchors,) = anchors_of(file.geometries([segment]))
+    (anchors,) = _anchors(file.geometries([segment]))
     site = SiteRow(site_id=_new_id(anchors[0], set(file.column(SiteRow, "site_id"))), anchors=json.dumps(anchors))
     site.road, site.route, site.from_m, site.to_m = segment.road, segment.route, segment.from_m, segment.to_m
     file.add(site)

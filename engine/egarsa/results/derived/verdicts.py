@@ -9,10 +9,10 @@ from egarsa.results.store.schema import SegmentRow, SiteRow, VerdictRow
 Span = tuple[int, int]
 
 
-def latest_verdicts(file: ResultsFile) -> dict[str, VerdictRow]:
-    """Returns the verdict that counts for each site id. The newest comes first."""
+def latest_verdicts(file: ResultsFile, only: str | None = None) -> dict[str, VerdictRow]:
+    """Returns the verdict that counts for each site id, or `only` for that one. The newest comes first."""
     latest: dict[str, VerdictRow] = {}
-    for verdict in sorted(file.rows(VerdictRow), key=lambda verdict: verdict.fid):
+    for verdict in file.rows(VerdictRow) if only is None else file.rows(VerdictRow, site_id=only):
         held = latest.get(verdict.site_id, verdict)
         # Works follow a visit, even where the visit has no date and was entered after the works were done.
         if _order(verdict) >= _order(held) or (verdict.status == SiteStatus.TREATED and not held.dated):
@@ -34,10 +34,16 @@ def decided_spans(
     for index, segment in enumerate(segments):
         if segment.road in roads:
             routes[segment.road, segment.route].append(index)
+    alike = defaultdict(list)
+    for site_id, site in sites.items():
+        alike[site.road, site.route, latest[site_id].status].append(site)
     spans, taken = {}, set[int]()
     for site_id, verdict in latest.items():
         site = sites[site_id]
         if verdict.status == SiteStatus.OPEN or not site.road:
+            continue
+        # A site is one run of segments, so one that says the same within it would only cut a part of it off.
+        if any(_lies_within(site, other) for other in alike[site.road, site.route, verdict.status]):
             continue
         shared = {
             index: min(site.to_m, segments[index].to_m) - max(site.from_m, segments[index].from_m)
@@ -55,3 +61,7 @@ def decided_spans(
         taken.update(range(first, last + 1))
         spans[first, last + 1] = verdict
     return spans
+
+
+def _lies_within(site: SiteRow, other: SiteRow) -> bool:
+    return other.from_m < site.from_m and site.to_m < other.to_m
