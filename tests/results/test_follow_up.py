@@ -13,10 +13,12 @@ from district.results_file import simulate
 from district.trials import review_trial
 from egarsa import pipeline
 from egarsa.errors import InputError
+from egarsa.feedback import Feedback
 from egarsa.pipeline import Selection
 from egarsa.results.export.field_project import data_file
-from egarsa.results.opening import reading
+from egarsa.results.opening import reading, writing
 from egarsa.results.reviews import queue
+from egarsa.results.store.schema import SegmentRow
 from tests.support.samples import place, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
@@ -224,6 +226,22 @@ def test_works_show_and_noise_does_not(tmp_path):
     )
     assert worked["untreated road called changed"] <= 0.05 and worked["treated road called better"] >= 0.6
     assert worked["effect is clear"] and worked["effect"] < -10 and not idle["effect is clear"]
+
+
+def test_only_works_between_the_two_surveys_count_and_the_earlier_audit_comes_first(tmp_path):
+    old, new = tmp_path / "old.gpkg", tmp_path / "new.gpkg"
+    for survey, (path, taken) in enumerate([(old, "2025-03-10"), (new, "2026-03")]):
+        simulate(path, km=20, gaps=0, survey=survey)
+        with writing(path, Feedback()) as file, file.transaction():
+            file.change(SegmentRow, {"captured": taken})
+    site_ids = [row["site_id"] for row in read_layer(old, "stretches")]
+    dates = ["2025-09-01", "2026-03-31", "2025", None, "2026-04-01", "2025-03-09"]
+    for site_id, date in zip(site_ids, dates, strict=False):
+        pipeline.review_site(old, site_id, "treated", date)
+    found = pipeline.compare(old, new)
+    assert found.works.sites == 4 and found.left_out == sorted(site_ids[4:6]) and "2 treated site(s) are" in str(found)
+    with pytest.raises(InputError, match="earlier audit first"):
+        pipeline.compare(new, old)
 
 
 def test_audits_match_by_place_and_only_by_one_model(audited):

@@ -15,6 +15,7 @@ from egarsa.planning.context import NONE, alongside
 from egarsa.planning.estimate import UNKNOWN, Estimate, estimate, mean_answers
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.estimates import Ratings, read_ratings
+from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.export.selection import Extract, about_audit
 from egarsa.results.opening import reading
 from egarsa.results.store.file import ResultsFile
@@ -57,6 +58,8 @@ class Comparison:
     works: Effect | None
     # How far the score of untreated road has moved as a whole.
     shift: float
+    # The treated sites whose date does not lie between those of the two surveys' photos.
+    left_out: list[str]
 
     def __str__(self) -> str:
         lines = [", ".join(f"{CHANGES[name][0]}: {km:,.2f} km" for name, km in self.km.items()) + "."]
@@ -76,6 +79,11 @@ class Comparison:
                 lines.append(
                     f"The works' effect is {works.effect:+.1f} (90% interval {works.low:+.1f} to {works.high:+.1f})."
                 )
+        if self.left_out:
+            lines.append(
+                f"{len(self.left_out):,} treated site(s) are left out, since their dates do not lie between the "
+                "two surveys' photos."
+            )
         return " ".join(lines)
 
 
@@ -114,6 +122,13 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
             own or (old_treated[at] if at != NONE else None)
             for own, at in zip(_treated(file, later), middles, strict=True)
         ]
+        taken = [
+            (earlier.rows[at].captured if at != NONE else None, row.captured)
+            for row, at in zip(later.rows, middles, strict=True)
+        ]
+        if 2 * sum(_is_before(second, first) for first, second in taken) > sum(map(all, taken)):
+            raise InputError(f"Most photos of {old} are newer than those of {new}. Give the earlier audit first.")
+        left_out = _not_between(_dates_of_works(old_file) | _dates_of_works(file), treated, taken)
         # The shift may be real or not, so a change must be clear both with it and without it.
         shift = common_shift(change, np.array(treated, bool))
         low, high = change - Z_98 * deviation - max(shift, 0), change + Z_98 * deviation - min(shift, 0)
@@ -127,7 +142,8 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         gone = np.flatnonzero((alongside(old_in_plane, in_plane, REDRAWN_M) == NONE).mean(axis=1) > 0.5)
         rows += [_row(earlier.rows[at], old_lines[at], "not_compared", [], old_treated[at]) for at in gone]
 
-        known = ~np.isnan(change)
+        # Their date may be that of a later visit, so they are no untreated road either.
+        known = ~np.isnan(change) & np.array([site not in left_out for site in treated])
         sites = np.unique([site or "" for site in ("", *treated)], return_inverse=True)[1][1:] - 1
         groups = later.segments.route + (later.segments.length_m.cumsum() // GROUP_M).astype(int)
         level = np.nanmean(before[known & (sites >= 0)]) if (known & (sites >= 0)).any() else 0.0
@@ -141,7 +157,7 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         kind: round(sum(row["to_m"] - row["from_m"] for row in rows if row["change"] == kind) / 1000, 6)
         for kind in CHANGES
     }
-    return Comparison(table, km, works and _in_scores(works, expected, level), shift_in_score)
+    return Comparison(table, km, works and _in_scores(works, expected, level), shift_in_score, sorted(left_out))
 
 
 def _in_scores(works: Effect, scale: Estimate, level: float) -> Effect:
@@ -171,6 +187,27 @@ def _by_the_model(ratings: Ratings) -> Estimate:
 def _treated(file: ResultsFile, ratings: Ratings) -> list[str | None]:
     treated = set(file.column(StretchRow, "site_id", status=SiteStatus.TREATED))
     return [segment.site_id if segment.site_id in treated else None for segment in ratings.rows]
+
+
+def _dates_of_works(file: ResultsFile) -> dict[str, str]:
+    latest = latest_verdicts(file).values()
+    return {own.site_id: own.dated for own in latest if own.status == SiteStatus.TREATED and own.dated}
+
+
+def _not_between(
+    dates: dict[str, str], treated: list[str | None], taken: list[tuple[str | None, str | None]]
+) -> set[str]:
+    """Returns the sites that have no segment with a photo before their works and one after them."""
+    seen = [(site, *pair) for site, pair in zip(treated, taken, strict=True) if site in dates and all(pair)]
+    between = {
+        site for site, first, second in seen if not (_is_before(dates[site], first) or _is_before(second, dates[site]))
+    }
+    return {site for site, _, _ in seen} - between
+
+
+def _is_before(one: str | None, other: str | None) -> bool:
+    """A date may give only its year or its month, and is then not before any day within that."""
+    return bool(one and other and one[: len(other)] < other[: len(one)])
 
 
 def _row(

@@ -66,7 +66,8 @@ def _anchored(file: ResultsFile, site: SiteRow) -> SiteRow:
     segments, anchors = file.rows(SegmentRow, road=site.road, route=site.route), []
     for chain_m in (site.from_m + share * (site.to_m - site.from_m) for share in ANCHORS):
         segment = next((own for own in segments if own.to_m >= chain_m), segments[-1])
-        point = file.geometries([segment])[0].interpolate((chain_m - segment.from_m) / segment.length_m, True)
+        (line,) = file.geometries([segment])
+        point = line.interpolate((chain_m - segment.from_m) / segment.length_m, normalized=True)
         anchors.append([round(point.x, 7), round(point.y, 7)])
     site.anchors = json.dumps(anchors)
     return site
