@@ -19,7 +19,7 @@ class FusedNF4:
         self.blocksize = 2 * row_bytes // scales.shape[1]
         self.scales = scales.T.bfloat16().contiguous()
         # A stored byte holds two neighbours in a row. The kernel's holds one column of two rows, half a tile apart.
-        # This works on whole bytes, and so takes a tenth of the time of bitsandbytes' own conversion.
+        # This works on whole bytes, and so is several times faster than bitsandbytes' own conversion.
         first, second = packed.view(-1, 2, TILE_ROWS // 2, row_bytes).unbind(1)
         pairs = torch.stack([(second & 0xF0) | (first >> 4), (second << 4) | (first & 0x0F)], dim=-1)
         self.tiles = pairs.view(torch.int16).squeeze(-1).mT.contiguous().view(torch.uint8).view(packed.shape)
