@@ -57,6 +57,14 @@ class Algorithm(QgsProcessingAlgorithm):
             return Path(str(given)).resolve()
         return copy_for_engine(source, stem, context)
 
+    def chosen(
+        self, name: str, values: tuple[str, ...], parameters: Parameters, context: QgsProcessingContext
+    ) -> list[str]:
+        """An optional choice among these `values`, as the engine's option of that name."""
+        if parameters.get(name) in (None, "", -1):
+            return []
+        return [f"--{name.lower().replace('_', '-')}={values[self.parameterAsEnum(parameters, name, context)]}"]
+
     def options(self, names: list[str], parameters: Parameters, context: QgsProcessingContext) -> list[str]:
         """Those of these parameters that the algorithm has and that are set, as the engine's options of that name."""
         options = []

@@ -150,8 +150,7 @@ class ExportAlgorithm(FilteredAlgorithm):
         output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).resolve()
         arguments = ["export", str(self.path), f"--output={output}"]
         arguments.append(f"--layer={LAYERS[self.parameterAsEnum(parameters, 'LAYER', context)]}")
-        if parameters.get("MIN_RISK") not in (None, "", -1):
-            arguments.append(f"--min-risk={MIN_RISKS[self.parameterAsEnum(parameters, 'MIN_RISK', context)]}")
+        arguments += self.chosen("MIN_RISK", MIN_RISKS, parameters, context)
         if (crs := self.parameterAsCrs(parameters, "CRS", context)).isValid():
             arguments.append(f"--crs={crs_text(crs)}")
         with tempfile.TemporaryDirectory(prefix="egarsa") as scratch:

@@ -72,8 +72,7 @@ class ContextAlgorithm(ChangingAlgorithm):
             layer = self.for_engine("LAYER", source, parameters, Path(scratch, "layer"), context)
             name = f"--as={self.parameterAsString(parameters, 'NAME', context)}"
             options = self.options(["FIELD", "WITHIN"], parameters, context)
-            if parameters.get("POINTS") not in (None, ""):
-                options.append(f"--points={POINTS[self.parameterAsEnum(parameters, 'POINTS', context)]}")
+            options += self.chosen("POINTS", POINTS, parameters, context)
             done = self.engine.require(["context", str(self.path), str(layer), name, *options], feedback)
         return {"OUTPUT": str(self.path), "COUNT": done["count"]}
 
