@@ -9,7 +9,7 @@ from egarsa.feedback import Feedback
 from egarsa.io.cells import POSITION, parse_dates, parse_position
 from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
-from egarsa.pipeline.visited_sites import as_visited, beside_earlier
+from egarsa.pipeline.visited_sites import as_visited, beside_earlier, save_visited
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.refresh import refresh_ranking
 from egarsa.results.derived.verdicts import latest_verdicts
@@ -17,7 +17,7 @@ from egarsa.results.opening import writing
 from egarsa.results.reviews import add_review, find_frame, follow_reviews
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ReviewRow, SegmentRow, VerdictRow
-from egarsa.results.verdicts import SiteVerdict, add_verdict, is_known, site_id_of
+from egarsa.results.verdicts import SiteVerdict, add_verdict, site_id_of
 
 COLUMNS = {
     "site_id": ("site_id", "site"),
@@ -154,22 +154,19 @@ def _add_review(file: ResultsFile, cells: Cells, reviewer: str | None) -> bool:
 def _add_verdict(file: ResultsFile, cells: Cells, date: str | None, reviewer: str | None) -> VerdictRow | None:
     status = _status(cells["verdict"])
     place = cells["site_id"] or _segment_at(file, cells)
-    verdict = SiteVerdict(place, status, date, cells["note"] or None)
-    if is_known(file, verdict):
+    site_id, note = site_id_of(file, place), cells["note"] or None
+    if file.row(VerdictRow, site_id=site_id, status=status, dated=date, note=note):
         return None
-    site_id = site_id_of(file, place)
-    held, visited = (
-        latest_verdicts(file, site_id).get(site_id),
-        as_visited(file, site_id, cells["line"], cells["chainage"]),
-    )
+    held = latest_verdicts(file, site_id).get(site_id)
+    visited = as_visited(file, site_id, cells["line"], cells["chainage"])
     # A sheet can lie in a drawer for months, so its row without a date may be from before the works.
-    if held and held.status == SiteStatus.TREATED != status and not date:
+    if held and held.status == SiteStatus.TREATED and status != held.status and not date:
         raise ValueError(f"it has no date, and {site_id} is treated. If it is later than the works, give its date")
     if visited and held and held.status != SiteStatus.OPEN:
         visited = beside_earlier(file, visited, held, status)
-    added = add_verdict(file, verdict, reviewer)
+    added = add_verdict(file, SiteVerdict(place, status, date, note), reviewer)
     if visited and latest_verdicts(file, site_id)[site_id].status == status:
-        file.save([visited])
+        save_visited(file, visited)
     return added
 
 

@@ -39,7 +39,7 @@ def as_visited(file: ResultsFile, site_id: str, line: str, chainage: str) -> Sit
     if not site or (stretch and visited.boundary.equals_exact(file.geometries([stretch])[0].boundary, ROUNDING)):
         return None
     site.from_m, site.to_m = _chainages(file, site, visited)
-    return _anchored(file, site)
+    return site
 
 
 def beside_earlier(file: ResultsFile, visited: SiteRow, earlier: VerdictRow, status: SiteStatus) -> SiteRow:
@@ -52,8 +52,7 @@ def beside_earlier(file: ResultsFile, visited: SiteRow, earlier: VerdictRow, sta
         return visited
     if earlier.status == status:
         visited.from_m, visited.to_m = min(held.from_m, visited.from_m), max(held.to_m, visited.to_m)
-        return _anchored(file, visited)
-    if SiteStatus(earlier.status).is_closed:
+    elif SiteStatus(earlier.status).is_closed:
         raise ValueError(
             f"it is of {span_text(visited.from_m, visited.to_m)}, and {held.site_id} is {earlier.status} on "
             f"{span_text(held.from_m, held.to_m)}. Give the whole site a verdict, or first set it to open"
@@ -61,8 +60,8 @@ def beside_earlier(file: ResultsFile, visited: SiteRow, earlier: VerdictRow, sta
     return visited
 
 
-def _anchored(file: ResultsFile, site: SiteRow) -> SiteRow:
-    """Gives the site the anchors by which a rerun finds it again."""
+def save_visited(file: ResultsFile, site: SiteRow) -> None:
+    """Saves the site's ends, with the anchors by which a rerun finds it again."""
     segments, anchors = file.rows(SegmentRow, road=site.road, route=site.route), []
     for chain_m in (site.from_m + share * (site.to_m - site.from_m) for share in ANCHORS):
         segment = next((own for own in segments if own.to_m >= chain_m), segments[-1])
@@ -70,7 +69,7 @@ def _anchored(file: ResultsFile, site: SiteRow) -> SiteRow:
         point = line.interpolate((chain_m - segment.from_m) / segment.length_m, normalized=True)
         anchors.append([round(point.x, 7), round(point.y, 7)])
     site.anchors = json.dumps(anchors)
-    return site
+    file.save([site])
 
 
 def _chainages(file: ResultsFile, site: SiteRow, line: shapely.LineString) -> tuple[float, float]:

@@ -43,11 +43,6 @@ def site_id_of(file: ResultsFile, place: str) -> str:
     return (segment.site_id or "") if segment else place.upper()
 
 
-def is_known(file: ResultsFile, given: SiteVerdict) -> bool:
-    site_id = site_id_of(file, given.place)
-    return bool(file.row(VerdictRow, site_id=site_id, status=given.status, dated=given.date, note=given.note))
-
-
 def _site_of(file: ResultsFile, place: str) -> tuple[str, int]:
     """Returns the site's id, and the priority that it keeps if it is confirmed."""
     if segment := file.row(SegmentRow, segment_id=place):
