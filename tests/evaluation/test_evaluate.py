@@ -95,7 +95,8 @@ def test_an_operating_point_does_not_unlock_a_model_that_is_at_chance_without_it
         for r in records
     }
     Profile(name="flat", base="any").save(tmp_path)
-    store_quality(tmp_path, Scorer("flat", said, (0, 0, -2)), records, "test")
+    scorer = Scorer("flat", said, (0, 0, -2))
+    store_quality(tmp_path, scorer, records, scorer.evaluate(records), "test")
     profile = find_profile(str(tmp_path))
     assert profile.at_chance and "It reached QWK 0.000" in profile.quality and "QWK 1.000" in profile.quality
 

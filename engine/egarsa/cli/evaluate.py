@@ -45,7 +45,7 @@ def evaluate(
     differences = [first.minus(other, labelled) for other in scorers[1:]]
 
     if save_quality:
-        profiles.store_quality(save_quality, first, labelled, split)
+        profiles.store_quality(save_quality, first, labelled, models[0], split)
     tables = summary(models, differences)
     if report:
         write_page(report, f"Evaluation on the {split} split of {records.name}", [*tables, *details(models)])

@@ -7,7 +7,7 @@ from egarsa.audit.vocabulary import PerLevel
 from egarsa.dataset.records import Record
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction
-from egarsa.evaluation.scoring import Scorer
+from egarsa.evaluation.scoring import Evaluation, Scorer
 from egarsa.model.files import weights_digest
 from egarsa.model.profile import PROFILE_FILE, Profile, adapter_digest, find_profile, read_profile
 
@@ -51,15 +51,18 @@ def store(model: str, folder: Path | None, **changes: PerLevel | str | bool | No
     return folder
 
 
-def store_quality(model: Path, scorer: Scorer, records: Sequence[Record], split: str) -> None:
-    """An audit uses the operating point only on request, so the figures without it are always recorded too."""
+def store_quality(model: Path, scorer: Scorer, records: Sequence[Record], measured: Evaluation, split: str) -> None:
+    """`measured` is the scorer's evaluation of these records.
+
+    An audit uses the operating point only on request, so the figures without it are always recorded too.
+    """
     head = profile_behind(str(model), scorer.predictions.values()).head
     if head and (learned := len({record.record_id for record in records} & set(head.learned_from))):
         raise InputError(
             f"The head of {model} was fitted to {learned:,} records with these ids, so they do not measure it. "
             "Use the test split."
         )
-    plain = Scorer(scorer.name, scorer.predictions).evaluate(records)
+    plain = Scorer(scorer.name, scorer.predictions).evaluate(records) if scorer.offsets else measured
     hazards = f" and hazard micro-F1 {plain.hazards['micro_f1']}" if plain.hazards else ""
     precision = f", in {plain.provenance.precision}" if plain.provenance else ""
     agreements = [plain.risk.get("qwk")]
@@ -68,7 +71,7 @@ def store_quality(model: Path, scorer: Scorer, records: Sequence[Record], split:
         f"({', '.join(plain.tiers)}){precision}."
     )
     if scorer.offsets:
-        agreements.append(scorer.scores(records).risk.get("qwk"))
+        agreements.append(measured.risk.get("qwk"))
         quality += f" Only with the operating point δ = {scorer.offsets}, it reached QWK {agreements[1] or 'n/a'}."
     lows = [own.low for own in agreements if own and own.low is not None]
     store(str(model), None, quality=quality, at_chance=min(lows) <= 0 if lows else None)

@@ -87,7 +87,7 @@ def fetch_adapter(profile: Profile, feedback: Feedback) -> Path | None:
     if not any(folder.glob("adapter_model.*")):
         raise InputError(f"The adapter {source} has its configuration, but no weights.")
     check_files(folder, feedback)
-    if not Path(source).is_dir():
+    if not (record.exists() or Path(source).is_dir()):
         write_text(record, root.name)
     return folder
 

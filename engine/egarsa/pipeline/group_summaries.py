@@ -84,8 +84,9 @@ def summarise(
             segments = file.rows(SegmentRow)
             cut = grouping.cut(file, segments, feedback)
             numbers = [sites.setdefault((path, s.site_id), len(sites)) if s.site_id else -1 for s in segments]
-            parts.append(_pieces(segments, numbers, cut, repeats.get(path)))
-            if (km := (segment_table(segments).length_m.sum() - parts[-1].length_m.sum()) / 1000) >= 0.005:
+            lengths_m = segment_table(segments).length_m
+            parts.append(_pieces(segments, lengths_m, numbers, cut, repeats.get(path)))
+            if (km := (lengths_m.sum() - parts[-1].length_m.sum()) / 1000) >= 0.005:
                 feedback.warning(f"{km:,.2f} km of {path.name} are also in another of these audits, and count there.")
             models.update(run.model for run in [file.last_run()] if run)
     if len(models) > 1:
@@ -205,14 +206,16 @@ def _cut_at_sections(segments: list[SegmentRow], sections: list[SectionRow]) -> 
     return owners, spans, borders_m.searchsorted(starts_m[owners] + spans.mean(axis=1) * lengths_m[owners]) - 1
 
 
-def _pieces(segments: list[SegmentRow], sites: list[int], cut: _Cut, repeats: Repeats | None) -> Pieces:
+def _pieces(
+    segments: list[SegmentRow], lengths_m: np.ndarray, sites: list[int], cut: _Cut, repeats: Repeats | None
+) -> Pieces:
     shares = np.diff(cut.spans)[:, 0] - (repeats.shares(cut.segments, cut.spans) if repeats else 0)
     # What is left of a repeated piece is only rounding, and must not count as a site.
     kept = shares > 1e-6
     cut, shares = _Cut(cut.segments[kept], cut.spans[kept], cut.groups[kept]), shares[kept]
     return Pieces(
         group=cut.groups,
-        length_m=segment_table(segments).length_m[cut.segments] * shares,
+        length_m=lengths_m[cut.segments] * shares,
         risk=np.array([LEVEL_NUMBERS[segment.risk] for segment in segments])[cut.segments],
         priority=np.array([segment.priority or 0 for segment in segments])[cut.segments],
         est=np.array([segment.est for segment in segments], float)[cut.segments],
