@@ -113,3 +113,31 @@ def test_none_is_a_value_in_a_context_of_words(site):
     (site.folder / "barriers.csv").write_text("lat,lon,barrier\n24,90.0005,none\n24,90.0025,steel\n", "utf-8")
     pipeline.context(site.output, site.folder / "barriers.csv", "barrier")
     assert site.column("segments", "barrier")[::2] == ["none", "steel"]
+
+
+def test_a_hidden_worksheet_is_not_read_and_two_filled_ones_are_refused(tmp_path):
+    def read():
+        book.save(tmp_path / "crashes.xlsx")
+        return list(spreadsheets.read_sheet(tmp_path / "crashes.xlsx", {"killed": ["killed"]}, ["killed"]).values())
+
+    book = openpyxl.Workbook()
+    for name, counts in {"Draft": [9], "Template": [], "2025": [1], "2026": [2]}.items():
+        sheet = book.create_sheet(name)
+        for cell in ("Killed", *counts):
+            sheet.append([cell])
+    book["Draft"].sheet_state = "hidden"
+    with pytest.raises(InputError, match="several worksheets: 2025, 2026"):
+        read()
+    book["2025"].sheet_state = "hidden"
+    assert read() == [{"killed": "2"}]
+
+
+@pytest.mark.parametrize("later", ["Puddle", '"Puddle, wide"'])
+def test_a_quote_that_is_not_closed_does_not_swallow_rows(tmp_path, later):
+    def read(note):
+        (tmp_path / "t.csv").write_text(f'site,note\nA,"Two\nlines"\nB,{note}\nC,{later}\n')
+        return spreadsheets.read_sheet(tmp_path / "t.csv", {"note": ["note"]}, ["note"])
+
+    with pytest.raises(InputError, match="row 3 opens a quote"):
+        read('"Deep pond')
+    assert [read(note)[3]["note"] for note in ('"Deep" pond', '6" deep')] == ["Deep pond", '6" deep']

@@ -8,7 +8,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,9 @@ from egarsa.io.staging import staged
 # Each column's key, and the headers that it may have: in lower case, the preferred first.
 Columns = Mapping[str, Sequence[str]]
 Cells = dict[str, str]
+# Rows by the number that a spreadsheet shows.
+Rows = dict[int, list[str]]
+DELIMITERS = ",;\t|"
 SHEETS = (".csv", ".tsv", ".xlsx")
 # Excel saves plain CSV in the computer's own code page. Among many, a short table would often be guessed wrong.
 CODE_PAGE = (
@@ -37,25 +40,35 @@ def read_sheet(
     path: Path, columns: Columns, required: Sequence[str], feedback: Feedback | None = None
 ) -> dict[int, Cells]:
     """Returns a CSV or XLSX file's rows that are not blank, by the number that a spreadsheet shows."""
-    readings = _readings(path, feedback or Feedback())
-    for rows in readings:
-        for number, header in islice(rows.items(), TITLE_ROWS):
-            places = find_columns(header, columns)
-            if all(key in places for key in required):
-                used = [header[place].strip() for place in sorted(places.values())]
-                if feedback and (
-                    unused := [name.strip() for name in header if name.strip() and name.strip() not in used]
-                ):
-                    feedback.info(
-                        f"{path.name}: the columns {', '.join(used)} are used, and {', '.join(unused):.300} not."
-                    )
-                return _cells(path, {own: row for own, row in rows.items() if own > number}, header, places, columns)
-    closest = max(
-        (row for rows in readings for row in islice(rows.values(), TITLE_ROWS)),
-        default=[],
-        key=lambda row: (len(find_columns(row, columns)), len(row)),
-    )
-    raise missing_columns(path, closest, columns, required)
+    is_workbook = path.suffix.lower() == ".xlsx"
+    try:
+        text = "" if is_workbook else _decoded(path, feedback or Feedback())
+        readings = _worksheets(path) if is_workbook else {d: dict(enumerate(_reader(text, d), 1)) for d in DELIMITERS}
+    except (OSError, csv.Error, KeyError, SyntaxError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    # The right delimiter, or the right worksheet, is the one that shows the header.
+    tables = {name: table for name, rows in readings.items() if (table := _table(rows, columns, required))}
+    if not tables:
+        closest = max(
+            (row for rows in readings.values() for row in islice(rows.values(), TITLE_ROWS)),
+            default=[],
+            key=lambda row: (len(find_columns(row, columns)), len(row)),
+        )
+        raise missing_columns(path, closest, columns, required)
+    filled = [name for name, (_, rows) in tables.items() if rows]
+    if is_workbook and len(filled) > 1:
+        raise InputError(
+            f"{path} has such a table on several worksheets: {', '.join(filled):.200}. Put all rows on one, or hide "
+            "those that do not count."
+        )
+    chosen = (filled or list(tables))[0]
+    _refuse_open_quote(path, text, chosen)
+    header, rows = tables[chosen]
+    places = find_columns(header, columns)
+    used = [header[place].strip() for place in sorted(places.values())]
+    if feedback and (unused := [name.strip() for name in header if name.strip() and name.strip() not in used]):
+        feedback.info(f"{path.name}: the columns {', '.join(used)} are used, and {', '.join(unused):.300} not.")
+    return _cells(path, rows, header, places, columns)
 
 
 def find_columns(header: Sequence[str], columns: Columns) -> dict[str, int]:
@@ -85,33 +98,45 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s-]+", "_", re.sub(r"\s*[(\[].*[)\]]\s*$", "", name).strip().lower())
 
 
-def _readings(path: Path, feedback: Feedback) -> list[dict[int, list[str]]]:
-    """Returns the rows with each delimiter, or of each worksheet. The right reading shows the header."""
-    try:
-        content = path.read_bytes()
-        if path.suffix.lower() == ".xlsx":
-            return _worksheets(content)
-        # It is imported here, since it takes longer than a review does.
-        from charset_normalizer import from_bytes
+def _decoded(path: Path, feedback: Feedback) -> str:
+    # It is imported here, since it takes longer than a review does.
+    from charset_normalizer import from_bytes
 
-        encodings = ["utf_8", "utf_16", CODE_PAGE]
-        decoded = from_bytes(content, threshold=1, cp_isolation=encodings, preemptive_behaviour=False).best()
-        if decoded is None or "\0" in str(decoded):
-            raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
-        text = str(decoded).removeprefix("\ufeff")
-        if not decoded.encoding.startswith("utf") and (word := re.search(r"\w*[^\0-\x7f]\w*", text)):
-            feedback.warning(
-                f"{path.name} is not UTF-8, so it is read as {CODE_PAGE}, which gives {word[0]!r:.40}. "
-                "If that is wrong, save it as CSV UTF-8."
-            )
-        return [
-            dict(enumerate(csv.reader(io.StringIO(text, ""), delimiter=d, skipinitialspace=True), 1)) for d in ",;\t|"
-        ]
-    except (OSError, csv.Error, KeyError, SyntaxError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    encodings = ["utf_8", "utf_16", CODE_PAGE]
+    decoded = from_bytes(path.read_bytes(), threshold=1, cp_isolation=encodings, preemptive_behaviour=False).best()
+    if decoded is None or "\0" in str(decoded):
+        raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8.")
+    text = str(decoded).removeprefix("\ufeff")
+    if not decoded.encoding.startswith("utf") and (word := re.search(r"\w*[^\0-\x7f]\w*", text)):
+        feedback.warning(
+            f"{path.name} is not UTF-8, so it is read as {CODE_PAGE}, which gives {word[0]!r:.40}. "
+            "If that is wrong, save it as CSV UTF-8."
+        )
+    return text
 
 
-def _worksheets(content: bytes) -> list[dict[int, list[str]]]:
+def _reader(text: str, delimiter: str, strict: bool = False) -> Any:
+    return csv.reader(io.StringIO(text, ""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _refuse_open_quote(path: Path, text: str, delimiter: str) -> None:
+    """A quote that is never closed takes the following rows into its cell. A stray one within a row does no harm."""
+    if '"' not in text:
+        return
+    reader = _reader(text, delimiter, strict=True)
+    for number in count(1):
+        first_line = reader.line_num + 1
+        try:
+            next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            if reader.line_num > first_line:
+                raise InputError(f"{path}, row {number} opens a quote that is not closed.") from None
+
+
+def _worksheets(path: Path) -> dict[str, Rows]:
+    """Returns the visible ones by name. A hidden one is often an old draft."""
     import openpyxl
 
     def as_text(value: object) -> str:
@@ -119,23 +144,31 @@ def _worksheets(content: bytes) -> list[dict[int, list[str]]]:
         return "" if value is None else str(value)[: 10 if is_only_a_date else None]
 
     # In this mode, a million formatted rows that are empty cost next to nothing.
-    book: Any = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    book: Any = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
     for sheet in book:
         sheet.reset_dimensions()
-    return [{number: list(map(as_text, row)) for number, row in enumerate(sheet.values, 1) if row} for sheet in book]
+    return {
+        sheet.title: {number: list(map(as_text, row)) for number, row in enumerate(sheet.values, 1) if row}
+        for sheet in book
+        if sheet.sheet_state == "visible"
+    }
 
 
-def _cells(
-    path: Path, rows: dict[int, list[str]], header: list[str], places: dict[str, int], columns: Columns
-) -> dict[int, Cells]:
+def _table(rows: Rows, columns: Columns, required: Sequence[str]) -> tuple[list[str], Rows] | None:
+    """Returns the header and the filled rows below it, or None if no header has the required columns."""
+    for number, header in islice(rows.items(), TITLE_ROWS):
+        if find_columns(header, columns).keys() >= set(required):
+            return header, {n: row for n, row in rows.items() if n > number and row != header and "".join(row).strip()}
+    return None
+
+
+def _cells(path: Path, rows: Rows, header: list[str], places: dict[str, int], columns: Columns) -> dict[int, Cells]:
     names = [_plain(name) for name in header]
     if twice := [names[place] for place in places.values() if names.count(names[place]) > 1]:
         raise InputError(f"{path} has more than one column named {twice[0]}. Keep one.")
     width = max(place for place, name in enumerate(names) if name) + 1
     sheet = {}
     for number, row in rows.items():
-        if row == header or not "".join(row).strip():
-            continue
         if "".join(row[width:]).strip() and len(row) > len(header):
             raise InputError(
                 f"{path}, row {number} has more cells than the header. With decimal commas, separate the columns "
