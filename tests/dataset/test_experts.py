@@ -89,6 +89,48 @@ def test_one_photo_with_several_findings_is_aligned(reports, tmp_path):
     assert write_alignment(tmp_path / "r.csv", tmp_path / "alignment.csv") == 2
 
 
+def build(folder, rows, **sheets):
+    write_sheet(folder / "r.csv", ["location", "photo", "finding", "risk", "category", "severity", "lat", "lon"], rows)
+    build_records(folder / "r.csv", folder / "records.jsonl", sheets.get("mapping"), sheets.get("alignment"))
+    return read_records(folder / "records.jsonl")
+
+
+def test_a_photo_that_is_merged_over_two_findings_is_no_caption(reports, tmp_path):
+    rows = [["A", "a.jpg", "x", "High"], ["", "", "y", ""], ["a", "b.jpg; c.jpg; B.JPG", "z", ""]]
+    write_sheet(tmp_path / "r.csv", ["location", "photo", "finding", "risk"], rows)
+    assert write_alignment(tmp_path / "r.csv", tmp_path / "alignment.csv") == 3 * 3
+
+
+def test_each_photo_has_the_position_of_its_own_row(reports, tmp_path):
+    places = {"a": ("24.5° N", "89.25"), "b": ("24,51", "89.25"), "c": ("0", "0")}
+    records = build(tmp_path, [["A", f"{n}.jpg", n, "Low", "drainage", "", *at] for n, at in places.items()])
+    assert [record.latitude for record in records] == [24.5, 24.51, 24.5]
+
+
+def test_joined_copies_of_a_sheet_keep_every_decision_and_refuse_a_conflict(reports, tmp_path):
+    mapping, alignment = tmp_path / "mapping.csv", tmp_path / "alignment.csv"
+    rows, header = [["A", "a.jpg; b.jpg", "x", "Low"]], ["finding", "decision", "llm", "nli"]
+    marks = [["A", "a.jpg", "x", "yes"], ["A", "b.jpg", "x", "no"], ["A", "a.jpg", "x", ""]]
+    write_sheet(
+        mapping, header, [["x", decision, "skid_resistance", "skid_resistance"] for decision in ("drainage", "")]
+    )
+    write_sheet(alignment, ["location", "photo", "finding", "visible"], marks)
+    (built,) = build(tmp_path, rows, mapping=mapping, alignment=alignment)
+    assert (built.image, built.hazards[0].category, len(read_mapping(mapping))) == ("a.jpg", "drainage", 1)
+    (tmp_path / "records.jsonl").unlink()
+    write_sheet(alignment, ["location", "photo", "finding", "visible"], [*marks, ["A", "a.jpg", "x", "no"]])
+    with pytest.raises(InputError, match="row 5 disagrees"):
+        build(tmp_path, rows, mapping=mapping, alignment=alignment)
+    write_sheet(mapping, header, [["x", decision, "", ""] for decision in ("drainage", "ambiguous")])
+    with pytest.raises(InputError, match="row 3 decides ambiguous"):
+        read_mapping(mapping)
+
+
+def test_two_findings_that_differ_only_in_severity_cannot_be_aligned(reports, tmp_path):
+    with pytest.raises(InputError, match="Word them apart"):
+        build(tmp_path, [["A", "a.jpg; b.jpg", "Ponding", "High", "drainage", level] for level in ("Low", "High")])
+
+
 def test_agreement_figures_worked_out_separately():
     a, b, c, *_ = Category
     mapped = [
@@ -117,6 +159,8 @@ def test_agreement_figures_worked_out_separately():
     ("row", "cause"),
     [
         (["A", "a.jpg", "x", "Low"], "one risk"),
+        (["a", "a.jpg", "x", "Low"], "one risk"),
+        (["B", "C.JPG", "x", "Low"], "c.jpg under A and B"),
         (["B", "z.jpg", "x", "Low"], "no photo z.jpg"),
         (["B", "b.jpg", "x", "Severe"], "row 3"),
         (["B", "b.jpg", "x", ""], "no risk for B"),

@@ -78,12 +78,14 @@ def build_records(
     return Built(records, list(dict.fromkeys(held_out)), bare, unshown)
 
 
-def _read_alignment(path: Path) -> dict[tuple[str, str, str], bool | None]:
-    visible = {}
+def _read_alignment(path: Path) -> dict[tuple[str, str, str], bool]:
+    visible: dict[tuple[str, str, str], bool] = {}
     for number, row in read_sheet(path, {name: [name] for name in HEADER}, HEADER).items():
         if row["visible"].lower() not in YES_OR_NO:
             raise InputError(f"{path}, row {number}: visible must be yes or no, not {row['visible']!r}.")
-        visible[row["location"], row["photo"], plain(row["finding"])] = YES_OR_NO[row["visible"].lower()]
+        pair, mark = (row["location"], row["photo"], plain(row["finding"])), YES_OR_NO[row["visible"].lower()]
+        if mark is not None and visible.setdefault(pair, mark) != mark:
+            raise InputError(f"{path}, row {number} disagrees with an earlier row for the same photo and finding.")
     return visible
 
 
@@ -103,13 +105,15 @@ def _record(location: Location, photo: str, findings: list[Finding], image: str)
     if advice := " ".join(dict.fromkeys(filter(None, (finding.recommendation for finding in findings)))):
         labels["recommendation"] = advice
         labels["tasks_available"] += [] if is_gold else [Task.RECOMMENDATION]
-    origin = {
+    origin: dict[str, Any] = {
         "record_id": f"{location.name} {photo}",
         "source": GOLD if is_gold else SILVER,
         "image": image,
         "location": location.name,
     }
+    if position := location.positions.get(photo, location.positions.get(None)):
+        origin["longitude"], origin["latitude"] = position
     try:
-        return Record.model_validate(origin | location.position | labels)
+        return Record.model_validate(origin | labels)
     except ValidationError as error:
         raise InputError(f"The location {location.name} has a fault: {explain(error)}.") from error

@@ -82,7 +82,8 @@ def map_findings(sheet: Path, output: Path, url: str, model: str, feedback: Feed
 
 
 def read_mapping(path: Path) -> list[Mapped]:
-    mapped = []
+    """Several people's copies may be joined in one sheet, so a finding can have several rows."""
+    mapped: dict[str, Mapped] = {}
     for number, row in read_sheet(
         path, {name: [name] for name in HEADER}, ("finding", "decision", "llm", "nli")
     ).items():
@@ -91,8 +92,12 @@ def read_mapping(path: Path) -> list[Mapped]:
             [c for key in (name, f"{name}_second") if (c := word(Category, row[key], where))] for name in ("llm", "nli")
         )
         decision = AMBIGUOUS if row["decision"].lower() == AMBIGUOUS else word(Category, row["decision"], where)
-        mapped.append(Mapped(plain(row["finding"]), llm, nli, decision))
-    return mapped
+        finding = plain(row["finding"])
+        earlier = mapped[finding].decision if finding in mapped else None
+        if decision and earlier not in (None, decision):
+            raise InputError(f"{where} decides {decision}, and an earlier row for the same finding {earlier}.")
+        mapped[finding] = Mapped(finding, llm, nli, decision or earlier)
+    return list(mapped.values())
 
 
 def mapping_tables(mapped: list[Mapped]) -> list[Table]:
