@@ -28,7 +28,7 @@ def page(
     """Build one HTML page, which needs no network, for the reviewer."""
     from egarsa.evaluation.blind.page import build_page
 
-    made = build_page(records, predictions, output, key, split, items, seed)
+    made = build_page(records, predictions, output, key, split, items, seed, context.obj)
     context.obj.done(f"Wrote {len(made.audits)} audits to {output}. Send that file alone, and keep {key}.")
 
 

@@ -35,6 +35,7 @@ class PredictedHazard(BaseModel):
         None, validation_alias=AliasChoices("category", "hazard_category")
     )
     severity: Annotated[Risk | None, Lenient] = None
+    observation: Annotated[str | None, Lenient] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -47,6 +48,9 @@ class Prediction(Row):
     hazards: Annotated[list[Annotated[PredictedHazard | None, Lenient]] | None, Lenient] = None
     risk_logits: Annotated[PerLevel | None, Lenient] = None
     text: str | None = None
+    # A blind review shows these where there is no `text`.
+    location_description: Annotated[str | None, Lenient] = None
+    additional_recommendations: Annotated[str | None, Lenient] = None
     fault: str | None = None
     tokens: int = 0
     overruled: int = 0

@@ -14,6 +14,7 @@ from egarsa.audit.schema import answer_fields
 from egarsa.dataset.records import read_records, require_new
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
+from egarsa.feedback import Feedback
 from egarsa.io.images import as_jpeg
 from egarsa.io.staging import write_text
 
@@ -32,6 +33,7 @@ CRITERIA = {
 class Entry(BaseModel):
     record_id: str
     model: str
+    location: str | None = None
 
 
 class Key(BaseModel):
@@ -43,7 +45,14 @@ class Key(BaseModel):
 
 
 def build_page(
-    records_path: Path, predictions: list[Path], page: Path, key_path: Path, split: str, items: int, seed: int
+    records_path: Path,
+    predictions: list[Path],
+    page: Path,
+    key_path: Path,
+    split: str,
+    items: int,
+    seed: int,
+    feedback: Feedback,
 ) -> Key:
     """`seed` chooses the records. The order of the models never follows from it, or the seed would be a key."""
     for path in (page, key_path):
@@ -52,7 +61,13 @@ def build_page(
         raise InputError("Give the predictions of two or more different models, and a key that is not the page.")
     stems = [path.stem for path in predictions]
     said = {path.stem if stems.count(path.stem) == 1 else str(path): read_predictions(path) for path in predictions}
-    shared = [r for r in read_records(records_path, split) if all(r.record_id in own for own in said.values())]
+    records = read_records(records_path, split)
+    # A request that failed shows nothing of the model, and its empty audit would be scored as the model's.
+    answered = {model: {p.record_id for p in own.values() if p.text or not p.fault} for model, own in said.items()}
+    for model, own in answered.items():
+        if missing := sum(record.record_id not in own for record in records):
+            feedback.warning(f"{model} has no answer for {missing} of the {len(records)} records. They are left out.")
+    shared = [record for record in records if all(record.record_id in own for own in answered.values())]
     if not shared:
         raise InputError(f"No {split} record has a prediction from every model.")
     key = Key(review=secrets.token_hex(8), models=list(said), audits={})
@@ -61,7 +76,7 @@ def build_page(
         photos.append(base64.b64encode(as_jpeg(record.open_image(IMAGE_SIZE), IMAGE_SIZE, 85)).decode())
         for model in secrets.SystemRandom().sample(key.models, len(key.models)):
             name = secrets.token_hex(6)
-            key.audits[name] = Entry(record_id=record.record_id, model=model)
+            key.audits[name] = Entry(record_id=record.record_id, model=model, location=record.location)
             audits.append({"id": name, "photo": len(photos) - 1, **_anonymous(said[model][record.record_id])})
     # With no "<", nothing in a model's words can end the script that holds them.
     data = json.dumps({"review": key.review, "criteria": CRITERIA, "photos": photos, "audits": audits}).replace(
@@ -81,7 +96,8 @@ def _anonymous(prediction: Prediction) -> dict[str, Any]:
     try:
         said = answer_fields(prediction.text or "")
     except ValueError:
-        said = {}
+        # Predictions from elsewhere may have the audit's fields, and no text.
+        said = prediction.model_dump()
     listed = said["hazards"] if isinstance(said.get("hazards"), list) else []
     observations = [hazard.get("observation") if isinstance(hazard, dict) else None for hazard in listed]
     hazards = [

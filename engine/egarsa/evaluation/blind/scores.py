@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from egarsa.errors import InputError, explain
 from egarsa.evaluation.blind.page import CRITERIA, Key
-from egarsa.evaluation.bootstrap import estimate
+from egarsa.evaluation.bootstrap import FEWEST_LOCATIONS, estimate
 from egarsa.evaluation.metrics import Floats
 from egarsa.io.html_report import Table
 
@@ -34,29 +34,34 @@ def score_tables(scores_path: Path, key_path: Path) -> list[Table]:
         if set(marks) >= set(QUESTIONS):
             by_record[key.audits[name].record_id][key.audits[name].model] = [marks[question] for question in QUESTIONS]
     # Only these, so that every model is judged on the same photos.
-    whole = [marks for _, marks in sorted(by_record.items()) if len(marks) == len(key.models)]
+    whole = {record: marks for record, marks in sorted(by_record.items()) if len(marks) == len(key.models)}
     if not whole:
         raise InputError(f"{scores_path} has no photo whose audits are all scored.")
-    cells = {model: np.array([marks[model] for marks in whole], dtype=float) for model in key.models}
+    # The last column counts the photos, since resamples of locations differ in their number.
+    cells = {model: np.array([[*marks[model], 1] for marks in whole.values()], dtype=float) for model in key.models}
+    location_of = {entry.record_id: entry.location for entry in key.audits.values()}
+    locations = [location_of[record] for record in whole]
+    has_intervals = len(whole) >= FEWEST_LOCATIONS
 
     def means(sums: Floats) -> dict[str, Floats]:
-        return dict(zip(QUESTIONS, sums.T / len(whole), strict=True))
+        return dict(zip(QUESTIONS, sums.T[:-1] / sums.T[-1], strict=True))
+
+    def row(model: str, minus: Floats | None = None) -> list[str]:
+        estimates = estimate(means, cells[model], minus, locations).values()
+        return [model, *(str(own) if has_intervals else f"{own.value:z.3f}" for own in estimates)]
 
     first, *others = key.models
-    total = len(key.audits) // len(key.models)
-    note = f"Means over the {len(whole)} of {total} photos that are fully scored, with 95% bootstrap intervals."
+    note = f"Means over the {len(whole)} of {len(location_of)} photos that are fully scored. "
+    if not has_intervals:
+        note += "They are too few for intervals."
+    elif len({location.casefold() for location in locations if location}) >= FEWEST_LOCATIONS:
+        note += "The 95% intervals resample whole locations."
+    else:
+        note += "The key has few or no locations, so the 95% intervals are too narrow if photos share a place."
+    header = ["Model", *QUESTIONS.values()]
     return [
-        Table(
-            "Blind review",
-            ["Model", *QUESTIONS.values()],
-            [[m, *map(str, estimate(means, cells[m]).values())] for m in key.models],
-            note,
-        ),
-        Table(
-            f"Paired differences from {first}",
-            ["Model", *QUESTIONS.values()],
-            [[m, *map(str, estimate(means, cells[m], cells[first]).values())] for m in others],
-        ),
+        Table("Blind review", header, [row(model) for model in key.models], note),
+        Table(f"Paired differences from {first}", header, [row(model, cells[first]) for model in others]),
     ]
 
 
