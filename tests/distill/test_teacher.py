@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -165,7 +167,7 @@ def test_too_few_valid_answers_do_not_pass(scenes, teacher, server, tmp_path, fe
     assert (gate.n, gate.passed, gate.kappa.value is not None) == (valid, False, kappa_known)
 
 
-@pytest.mark.parametrize("change", ["rules", "correction", "model", "overhead", "rerouted"])
+@pytest.mark.parametrize("change", ["rules", "correction", "model", "overhead", "rerouted", "weights"])
 def test_any_change_voids_a_pass(scenes, teacher, server, tmp_path, feedback, change):
     rules, server.models = tmp_path / "rules.txt", [{"id": "student"}, {"id": "other"}]
     rules.write_text("Flag what you see.")
@@ -176,6 +178,8 @@ def test_any_change_voids_a_pass(scenes, teacher, server, tmp_path, feedback, ch
         server.fault = lambda request: (
             request.body and Reply({"model": "cheaper", "choices": [{"message": {"content": audit_json()}}]})
         )
+    if change == "weights":
+        server.probe = audit_json("Low"), None
     other = {"correction": False, "model": "other", "overhead": f"{server.url}/{{z}}/{{x}}/{{y}}"}
     options = TeacherOptions(**same | ({change: other[change]} if change in other else {}))
     with pytest.raises((InputError, Stopped), match="Calibrate it first"):
@@ -192,6 +196,57 @@ def test_labelling_resumes_and_never_touches_another_file(scenes, teacher, serve
     assert label(scenes / "bulk.jsonl", output, gate, teacher, feedback).records == 15 and len(server.images) == 4
     with pytest.raises(InputError, match="did not label"):
         label(scenes / "bulk.jsonl", scenes / "experts.jsonl", gate, teacher, feedback)
+
+
+def test_a_teacher_that_does_not_repeat_itself_can_still_label(
+    scenes, teacher, server, tmp_path, feedback, monkeypatch
+):
+    risks = cycle(LEVELS)
+    monkeypatch.setattr(type(server), "probe", property(lambda _: (audit_json(next(risks)), None)), raising=False)
+    gate = calibrate(scenes / "experts.jsonl", tmp_path / "gate.json", teacher, feedback)
+    assert gate.fingerprint is None and "does not repeat" in feedback.messages[-1]
+    assert (
+        label(scenes / "bulk.jsonl", tmp_path / "labels.jsonl", tmp_path / "gate.json", teacher, feedback).records == 15
+    )
+
+
+def test_another_photo_with_the_same_id_does_not_replace_a_label(scenes, teacher, gate, tmp_path, feedback):
+    output = tmp_path / "labels.jsonl"
+    label(scenes / "bulk.jsonl", output, gate, teacher, feedback)
+    before, south = output.read_bytes(), [{"record_id": 60, "image": str(scenes / "0.png")}]
+    with pytest.raises(InputError, match=r"another photo, .*60\.png, with the record_id 60"):
+        label(write_jsonl(tmp_path / "south.jsonl", south), output, gate, teacher, feedback)
+    assert output.read_bytes() == before
+
+
+def test_a_label_follows_its_record_and_is_asked_again_only_for_new_images(teacher, server, gate, tmp_path, feedback):
+    def run(*rows):
+        server.images.clear()
+        label(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "labels.jsonl", gate, teacher, feedback)
+        return read_records(tmp_path / "labels.jsonl")[0], len(server.images)
+
+    noise(0).save(tmp_path / "a.png"), noise(1).save(tmp_path / "side.png")
+    first, asked = run({"record_id": 1, "image": "a.png", "between_splits": True, "credit": "LGED"})
+    assert (first.may_be_learned_from, first.credit, asked) == (False, "LGED", 1)
+    (tmp_path / "a.png").rename(tmp_path / "b.png")
+    moved = {"record_id": 1, "image": "b.png", "location": "Market", "split": "Test"}
+    second, asked = run(moved)
+    assert (second.has_image, second.location, second.split, asked) == (True, "Market", "test", 0)
+    assert run(moved, {"record_id": 2, "image": "side.png", "location": "Market"})[1] == 2
+    with pytest.raises(InputError, match="line 1: split"):
+        run(moved | {"split": "validation"})
+
+
+def test_records_that_always_fail_do_not_block_the_rest(teacher, server, gate, tmp_path, feedback):
+    """Thirty in a row get no audit. Another is damaged, and is the side view of the last."""
+    rows = [{"record_id": i, "image": f"{i}.png", "location": min(i, 58)} for i in range(60)]
+    for index in range(60):
+        noise(index, (WIDTH + index, 64)).save(tmp_path / f"{index}.png")
+    (tmp_path / "58.png").write_bytes(b"damaged")
+    server.auditor = lambda image: ("Sorry." if image.width < WIDTH + 30 else audit_json(), None)
+    one_at_a_time = replace(teacher, in_flight=1)
+    done = label(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "labels.jsonl", gate, one_at_a_time, feedback)
+    assert set(map(int, done.failed)) == {*range(30), 58} and done.records == 29
 
 
 @pytest.mark.parametrize(("correction", "risk"), [(True, "Low"), (False, "Medium")])

@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 from egarsa.io.images import as_jpeg
-from egarsa.model.served.auditor import probe_image
+from egarsa.model.served.fingerprint import probe_image
 from tests.support.samples import GEOD, audit_json, noise
 
 PROBE_URL = base64.b64encode(as_jpeg(probe_image(), 1024, 95)).decode()

@@ -4,10 +4,10 @@ import os
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from PIL import Image
-from pydantic import AliasChoices, ConfigDict, Field, PrivateAttr, field_validator, model_validator
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator, model_validator
 
 from egarsa.audit.schema import Form, Hazard
 from egarsa.audit.vocabulary import Risk
@@ -17,6 +17,7 @@ from egarsa.io.jsonl import Row, read_rows, refuse_faults, write_rows
 from egarsa.io.paths import locate
 
 Split = Literal["train", "val", "test"]
+SplitInAnyCase = Annotated[Split | None, BeforeValidator(lambda s: s.strip().lower() if isinstance(s, str) else s)]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 # The tier whose images are close-ups of one hazard.
 GOLD = "expert_gold"
@@ -41,7 +42,7 @@ class Record(Row):
     source: str = Field(min_length=1)
     image: str | None = None
     location: str | None = None
-    split: Split | None = None
+    split: SplitInAnyCase = None
     # It lies so near to another split that it must have none.
     between_splits: bool = False
     tasks_available: list[Task]
@@ -63,11 +64,6 @@ class Record(Row):
 
     _file: Path = PrivateAttr(Path())
     _line: int = PrivateAttr(0)
-
-    @field_validator("split", mode="before")
-    @classmethod
-    def _split_in_any_case(cls, split: Any) -> Any:
-        return split.strip().lower() if isinstance(split, str) else split
 
     @field_validator("tasks_available", mode="before")
     @classmethod

@@ -56,7 +56,7 @@ def predict_file(
     ):
         raise InputError(f"{output} comes from another model or setting. Choose a new file, or --overwrite.")
     stored = next((own.fingerprint for own in held.values() if own.fingerprint), None)
-    fingerprint = checked_fingerprint(auditor, stored, output)
+    fingerprint = checked_fingerprint(auditor.fingerprint, stored, output)
     if stored and fingerprint is not stored:
         raise changed_weights(auditor, output)
     if learned := len({record.record_id for record in records} & set(auditor.provenance.learned_from)):

@@ -1,7 +1,7 @@
 """What every auditor does: images stream in, and answers stream out as they are ready."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -38,11 +38,13 @@ class Auditor(ABC):
         return None
 
 
-def checked_fingerprint(auditor: Auditor, stored: Fingerprint | None, output: Path) -> Fingerprint | None:
+def checked_fingerprint(
+    take: Callable[[], Fingerprint | None], stored: Fingerprint | None, output: Path
+) -> Fingerprint | None:
     """Returns `stored` itself if the model that began `output` still answers, and otherwise the present one's."""
     latest = None
     # A request can fail, and a hosted model does not always repeat itself, so it gets three tries.
-    for latest in filter(None, (auditor.fingerprint() for _ in range(3))):
+    for latest in filter(None, (take() for _ in range(3))):
         if not stored or latest.matches(stored):
             return stored or latest
     if stored and not latest:

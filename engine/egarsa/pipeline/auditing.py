@@ -126,7 +126,7 @@ def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite
     if not (survey.waiting() or overwrite):
         return {"fingerprint": stored}
     earlier = Fingerprint(**stored) if stored else None
-    latest = checked_fingerprint(auditor, earlier, output)
+    latest = checked_fingerprint(auditor.fingerprint, earlier, output)
     if earlier and latest is not earlier:
         if not overwrite:
             raise changed_weights(auditor, output)

@@ -8,8 +8,8 @@ from pathlib import Path
 from PIL import Image
 from pydantic import BaseModel
 
-from egarsa.audit.answer import Answer
-from egarsa.audit.schema import Audit, Form, json_schema
+from egarsa.audit.answer import Answer, Fingerprint
+from egarsa.audit.schema import MAX_NEW_TOKENS, Audit, Form, json_schema
 from egarsa.audit.vocabulary import Risk
 from egarsa.dataset.frames import IMAGE_SIZE
 from egarsa.distill.teacher.subjects import Subject
@@ -20,6 +20,7 @@ from egarsa.imagery.source import NoFrame
 from egarsa.io.digest import digest
 from egarsa.model.factory import read_prompt
 from egarsa.model.served.client import ChatServer, Request, chat_request
+from egarsa.model.served.fingerprint import probe_image, take_fingerprint
 
 # Room for a model that thinks aloud before it answers.
 MAX_TOKENS = 4096
@@ -106,6 +107,10 @@ class Teacher:
             raise gatherer.stop
         yield from unseen
 
+    def fingerprint(self) -> Fingerprint | None:
+        """Its length does not follow `max_tokens`, which may change after the gate."""
+        return take_fingerprint(self.server, self._chat_request([probe_image()], OWN_VIEW, MAX_NEW_TOKENS))
+
     def corrected(self, audit: Audit) -> Audit:
         """The Medium-to-Low rule: a place is not Medium if the teacher itself rates every hazard there Low."""
         minor = all(hazard.severity is Risk.LOW for hazard in audit.hazards)
@@ -124,6 +129,8 @@ class Teacher:
             and (above := self.overhead.view(longitude, latitude))
         ):
             views, guide = [*views, above], guide + OVERHEAD
+        return subject.keep(views[0]), self._chat_request(views, guide, self.options.max_tokens)
+
+    def _chat_request(self, views: list[Image.Image], guide: str, max_tokens: int) -> Request:
         parts: list[str | Image.Image] = [*views, f"{self.prompt}\n\n{guide}"]
-        schema = json_schema(Form.FULL, bounded_text=False)
-        return subject.keep(views[0]), chat_request(parts, schema, IMAGE_SIZE, self.options.max_tokens)
+        return chat_request(parts, json_schema(Form.FULL, bounded_text=False), IMAGE_SIZE, max_tokens)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError, computed_field
 
-from egarsa.audit.answer import Answer
+from egarsa.audit.answer import Answer, Fingerprint
 from egarsa.audit.schema import Audit, Form
 from egarsa.audit.vocabulary import LEVELS, Category, Risk
 from egarsa.dataset.records import Record, Task, read_records, require_images
@@ -56,6 +56,8 @@ class Gate(BaseModel):
     # Cohen's, unweighted. An answer that is missing counts as the worst that it could have been.
     kappa: Estimate
     comparisons: list[Comparison]
+    # A teacher that does not repeat its own answer has none.
+    fingerprint: Fingerprint | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -70,7 +72,7 @@ class Gate(BaseModel):
 
     @property
     def name(self) -> str:
-        return digest(self.model_dump(mode="json"))
+        return digest(self.model_dump(mode="json", exclude={"fingerprint"}))
 
     @property
     def verdict(self) -> str:
@@ -135,6 +137,7 @@ def calibrate(
         min_records=min_records,
         kappa=measured,
         comparisons=comparisons,
+        fingerprint=_steady_fingerprint(teacher),
     )
     write_text(output, gate.model_dump_json(indent=1) + "\n")
     return gate
@@ -202,6 +205,14 @@ def _answers(teacher: Teacher, subjects: list[Subject], log: Path) -> tuple[dict
     kept = {record_id: said[key] for record_id, key in keys.items() if key in said}
     answers |= {record_id: Answer.read(row.text, Form.FULL, None) for record_id, row in kept.items()}
     return answers, sorted({row.served_by for row in kept.values() if row.served_by})
+
+
+def _steady_fingerprint(teacher: Teacher) -> Fingerprint | None:
+    first, second = teacher.fingerprint(), teacher.fingerprint()
+    if first and second and first.matches(second):
+        return first
+    teacher.feedback.warning("The teacher does not repeat its answers, so other weights under its name go unnoticed.")
+    return None
 
 
 def _compare(record: Record, audit: Audit | None, fault: str | None) -> Comparison:

@@ -1,5 +1,6 @@
 """Labelling in bulk, by a teacher that has passed the gate."""
 
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,11 +8,14 @@ from egarsa.audit.schema import Audit
 from egarsa.dataset.records import TEACHER, Record, Task, named_from
 from egarsa.distill.teacher.asking import Teacher, TeacherOptions
 from egarsa.distill.teacher.gate import Gate, read_gate
-from egarsa.distill.teacher.subjects import Subject, read_subjects
+from egarsa.distill.teacher.subjects import Subject, own_image, read_subjects
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.fetching import MAX_FAILURES_IN_A_ROW
+from egarsa.io.digest import file_digest
 from egarsa.io.jsonl import as_line, drop_torn_line, read_rows, require_json_lines, write_rows
+from egarsa.io.paths import locate
+from egarsa.model.auditor import checked_fingerprint
 
 MODEL_LABELLED = "model-labelled"
 DIFFERENCES = {
@@ -46,14 +50,20 @@ def label(path: Path, output: Path, gate_path: Path, options: TeacherOptions, fe
             f"This is not the teacher that passed {gate_path}. It differs in its {' and '.join(changed)}. Calibrate "
             "it first."
         )
+    if (
+        gate.fingerprint
+        and checked_fingerprint(teacher.fingerprint, gate.fingerprint, gate_path) is not gate.fingerprint
+    ):
+        raise InputError(
+            f"The server's {options.model} answers a fixed test image differently from the teacher that passed "
+            f"{gate_path}, so its weights have changed. Calibrate it first."
+        )
     subjects = read_subjects(path, output, feedback)
-    held = _held(output, gate)
-    waiting = [
-        s for s in subjects if s.record_id not in held or getattr(held[s.record_id], "question", None) != s.question
-    ]
-    for subject in waiting:
-        held.pop(subject.record_id, None)
+    held = _still_right(_held(output, gate), subjects, output)
     write_rows(output, held.values())
+    waiting = [subject for subject in subjects if subject.record_id not in held]
+    # Records that always fail often lie together. In their order, they would stop every run at the same place.
+    random.Random(len(held)).shuffle(waiting)  # nosec B311 - not for security
 
     failed, in_a_row = {}, 0
     with output.open("a", encoding="utf-8") as file:
@@ -91,6 +101,28 @@ def _held(output: Path, gate: Gate) -> dict[str, Record]:
     if any(getattr(record, "gate", {}).get("id") != gate.name for record in held.values()):
         raise InputError(f"{output} holds records that this gate did not label. Choose a new file.")
     return held
+
+
+def _still_right(held: dict[str, Record], subjects: list[Subject], output: Path) -> dict[str, Record]:
+    """Returns the labels whose images have not changed, with the input's present paths, places and splits."""
+    kept = dict(held)
+    for subject in subjects:
+        if not (record := kept.get(subject.record_id)):
+            continue
+        labelled, image = locate(output.parent, record.image or ""), own_image(subject)
+        if getattr(record, "question", None) == subject.question:
+            moved = {"image": named_from(output, image)} if image else {}
+            kept[subject.record_id] = Record.model_validate(
+                record.model_dump(exclude_unset=True) | subject.facts | moved
+            )
+        elif labelled.is_file() and not (image and file_digest(image) == file_digest(labelled)):
+            raise InputError(
+                f"{output} holds a label of another photo, {record.image}, with the record_id {record.record_id}. "
+                "Give each photo an id of its own, or choose a new file."
+            )
+        else:
+            del kept[subject.record_id]
+    return kept
 
 
 def _record(subject: Subject, audit: Audit, image: str, gate: Gate) -> Record:

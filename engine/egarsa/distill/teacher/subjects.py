@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,11 +12,13 @@ from PIL import Image
 from pydantic import Field
 
 from egarsa.dataset.frames import IMAGE_SIZE, StoredFrame, keep_image, usable_frames
+from egarsa.dataset.records import SplitInAnyCase
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import GEOD
 from egarsa.imagery.panorama import is_panorama, open_view
 from egarsa.imagery.quality import reading_an_image, screened
+from egarsa.imagery.source import NoFrame
 from egarsa.io.digest import digest, file_digest
 from egarsa.io.jsonl import Row, read_rows, refuse_faults
 from egarsa.io.paths import locate
@@ -31,7 +34,9 @@ class Unlabelled(Row):
 
     image: str = Field(min_length=1)
     location: str | None = None
-    split: str | None = None
+    split: SplitInAnyCase = None
+    between_splits: bool | None = None
+    credit: str | None = None
     latitude: float | None = Field(None, ge=-90, le=90)
     longitude: float | None = Field(None, ge=-180, le=180)
     heading: float | None = None
@@ -48,6 +53,8 @@ class Subject:
     views: Callable[[], list[Image.Image]]
     # Where that view is, or has now been put.
     keep: Callable[[Image.Image], Path]
+    # The user's own file. A corridor's frame has none.
+    file: Path | None = None
 
     @property
     def record_id(self) -> str:
@@ -82,7 +89,8 @@ def from_records(rows: list[Unlabelled], path: Path, output: Path) -> list[Subje
         shown = list(dict.fromkeys([files[row.record_id], *others]))[:MOST_VIEWS]
         facts = row.model_dump(exclude={"image"}, exclude_none=True)
         question = digest([contents[file] for file in shown], row.latitude, row.longitude)
-        subjects.append(Subject(facts, question, partial(_open, shown), partial(_keep_file, shown[0], output)))
+        keep = partial(_keep_file, shown[0], output)
+        subjects.append(Subject(facts, question, partial(_open, shown), keep, shown[0]))
     return subjects
 
 
@@ -101,12 +109,25 @@ def _open(files: list[Path]) -> list[Image.Image]:
     with reading_an_image():
         if _is_panorama(files[0]):
             return [open_view(files[0], yaw, IMAGE_SIZE) for yaw in (0, *TURNS)]
-        return [open_view(file, 0 if _is_panorama(file) else None, IMAGE_SIZE) for file in files]
+        views = [open_view(files[0], None, IMAGE_SIZE)]
+    for file in files[1:]:
+        # A damaged photo fails only its own record.
+        with suppress(NoFrame), reading_an_image():
+            views.append(open_view(file, 0 if _is_panorama(file) else None, IMAGE_SIZE))
+    return views
 
 
 def _keep_file(file: Path, output: Path, view: Image.Image) -> Path:
     """A student is shown flat views, so a panorama's is saved."""
     return keep_image(file_digest(file), view, output) if _is_panorama(file) else file
+
+
+def own_image(subject: Subject) -> Path | None:
+    """The image that a label of this subject would name, or None if it is a corridor's frame or is damaged."""
+    with suppress(NoFrame), reading_an_image():
+        if subject.file:
+            return subject.keep(subject.views()[0]) if _is_panorama(subject.file) else subject.file
+    return None
 
 
 def _from_frame(frame: StoredFrame, output: Path, feedback: Feedback) -> Subject:

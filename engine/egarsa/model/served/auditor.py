@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from egarsa.audit.answer import Answer, Fingerprint
 from egarsa.audit.schema import BEFORE_RISK, MAX_NEW_TOKENS, Form, json_schema
@@ -16,10 +16,10 @@ from egarsa.feedback import Feedback
 from egarsa.model.auditor import Auditor, Jobs, K
 from egarsa.model.profile import Profile, adapter_digest
 from egarsa.model.served.client import LOGPROBS, NO_THINKING, ChatServer, Completion, Request, chat_request
+from egarsa.model.served.fingerprint import probe_image, take_fingerprint
 
 # The log-probability of a level that is not among the server's top choices.
 UNLISTED = -30.0
-PROBE_SIZE = (317, 238)
 
 
 class ServedAuditor(Auditor):
@@ -54,15 +54,7 @@ class ServedAuditor(Auditor):
             yield [(key, self._answer(reply, form)) for key, reply in replies]
 
     def fingerprint(self) -> Fingerprint | None:
-        for replies in self.server.stream([(0, self._request(probe_image(), Form.FULL))]):
-            reply = replies[0][1]
-            # An answer that is cut off, or is no audit, still tells one model from another.
-            if not reply.fault:
-                audit = reply.answer(Form.FULL).audit
-                risk = audit.overall_risk_level if audit else None
-                return Fingerprint(text=reply.text, risk=risk, choices=_choices(reply.logprobs))
-            self.server.feedback.warning(f"The model could not be checked with a fixed test image. {reply.fault}")
-        return None
+        return take_fingerprint(self.server, self._request(probe_image(), Form.FULL))
 
     def _request(self, image: Image.Image, form: Form) -> Request:
         schema = json_schema(form, bounded_text=False) if self.constrained else None
@@ -91,25 +83,6 @@ class ServedAuditor(Auditor):
             self.warned_of.add(name)
             self.server.feedback.warning(f"The server answers with {name}, not {self.server.name}. The results say so.")
         return name
-
-
-def probe_image() -> Image.Image:
-    """A drawing of a road. It must never change, since stored fingerprints are answers to it."""
-    image = Image.new("RGB", PROBE_SIZE, "#9cc3e6")
-    draw = ImageDraw.Draw(image)
-    draw.rectangle((0, 100, 317, 238), "#4f7942")
-    draw.polygon([(150, 100), (168, 100), (290, 238), (28, 238)], "#555555")
-    draw.rectangle((250, 60, 256, 190), "#3b2a1a")
-    return image
-
-
-def _choices(tokens: list[dict[str, Any]]) -> list[dict[str, float]]:
-    """The five likeliest choices at each token. There are none if the server gives no sound log-probabilities."""
-    try:
-        choices = [{top["token"]: float(top["logprob"]) for top in token["top_logprobs"][:5]} for token in tokens]
-    except (ValueError, LookupError, TypeError):
-        return []
-    return [own for own in ({t: p for t, p in own.items() if math.isfinite(p)} for own in choices) if own]
 
 
 def _stem(name: str) -> str:
