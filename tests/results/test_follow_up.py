@@ -161,6 +161,22 @@ def test_the_latest_date_counts_and_open_gives_a_site_back(audited):
         pipeline.review_site(audited.output, site_id, "treated", "01/02/2026")
 
 
+def test_a_verdict_that_is_taken_back_leaves_the_sites_as_they_were(audited):
+    def review(*options):
+        return egarsa("review", audited.output, f"--site={site_id}", *options)
+
+    site_id, undecided = audited.column("stretches", "site_id")[0], audited.rows("stretches")
+    pipeline.review_site(audited.output, site_id, "treated", "2026-03-14", "Guardrail built")
+    before = audited.rows("stretches")
+    pipeline.review_site(audited.output, site_id, "confirmed")
+    assert review("--undo", "--status=open").returncode == 2 and review("--undo").returncode == 0
+    assert audited.rows("stretches") == before
+    pipeline.undo_site_review(audited.output, site_id.lower())
+    assert audited.rows("stretches") == undecided
+    with pytest.raises(InputError, match="no verdict to take back"):
+        pipeline.undo_site_review(audited.output, site_id)
+
+
 def test_works_end_a_verdict_with_no_date_and_an_old_visit_does_not_undo_works(audited):
     first, second = audited.column("stretches", "site_id")
     pipeline.review_site(audited.output, first, "confirmed")

@@ -27,7 +27,7 @@ def review(
     confirm_hazards: Annotated[bool, Option("--confirm-hazards", help="The hazards are right as they stand.")] = False,
     note: str | None = None,
     reviewer: Annotated[str | None, Option(help="Default: your user name.")] = None,
-    undo: Annotated[bool, Option("--undo", help="Take back the frame's last review.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Take back the last verdict on the frame or the site.")] = False,
     site: Annotated[str | None, Option(help="A site_id or a segment_id, for a verdict on a whole site.")] = None,
     status: Annotated[str | None, Option(help="The site is confirmed, dismissed, treated or open.")] = None,
     date: Annotated[str | None, Option(help="The day of the site's verdict. Default: today.")] = None,
@@ -36,13 +36,17 @@ def review(
     """Confirm or correct a frame, decide a site, or read verdicts from the field. The map follows."""
     if (
         sum(map(bool, (frame_id, site, source))) != 1
-        or bool(site) != bool(status)
-        or bool(frame_id) != bool(risk or undo)
+        or bool(site) != bool(status or (undo and not frame_id))
+        or bool(frame_id) != bool(risk or (undo and not site))
+        or (undo and (risk or status))
     ):
-        raise InputError("Give a frame with --risk or --undo, or --site with --status, or --from.")
+        raise InputError("Give a frame with --risk or --undo, or --site with --status or --undo, or --from.")
     if source:
         imported = pipeline.import_verdicts(results, source, reviewer, context.obj)
         return context.obj.done(str(imported), **vars(imported))
+    if site and undo:
+        pipeline.undo_site_review(results, site, context.obj)
+        return context.obj.done(f"The last verdict on {site} is taken back.")
     if site and status:
         counting = pipeline.review_site(results, site, status, date, note, reviewer, context.obj)
         return context.obj.done(f"{site} is {counting}.")

@@ -23,5 +23,6 @@ from .summaries import summary as summary
 from .verdicts import Imported as Imported
 from .verdicts import import_verdicts as import_verdicts
 from .verdicts import review_site as review_site
+from .verdicts import undo_site_review as undo_site_review
 from .works_lists import WorksList as WorksList
 from .works_lists import works as works

@@ -17,7 +17,7 @@ from egarsa.results.opening import writing
 from egarsa.results.reviews import add_review, find_frame, follow_reviews
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ReviewRow, SegmentRow, VerdictRow
-from egarsa.results.verdicts import SiteVerdict, add_verdict, site_id_of
+from egarsa.results.verdicts import SiteVerdict, add_verdict, remove_last_verdict, site_id_of
 
 COLUMNS = {
     "site_id": ("site_id", "site"),
@@ -80,6 +80,19 @@ def review_site(
         refresh_ranking(file)
         (counting,) = _counting(file, [added], feedback)
     return SiteStatus(counting.status)
+
+
+def undo_site_review(results: str | Path, site_id: str, feedback: Feedback | None = None) -> None:
+    """Takes back the verdict on a site that was entered last. Any earlier one counts again, with its date and note.
+
+    Args:
+        results: The GeoPackage that an audit wrote.
+        site_id: The site's id, or the `segment_id` of a segment in it.
+        feedback: Receives messages.
+    """
+    with writing(Path(results), feedback or Feedback()) as file, file.transaction():
+        remove_last_verdict(file, site_id)
+        refresh_ranking(file)
 
 
 def import_verdicts(

@@ -37,6 +37,12 @@ def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> 
     return row
 
 
+def remove_last_verdict(file: ResultsFile, place: str) -> None:
+    if not (verdicts := file.column(VerdictRow, "fid", site_id=site_id_of(file, place.strip()))):
+        raise InputError(f"The site {place} has no verdict to take back.")
+    file.delete(VerdictRow, fid=max(verdicts))
+
+
 def site_id_of(file: ResultsFile, place: str) -> str:
     """It is empty for a segment that lies in no site."""
     segment = file.row(SegmentRow, segment_id=place)
