@@ -103,10 +103,16 @@ def layers_of(path: Path, project: QgsProject) -> list[QgsVectorLayer]:
     return [node.layer() for node in project.layerTreeRoot().findLayers() if file_of(node.layer()) == path.resolve()]
 
 
+def audit_layers(project: QgsProject, only_visible: bool = False) -> list[QgsVectorLayer]:
+    """The layers of all audits, from the top of the layer tree down. Those that are hidden come last."""
+    nodes = sorted(project.layerTreeRoot().findLayers(), key=lambda node: not node.isVisible())
+    layers = (node.layer() for node in nodes if node.isVisible() or not only_visible)
+    return [layer for layer in layers if layer and layer.customProperty(STYLED_FOR)]
+
+
 def open_audit(project: QgsProject) -> QgsVectorLayer | None:
-    """Returns the segments of the uppermost audit in the layer tree."""
-    layers = (node.layer() for node in project.layerTreeRoot().findLayers())
-    return next((x for x in layers if x and x.customProperty(STYLED_FOR) and table_of(x) == "segments"), None)
+    """Returns the segments of the uppermost audit on the map."""
+    return next((layer for layer in audit_layers(project) if table_of(layer) == "segments"), None)
 
 
 def refresh_results(path: Path, project: QgsProject, restyle: bool = False) -> None:
@@ -122,18 +128,21 @@ def refresh_results(path: Path, project: QgsProject, restyle: bool = False) -> N
 
 
 def show_results(path: Path, project: QgsProject) -> None:
-    """Loads the layers into a group, with their stored styles, or refreshes those that the project has."""
+    """Loads the layers into a group, with their stored styles, or refreshes them. Other audits are hidden."""
     refresh_results(path, project, restyle=True)
     root, present = project.layerTreeRoot(), layers_of(path, project)
-    if missing := _missing_layers(path, project):
-        # Another audit's colours would show around this one's grey.
-        for node in [] if present else root.findLayers():
-            if node.layer() and node.layer().customProperty(STYLED_FOR) and node.parent() is not root:
-                node.parent().setItemVisibilityChecked(False)
-        group = root.findLayer(present[0]).parent() if present else root.insertGroup(0, path.stem)
-        for layer in missing:
-            project.addMapLayer(layer, False)
-            group.insertLayer(0, layer).setExpanded(table_of(layer) == "segments")
+    missing = _missing_layers(path, project)
+    if not (present or missing):
+        return
+    # Another audit's colours would cover this one's, or show around its grey.
+    for layer in audit_layers(project):
+        if layer not in present and (other := root.findLayer(layer).parent()) is not root:
+            other.setItemVisibilityChecked(False)
+    group = root.findLayer(present[0]).parent() if present else root.insertGroup(0, path.stem)
+    group.setItemVisibilityCheckedParentRecursive(True)
+    for layer in missing:
+        project.addMapLayer(layer, False)
+        group.insertLayer(0, layer).setExpanded(table_of(layer) == "segments")
 
 
 def load_on_completion(path: Path, context: QgsProcessingContext) -> None:

@@ -52,6 +52,7 @@ class Dock(QgsDockWidget):
         self.engine.sample_wanted.connect(self._try_sample)
         self.closed.connect(self.corridor.hide)
         session.opened.connect(self._suit_the_tab)
+        session.opened.connect(self._name_the_file)
         session.moved.connect(self._show_frame)
         self.sites.inspect_wanted.connect(lambda: self.tabs.setCurrentWidget(self.inspect))
         self.engine.district_wanted.connect(self._show_district)
@@ -64,6 +65,10 @@ class Dock(QgsDockWidget):
         for dock in (self.corridor, self):
             self.iface.removeDockWidget(dock)
             dock.deleteLater()
+
+    def _name_the_file(self) -> None:
+        results = self.session.results
+        self.setWindowTitle(tr("EG-ARSA") + (f": {results.path.name}" if results else ""))
 
     def _show_frame(self) -> None:
         # Someone who goes down the list stays on it.

@@ -65,7 +65,10 @@ class InspectPage(QWidget):
             Text(),
         )
         self.site = Text()
-        self.photo, self.link = Photo(Pictures(session)), button("", lambda: open_link(session.frame))
+        self.photo, self.link = (
+            Photo(Pictures(session.tasks, session.results)),
+            button("", lambda: open_link(session.frame)),
+        )
         self.review = ReviewBox(session)
         head = row(*map(_tool_button, (opener, relink, self.pick, self.back, self.forward)), self.place)
         head.parts.setStretchFactor(self.place, 1)
@@ -74,6 +77,7 @@ class InspectPage(QWidget):
         self.area = fill_page(self, body, [self.review.controls], above=(head, self.photo))
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.review.with_hazards.toggled.connect(lambda: QTimer.singleShot(50, self._scroll_to_hazards))
+        session.opened.connect(lambda: self.photo.pictures.follow(session.results))
         session.changed.connect(self._show)
         session.moved.connect(self._arrive)
         self._show()

@@ -11,9 +11,9 @@ from qgis.PyQt.QtCore import QObject, QPointF, QRectF, QSizeF, Qt, QUrl, pyqtSig
 from qgis.PyQt.QtGui import QDesktopServices, QMouseEvent, QPainter, QPaintEvent, QPixmap, QWheelEvent
 from qgis.PyQt.QtWidgets import QWidget
 
-from ..results import Row
+from ..results import Results, Row
 from ..words import may_be_shown, tr
-from .session import Session
+from .tasks import Tasks
 
 KEPT = 120
 TALLEST = 420
@@ -23,14 +23,17 @@ MOST_ZOOM = 8
 class Pictures(QObject):
     arrived = pyqtSignal()
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, tasks: Tasks, results: Results | None) -> None:
         super().__init__()
-        self.session = session
+        self.tasks, self.results = tasks, results
         # These are a JPEG, or why there is none, by frame id.
         self.known: OrderedDict[str, bytes | str] = OrderedDict()
         self.wanted: list[Row] = []
         self.is_fetching = False
-        session.opened.connect(self.known.clear)
+
+    def follow(self, results: Results | None) -> None:
+        self.results, self.wanted = results, []
+        self.known.clear()
 
     def want(self, frames: list[Row]) -> None:
         """The first is the one in view."""
@@ -39,7 +42,7 @@ class Pictures(QObject):
 
     def _fetch(self) -> None:
         wanted = dict.fromkeys(frame["frame_id"] for frame in self.wanted if is_showable(frame))
-        ids, results = [frame_id for frame_id in wanted if frame_id not in self.known], self.session.results
+        ids, results = [frame_id for frame_id in wanted if frame_id not in self.known], self.results
         if self.is_fetching or not ids or not results:
             return
         # The one in view does not wait for the others.
@@ -48,7 +51,7 @@ class Pictures(QObject):
 
         def arrived(done: Any, error: str) -> None:
             with folder:
-                for frame_id in ids:
+                for frame_id in ids if results is self.results else ():
                     fault = error or done["missing"].get(frame_id)
                     path = Path(folder.name, f"{frame_id}.jpg")
                     self.known[frame_id] = (self._small(frame_id) or fault) if fault else path.read_bytes()
@@ -60,11 +63,11 @@ class Pictures(QObject):
             self._fetch()
 
         self.is_fetching = True
-        self.session.tasks.ask(["photos", str(results.path), *ids, f"--output={folder.name}"], arrived)
+        self.tasks.ask(["photos", str(results.path), *ids, f"--output={folder.name}"], arrived)
 
     def _small(self, frame_id: str) -> bytes | None:
         """Returns the results file's own copy, which needs no engine."""
-        kept = self.session.results and self.session.results.row("photos", frame_id=frame_id)
+        kept = self.results and self.results.row("photos", frame_id=frame_id)
         return bytes(kept["jpeg"]) if kept else None
 
 

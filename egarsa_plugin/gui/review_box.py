@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from qgis.PyQt.QtWidgets import QCheckBox, QWidget
@@ -30,32 +31,36 @@ class ReviewBox:
             self.why, row(self.risk, self.note), row(self.with_hazards, self.save, self.next)
         )
         self.window: ReviewWindow | None = None
-        self.is_saving = False
+        self.fields: dict[str, QWidget] = {"risk": self.risk, "note": self.note, **self.hazards}
+        # What each field held when it was last filled in from the file.
+        self.filled: dict[str, object] = {}
+        # Each is a frame's place, and the command that reviews it. The first is being saved.
+        self.unsaved: deque[tuple[str, list[str]]] = deque()
         self.with_hazards.toggled.connect(self._name_the_button)
         for box in (self.risk, *self.hazards.values()):
             box.currentIndexChanged.connect(self._name_the_button)
         self.note.returnPressed.connect(self.save.click)
         session.opened.connect(self.fill)
         session.moved.connect(self.fill)
-        session.changed.connect(self._fill_if_changed)
+        session.changed.connect(self._fill_unedited)
         self.fill()
 
     def fill(self) -> None:
-        frame, self.filled_from = self.session.frame, self._findings()
         self.why.say("")
-        set_value(self.risk, frame and frame["risk"])
-        self.note.setText((frame and frame["note"]) or "")
-        for field, box in self.hazards.items():
-            set_value(box, frame and frame[field])
+        self._fill_fields(self.fields)
+
+    def _fill_unedited(self) -> None:
+        """As when the model answers for the frame in view. What the reviewer has entered meanwhile stays."""
+        stored = self.session.frame or {}
+        self._fill_fields(
+            {f: box for f, box in self.fields.items() if value_of(box) in (self.filled[f], stored.get(f))}
+        )
+
+    def _fill_fields(self, fields: dict[str, QWidget]) -> None:
+        for field, box in fields.items():
+            set_value(box, (self.session.frame or {}).get(field) or "")
+            self.filled[field] = value_of(box)
         self._name_the_button()
-
-    def _fill_if_changed(self) -> None:
-        """As when the model answers for the frame in view."""
-        if self.filled_from != self._findings():
-            self.fill()
-
-    def _findings(self) -> list[object]:
-        return [(self.session.frame or {}).get(field) for field in ("risk", *CATEGORIES)]
 
     def _name_the_button(self, *_: object) -> None:
         frame = self.session.frame or {}
@@ -65,8 +70,8 @@ class ReviewBox:
         )
         for widget in (self.risk, self.note, self.with_hazards):
             widget.setEnabled(bool(frame.get("image_id")))
-        self.save.setEnabled(bool(frame.get("image_id") and value_of(self.risk)) and not self.is_saving)
-        self.next.setEnabled(self.session.results is not None and not self.is_saving)
+        self.save.setEnabled(bool(frame.get("image_id") and value_of(self.risk)))
+        self.next.setEnabled(self.session.results is not None and not self.unsaved)
 
     def _save(self) -> None:
         results, frame = self.session.results, self.session.frame
@@ -81,16 +86,29 @@ class ReviewBox:
         ]
         if self.with_hazards.isChecked():
             arguments += [f"--hazard={CATEGORIES[field]}={value_of(box)}" for field, box in self.hazards.items()]
+        review = f"{frame['road']} {frame['chainage']}", arguments
+        # The arrow keys then step along the road again, and do not move in the note.
+        self.controls.parentWidget().setFocus()
+        # A double click is one review.
+        if not self.unsaved or self.unsaved[-1] != review:
+            self.unsaved.append(review)
+            if len(self.unsaved) == 1:
+                self._send()
+
+    def _send(self) -> None:
+        place, arguments = self.unsaved[0]
 
         def saved(_: Any, error: str) -> None:
-            self.is_saving = False
+            self.unsaved.popleft()
+            if error:
+                # The next review's message would take this one's place.
+                self.session.complain(f"{place}: {error}")
             self.session.refresh()
             self._name_the_button()
-            self.why.say(error or tr("Saved."))
+            self.why.say(error or tr("Saved {0}.").format(place))
+            if self.unsaved:
+                self._send()
 
-        # A button that is disabled would pass the focus on, and the arrow keys would no longer step.
-        self.controls.parentWidget().setFocus()
-        self.is_saving = True
         self._name_the_button()
         if feedback := self.session.tasks.ask(arguments, saved):
             # The verdict shows at once, and the stretches when they are ranked.

@@ -10,16 +10,32 @@ from typing import Any
 
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
+from ..words import tr
 from .tasks import Tasks
+
+# A verdict on a site can fail for good, and must not hold up the later ones for ever.
+MOST_TRIES = 2
 
 
 @dataclass(eq=False)
 class Step:
-    """A verdict on a frame, or other options of `egarsa review`."""
+    """A risk for a frame, a status for a site, or the taking back of another step."""
 
+    # As the reviewer knows the frame or the site.
+    name: str
     frame_id: str = ""
     risk: str = ""
-    options: tuple[str, ...] = ()
+    site_id: str = ""
+    status: str = ""
+    undoes: Step | None = None
+    tries: int = 0
+    is_saved: bool = False
+
+    def options(self) -> list[str]:
+        """Those of `egarsa review`, for a step that goes alone."""
+        if self.undoes:
+            return [self.undoes.frame_id or f"--site={self.undoes.site_id}", "--undo"]
+        return [f"--site={self.site_id}", f"--status={self.status}"]
 
 
 class ReviewSaver(QObject):
@@ -31,10 +47,16 @@ class ReviewSaver(QObject):
         self.waiting: deque[Step] = deque()
         self.sent: list[Step] = []
         # A verdict counts as saved only once the engine has committed it.
-        self.saved, self.error = 0, ""
+        self.saved = 0
+        # Why the waiting steps have not been saved yet, and why others never will be.
+        self.error = ""
+        self.lost: list[str] = []
 
     def unsaved(self) -> int:
         return len(self.waiting) + len(self.sent)
+
+    def faults(self) -> str:
+        return " ".join([*self.lost, self.error]).strip()
 
     def add(self, step: Step) -> None:
         self.waiting.append(step)
@@ -44,11 +66,16 @@ class ReviewSaver(QObject):
         if step in self.waiting:
             self.waiting.remove(step)
         else:
-            self.add(Step(options=(step.frame_id, "--undo")))
+            self.add(Step(step.name, undoes=step))
 
     def send(self) -> None:
-        """Verdicts that came while the engine was busy go together."""
-        if self.sent or not self.waiting:
+        """Verdicts on frames that came while the engine was busy go together."""
+        if self.sent:
+            return
+        # To undo a verdict that was never saved would take back an older one.
+        while self.waiting and (undone := self.waiting[0].undoes) and not undone.is_saved:
+            self.waiting.popleft()
+        if not self.waiting:
             return
         self.sent = [self.waiting.popleft()]
         while self.sent[0].risk and self.waiting and self.waiting[0].risk:
@@ -59,15 +86,27 @@ class ReviewSaver(QObject):
 
         def done(answer: Any, error: str) -> None:
             folder.cleanup()
-            sent, self.sent = self.sent, []
-            self.error = error or " ".join(answer.get("unmatched", ()))
-            if error and sent[0].risk:
-                # They are tried again with the next verdict.
-                self.waiting.extendleft(reversed(sent))
-            else:
-                if not error:
-                    self.saved += -1 if "--undo" in sent[0].options else answer.get("added", 0) + answer.get("known", 0)
-                self.send()
+            self._finish(answer, error)
             self.changed.emit()
 
-        self.tasks.ask(["review", str(self.results), *(self.sent[0].options or [f"--from={sheet}"])], done)
+        options = [f"--from={sheet}"] if self.sent[0].risk else self.sent[0].options()
+        self.tasks.ask(["review", str(self.results), *options], done)
+
+    def _finish(self, answer: Any, error: str) -> None:
+        sent, self.sent, self.error = self.sent, [], ""
+        first = sent[0]
+        first.tries += 1
+        if error and (first.risk or first.tries < MOST_TRIES):
+            # They are tried again with the next verdict.
+            self.waiting.extendleft(reversed(sent))
+            self.error = error
+            return
+        if error:
+            self.lost.append(tr("Your last change to {0} is not saved: {1}").format(first.name, error))
+        else:
+            unmatched = answer.get("unmatched", [])
+            self.lost += unmatched
+            self.saved += -1 if first.undoes else len(sent) - len(unmatched)
+            for step in sent:
+                step.is_saved = True
+        self.send()

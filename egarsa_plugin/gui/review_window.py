@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QEvent, Qt
 from qgis.PyQt.QtGui import QAction, QCloseEvent, QKeySequence
 from qgis.PyQt.QtWidgets import QCheckBox, QHBoxLayout, QMessageBox, QPushButton, QVBoxLayout, QWidget
 
 from ..results import Results, Row
-from ..words import LEVELS, credit, level_name, service_title, tr
+from ..words import LEVELS, credit, level_name, service_title, status_text, tr
 from .photo import Photo, Pictures, is_showable, open_link
 from .review_saver import ReviewSaver, Step
 from .session import Session
@@ -23,13 +23,15 @@ class ReviewWindow(QWidget):
     def __init__(self, session: Session, results: Results) -> None:
         super().__init__(session.iface.mainWindow(), Qt.WindowType.Window)
         self.setWindowTitle(tr("Review: {0}").format(results.path.name))
-        self.session, self.results, self.pictures = session, results, Pictures(session)
+        self.session, self.results, self.pictures = session, results, Pictures(session.tasks, results)
         self.saver = ReviewSaver(session.tasks, results.path)
         # Each entry is a frame with the reason to review it. The first is in view.
         self.queue: list[tuple[Row, str]] = []
         self.history: list[tuple[tuple[Row, str], Step | None]] = []
         self.frames: dict[int, Row | None] = {}
-        self.is_asking, self.is_exhausted = False, False
+        # The site that is named on the screen. A key must decide this one, even if the ranking has changed since.
+        self.site: Row | None = None
+        self.is_asking, self.is_exhausted, self.is_dock_stale = False, False, False
         self.photo, self.behind, self.ahead = (Photo(self.pictures) for _ in range(3))
         self.place, self.why, self.answer, self.last, self.progress, self.agreement = (
             Text(bold=True),
@@ -47,7 +49,7 @@ class ReviewWindow(QWidget):
         self.skip = self._key(tr("Skip (Right)"), "Right", lambda: self._advance(None))
         self.back = self._key(tr("Undo (Backspace)"), "Backspace", self.undo)
         self._arrange()
-        self.saver.changed.connect(self._count)
+        self.saver.changed.connect(self._follow_saver)
         self._ask_queue()
         self._show()
 
@@ -56,26 +58,25 @@ class ReviewWindow(QWidget):
 
     def decide(self, level: str) -> None:
         frame = self.frame()
-        # A key that is pressed before the photo shows is no verdict on it.
-        if frame and not (is_showable(frame) and frame["frame_id"] not in self.pictures.known):
-            step = Step(frame["frame_id"], level)
+        if frame and self._can_be_seen(frame):
+            step = Step(self.place.text(), frame_id=frame["frame_id"], risk=level)
             self.saver.add(step)
             said = tr("Last frame: you said {0}, and the model {1}.")
             self.last.say(said.format(level_name(level), level_name(frame["model_risk"])))
             self._advance(step)
 
     def decide_site(self, status: str) -> None:
-        if site := self._site():
-            self.saver.add(Step(options=(f"--site={site['site_id']}", f"--status={status}")))
-            undone = Step(options=(f"--site={site['site_id']}", f"--status={site['status']}"))
-            self.last.say(tr("Your verdict on {0} is being saved.").format(site["site_name"]))
-            self._advance(undone)
+        if site := self.site:
+            step = Step(site["site_name"], site_id=site["site_id"], status=status)
+            self.saver.add(step)
+            self.last.say(tr("Your verdict on {0} is being saved.").format(step.name))
+            self._advance(step)
 
     def undo(self) -> None:
         if self.history:
             entry, step = self.history.pop()
             if step:
-                (self.saver.take_back if step.risk else self.saver.add)(step)
+                self.saver.take_back(step)
             self.queue.insert(0, entry)
             self.last.say("")
             self._show()
@@ -87,7 +88,18 @@ class ReviewWindow(QWidget):
                 self.saver.send()
                 event.ignore()
                 return
+        if self.saver.lost:
+            self.session.complain(self.saver.faults())
         self.session.refresh()
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.ActivationChange:
+            self._refresh_dock()
+
+    def _can_be_seen(self, frame: Row) -> bool:
+        """A key that is pressed before the photo shows, or when nothing can show it, is no verdict on it."""
+        picture = self.pictures.known.get(frame["frame_id"])
+        return not is_showable(frame) or isinstance(picture, bytes) or bool(picture and frame["link"])
 
     def _key(self, label: str, key: str, action: Callable[[], object]) -> QPushButton:
         made = button(label, action)
@@ -158,6 +170,7 @@ class ReviewWindow(QWidget):
 
     def _show(self) -> None:
         frame, site = self.frame(), self._site()
+        self.site = site
         self.photo.show_frame(frame)
         self.behind.show_frame(frame and self._neighbour(frame, -1))
         self.ahead.show_frame(frame and self._neighbour(frame, 1))
@@ -181,17 +194,29 @@ class ReviewWindow(QWidget):
         answer = (
             "" if self.queue[0][1] == "random" else tr("The model says {0}.").format(level_name(frame["model_risk"]))
         )
-        self.answer.say(answer + (" " + tr("Site of rank {rank}: {site_name}.").format(**site) if site else ""))
+        if site:
+            answer += " " + tr("Site of rank {rank}: {site_name}.").format(**site)
+            answer += "" if site["status"] == "open" else f" {status_text(site)}."
+        self.answer.say(answer)
         self.link.setText(tr("Open in {0}").format(service_title(frame)))
         if self.opens_links.isChecked() and not is_showable(frame):
             open_link(frame)
 
     def _count(self) -> None:
         text = tr("{0:,} saved, {1:,} being saved.").format(self.saver.saved, self.saver.unsaved())
-        self.progress.say(f"{text} {self.saver.error}")
-        if self.isHidden() and self.history and not self.saver.sent:
-            if self.saver.error:
-                self.session.complain(self.saver.error)
+        self.progress.say(f"{text} {self.saver.faults()}")
+
+    def _follow_saver(self) -> None:
+        self._count()
+        self.is_dock_stale = True
+        if self.isHidden() and not self.saver.sent and self.saver.faults():
+            self.session.complain(self.saver.faults())
+        self._refresh_dock()
+
+    def _refresh_dock(self) -> None:
+        """This waits until the reviewer turns to the main window, since it would slow the keys."""
+        if self.is_dock_stale and not self.saver.sent and (self.isHidden() or not self.isActiveWindow()):
+            self.is_dock_stale = False
             self.session.refresh()
 
 

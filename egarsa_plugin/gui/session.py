@@ -19,7 +19,7 @@ from qgis.core import (
 from qgis.gui import QgisInterface
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSignal
 
-from ..layers import STYLED_FOR, file_of, layers_of, news, refresh_results, show_results, table_of
+from ..layers import audit_layers, file_of, layers_of, news, refresh_results, show_results, table_of
 from ..results import Results, Row
 from ..words import tr
 from .tasks import Tasks
@@ -85,6 +85,11 @@ class Session(QObject):
         self.refresh()
 
     def refresh(self) -> None:
+        if self.results and not self.results.path.is_file():
+            self.complain(
+                tr("{0} has been moved or deleted. Open it again on the Inspect tab.").format(self.results.path)
+            )
+            self._close()
         if self.results:
             self.results.reload()
             refresh_results(self.results.path, self.project)
@@ -92,13 +97,9 @@ class Session(QObject):
             self.changed.emit()
 
     def loaded_audits(self) -> Iterator[Results]:
-        """Yields the audit in hand, and then the others that are on the map."""
-        if self.results:
-            yield self.results
-        layers = (node.layer() for node in self.project.layerTreeRoot().findLayers() if node.isVisible())
-        for path in dict.fromkeys(file_of(layer) for layer in layers if layer and layer.customProperty(STYLED_FOR)):
-            if path and not (self.results and self.results.path == path):
-                yield Results(path)
+        """Yields the audits that are on the map, from the uppermost down. Only if there is none, the one in hand."""
+        for path in self._paths_on_map() or ([self.results.path] if self.results else []):
+            yield self.results if self.results and self.results.path == path else Results(path)
 
     def go_to(self, frame: Row | None) -> None:
         if frame:
@@ -122,7 +123,7 @@ class Session(QObject):
         self.iface.messageBar().pushMessage(tr("EG-ARSA"), escape(error), Qgis.MessageLevel.Warning, 0)
 
     def find_results(self, *_: object) -> None:
-        for node in self.project.layerTreeRoot().findLayers():
+        for node in sorted(self.project.layerTreeRoot().findLayers(), key=lambda node: not node.isVisible()):
             if not self.results:
                 self._follow_layer(node.layer())
 
@@ -150,11 +151,20 @@ class Session(QObject):
                     )
 
     def _follow_file(self, path: Path) -> None:
-        if self.links and layers_of(path, self.project):
+        if not (self.links and layers_of(path, self.project)):
+            return
+        # The user may have turned to another audit while the algorithm ran.
+        if not self.results or self.results.path == path.resolve() or path.resolve() in self._paths_on_map():
             self.open(path, add_layers=False)
+
+    def _paths_on_map(self) -> list[Path]:
+        return list(filter(None, dict.fromkeys(map(file_of, audit_layers(self.project, only_visible=True)))))
 
     def _close_if_gone(self, *_: object) -> None:
         if self.results and not layers_of(self.results.path, self.project):
-            self.results = self.frame = None
-            self.opened.emit()
-            self.changed.emit()
+            self._close()
+
+    def _close(self) -> None:
+        self.results = self.frame = None
+        self.opened.emit()
+        self.changed.emit()

@@ -89,6 +89,7 @@ class WorksPage(QWidget):
         )
         fill_page(self, [self.groups], [self.outcome])
         session.opened.connect(self._follow_file)
+        session.changed.connect(self._follow_budget)
         session.layers_added.connect(self._hide_result_layers)
         self._follow_file()
 
@@ -184,9 +185,19 @@ class WorksPage(QWidget):
         results = self.session.results
         self.groups.setEnabled(results is not None)
         self.outcome.say("" if results else tr("Run an audit, or open a results file on the Inspect tab."))
-        self.budget.setValue((results and results.settings()["budget"]) or 0)
+        # Another audit has rates and a budget of its own, and the works list would replace them.
+        self.rates.setFilePath("")
+        self.stored_budget: float | None = None
+        self._follow_budget()
         self._list_fields()
         self._hide_result_layers()
+
+    def _follow_budget(self) -> None:
+        """The budget can also be set through Processing. A number that is being typed stays until then."""
+        stored = (self.session.results and self.session.results.settings()["budget"]) or 0
+        if stored != self.stored_budget:
+            self.stored_budget = stored
+            self.budget.setValue(stored)
 
     def _list_fields(self) -> None:
         self.by.clear()

@@ -21,7 +21,7 @@ def form(site):
 CHANCES = (*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
 SCENARIOS = """an_input_as_the_output plan click_and_step review_two_frames chart_and_hazard_map export_and_report
 rank_through_processing review_by_keyboard reload_the_plugin district learn_from_reviews
-choices_on_a_mac"""
+choices_on_a_mac two_audits budget_from_processing review_while_saving site_verdicts_by_keyboard"""
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +146,34 @@ def test_the_dock_learns_from_reviews_rates_again_and_goes_back(seen):
     assert "for the model alone" in learned["try_it"][0] and "rated again" in learned["apply"][0]
     assert learned["try_it"][1] == learned["undo"][1] == learned["before"] != learned["apply"][1]
     assert learned["can_undo"] == [False, False, True, False]
+
+
+@pytest.mark.xdist_group("dock")
+def test_the_dock_works_on_the_audit_that_the_map_shows(seen):
+    assert seen("two_audits") == {
+        "after_a_task_on_the_first": ["EG-ARSA: second.gpkg", ["second"], ""],
+        "back": ["EG-ARSA: two_audits.gpkg", ["two_audits"]],
+        "clicked": "second.gpkg",
+        "after_a_move": [None, True],
+    }
+    assert seen("budget_from_processing") == 50_000
+
+
+@pytest.mark.xdist_group("dock")
+def test_no_review_is_dropped_or_overwritten_while_another_is_saved(seen):
+    said, *form = seen("review_while_saving")
+    assert said.startswith("Saved") and said.endswith("0+225.") and form == ["Medium", "Newly widened", "Low"]
+    saved = [review["risk"] for review in read_layer(seen.folder / "review_while_saving.gpkg", "reviews")]
+    assert saved == ["Medium", "Low", "High"]
+
+
+@pytest.mark.xdist_group("dock")
+def test_a_sites_verdict_is_counted_undone_and_tried_again(seen):
+    outcome = seen("site_verdicts_by_keyboard")
+    assert outcome["dismissed"].startswith("1 saved, 0 being") and not outcome["listed_as_open"]
+    assert outcome["undone"][0].startswith("0 saved, 0 being") and outcome["undone"][1] == []
+    assert outcome["failed"].startswith("0 saved, 1 being") and "absent.gpkg" in outcome["failed"]
+    assert outcome["tried_again"][0].strip() == "2 saved, 0 being saved." and outcome["tried_again"][1] == ["confirmed"]
 
 
 @pytest.mark.xdist_group("dock")

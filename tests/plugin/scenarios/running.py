@@ -19,7 +19,7 @@ from qgis.PyQt.QtCore import (
 from qgis.PyQt.QtWidgets import QDockWidget
 from qgis.utils import iface
 
-from scenarios import auditing, planning, reviewing, setting_up, timing
+from scenarios import auditing, interrupting, planning, reviewing, setting_up, timing
 from scenarios.driving import (
     PLUGIN,
     faults,
@@ -27,7 +27,7 @@ from scenarios.driving import (
 
 
 def named(name):
-    modules = auditing, planning, reviewing, setting_up, timing, sys.modules[__name__]
+    modules = auditing, interrupting, planning, reviewing, setting_up, timing, sys.modules[__name__]
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

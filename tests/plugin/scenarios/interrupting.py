@@ -1,0 +1,107 @@
+"""Scenarios in which the user does two things at once, or has two audits open."""
+
+import shutil
+from pathlib import Path
+
+import processing
+from qgis.core import QgsProject
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QApplication
+from qgis.utils import iface
+
+from scenarios.driving import click, idle, open_results, pause, shot, wait
+from scenarios.reviewing import open_review_window
+
+
+def groups_shown():
+    return [group.name() for group in QgsProject.instance().layerTreeRoot().findGroups() if group.isVisible()]
+
+
+def two_audits(results):
+    dock, first = open_results(results), Path(results)
+    second, seen = Path(shutil.copy(first, first.with_name("second.gpkg"))), {}
+    dock.works.rates.setFilePath(str(first.with_name("rates of the first.csv")))
+    dock.export.rerank.click()
+    dock.session.open(second)
+    idle(dock)
+    pause(400)
+    seen["after_a_task_on_the_first"] = [dock.windowTitle(), groups_shown(), dock.works.rates.filePath()]
+    dock.session.open(first)
+    seen["back"] = [dock.windowTitle(), groups_shown()]
+    shot("two-audits")
+
+    for group in QgsProject.instance().layerTreeRoot().findGroups():
+        group.setItemVisibilityChecked(group.name() == "second")
+    canvas = iface.mapCanvas()
+    spot = dock.session.to_map().transform(dock.session.results.geometry("frames", {"fid": 3}).asPoint())
+    click(canvas.viewport(), canvas.getCoordinateTransform().transform(spot).toQPointF().toPoint())
+    seen["clicked"] = dock.session.results.path.name
+    idle(dock)
+    second.rename(second.with_name("moved.gpkg"))
+    dock.session.refresh()
+    return seen | {"after_a_move": [dock.session.results, "moved" in iface.messageBar().currentItem().text()]}
+
+
+def budget_from_processing(results):
+    dock, folder = open_results(results), Path(results).parent
+    dock.session.tasks.ask(["rates", f"--output={folder / 'blank.csv'}"], lambda *_: None)
+    idle(dock)
+    header, *rows = (folder / "blank.csv").read_text("utf-8-sig").splitlines()
+    (folder / "priced.csv").write_text("\n".join([header, *(f"{row}1000" for row in rows)]), "utf-8")
+    parameters = {"RATES": str(folder / "priced.csv"), "BUDGET": 50_000, "OUTPUT": str(folder / "budget.csv")}
+    processing.run("egarsa:works", {"INPUT": results, **parameters})
+    pause(500)
+    return dock.works.budget.value()
+
+
+def review_while_saving(results):
+    dock = open_results(results)
+    review = dock.inspect.review
+    dock.session.go_to(dock.session.results.row("frames", fid=4))
+    for risk in ("Medium", "Low"):
+        review.risk.setCurrentText(risk)
+        click(review.save)
+        click(review.save)
+        dock.inspect.forward.trigger()
+    # The frame in view changes under the reviewer's hands, as it does when the model answers.
+    review.risk.setCurrentText("Medium")
+    review.note.setText("Newly widened")
+    idle(dock)
+    said = review.why.text()
+    change = ["review", results, dock.session.frame["frame_id"], "--risk=High", "--hazard=drainage=Low"]
+    dock.session.tasks.ask(change, lambda *_: dock.session.refresh())
+    idle(dock)
+    return [said, review.risk.currentText(), review.note.text(), review.hazards["h_drainage"].currentText()]
+
+
+def site_verdicts_by_keyboard(results):
+    def press(key):
+        QApplication.setActiveWindow(window)
+        QTest.keyClick(window, key)
+        idle(dock)
+        return window.progress.text()
+
+    def statuses():
+        return [verdict["status"] for verdict in window.results.rows("verdicts")]
+
+    dock, window = open_review_window(results)
+    dock.tabs.setCurrentWidget(dock.sites)
+    while not window.site:
+        QTest.keyClick(window, Qt.Key.Key_Right)
+    seen, site_id = {}, window.site["site_id"]
+    seen["dismissed"] = press("d")
+    QApplication.setActiveWindow(iface.mainWindow())
+    pause(100)
+    seen["listed_as_open"] = site_id in [site["site_id"] for site in dock.sites.list.sites if site["status"] == "open"]
+    seen["undone"] = [press(Qt.Key.Key_Backspace), statuses()]
+
+    # The engine cannot write for a while, and then it can.
+    window.saver.results = Path(results).with_name("absent.gpkg")
+    seen["failed"] = press("c")
+    window.saver.results = Path(results)
+    dock.session.open(Path(shutil.copy(results, Path(results).with_name("elsewhere.gpkg"))))
+    wait(lambda: not isinstance(window.photo.picture(), str))
+    seen["tried_again"] = [press("3"), statuses()]
+    window.close()
+    return seen
