@@ -162,6 +162,23 @@ def test_start_chainage_comes_from_a_field(feedback):
         corridor(pieces[0], ids=["N1"], starts=["1,323"])
 
 
+def test_a_route_of_one_feature_runs_on_from_its_neighbours_whichever_way_it_was_drawn(feedback):
+    """The spur has a chainage of its own, so its neighbours say nothing of its direction."""
+    pieces = line((0, 0), (500, 0)), line((998, 0), (502, 0)), line((1000, 0), (1500, 0)), line((1500, 9), (1700, 9))
+    sampled = corridor(*pieces, ids=["N1"] * 4, starts=[5000, 5500, 6000, 0], feedback=feedback)
+    assert [route[3:] for route in routes(sampled)] == [(1500, 1700), (0, 500), (502, 998), (1000, 1500)]
+
+
+@pytest.mark.parametrize("drawn", [1, -1])
+def test_a_ring_starts_at_its_lowest_value(feedback, drawn):
+    corners = [(0, 0), (500, 0)], [(500, 0), (500, 500), (0, 500)], [(0, 500), (0, 0)]
+    sampled = corridor(
+        *(line(*own[::drawn]) for own in corners), ids=["R"] * 3, starts=[0, 500, 1500], feedback=feedback
+    )
+    first = sampled.stations[0]
+    assert (first.longitude, first.latitude) == pytest.approx(place(25), abs=1e-5) and not feedback.messages
+
+
 def test_a_stray_vertex_is_named(feedback):
     corridor(line((0, 0), (100, 100_000), (200, 0)), line((0, 9), (900, 9)), ids=["R370", "N1"], feedback=feedback)
     assert feedback.messages[0].endswith("far off its road: R370.")

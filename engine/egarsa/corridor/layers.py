@@ -5,17 +5,15 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 import geopandas
-import nanoarrow
 import numpy as np
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from egarsa.corridor.m_values import is_measured, with_measures
 from egarsa.corridor.options import RoadOptions
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.geo.crs import to_wgs84
-from egarsa.geo.geodesy import GEOD
 
 LINES = ("LineString", "MultiLineString")
 NOT_ROADS = (
@@ -62,8 +60,8 @@ def read_lines(path: Path, options: RoadOptions, feedback: Feedback) -> geopanda
     features = features[usable]
     wants_m = (options.start_field or "").upper() == "M" and "m" not in map(str.lower, features.columns)
     if wants_m:
-        return _with_measures(features, source, layer)
-    if not options.start_field and _is_measured(source, layer):
+        return with_measures(features, source, layer)
+    if not options.start_field and is_measured(source, layer):
         feedback.info("These lines have M values. To take the chainage from them, give --start-field M.")
     return features
 
@@ -87,35 +85,6 @@ def _osm_roads(features: geopandas.GeoDataFrame, keep_paths: bool) -> geopandas.
         roads[tag] = roads["other_tags"].astype("string").str.extract(f'"{tag}"=>"([^"]*)"', expand=False)
     roads["oneway"] = roads["oneway"].mask(roads["oneway"].isna() & (roads["highway"] == "motorway"), "yes")
     return roads
-
-
-def _is_measured(source: str, layer: str | None) -> bool:
-    if not source.lower().endswith((".shp", ".gpkg")):
-        return False
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        pyogrio.list_layers(source)
-    return any("Measured" in str(warning.message) for warning in caught or ())
-
-
-def _with_measures(features: geopandas.GeoDataFrame, source: str, layer: str | None) -> geopandas.GeoDataFrame:
-    """Adds the field M with each line's least measure in metres, and turns the lines to run with their measures."""
-    with (
-        warnings.catch_warnings(action="ignore"),
-        pyogrio.open_arrow(source, layer, columns=[], return_fids=True) as (_, stream),
-    ):
-        table = list(nanoarrow.Array(stream).iter_py())
-    lines = {fid: shapely.from_wkb(wkb) for fid, wkb in (row.values() for row in table)}
-    ends = np.array([shapely.get_coordinates(lines[fid], include_m=True)[[0, -1], 2] for fid in features.index])
-    if not np.isfinite(ends).all():
-        raise InputError(f"The lines of {source} have no M values, and there is no field M.")
-    lengths_m = np.array([GEOD.geometry_length(line) for line in to_wgs84(features, None, source).geometry])
-    metres_a_unit = lengths_m.sum() / max(abs(np.diff(ends)).sum(), 1e-9)
-    if not (units := [unit for unit in (1, 1000) if 0.8 < metres_a_unit / unit < 1.25]):
-        raise InputError(f"The M values of {source} are neither metres nor kilometres along their lines.")
-    turned = np.where(
-        ends[:, 1] < ends[:, 0], shapely.reverse(features.geometry.to_numpy()), features.geometry.to_numpy()
-    )
-    return features.set_geometry(list(turned), crs=features.crs).assign(M=(units[0] * ends.min(axis=1)).round(3))
 
 
 def _read(source: str, layer: str | None, **options: object) -> geopandas.GeoDataFrame:

@@ -1,10 +1,9 @@
 """Features to roads, and a road's pieces to routes with their chainage."""
 
-import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import accumulate, compress, pairwise
+from itertools import compress
 from typing import Any
 
 import geopandas
@@ -23,6 +22,7 @@ from egarsa.corridor.joining import (
 )
 from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.spikes import find_spikes
+from egarsa.corridor.start_values import disagrees, with_the_chainage
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.layers import attribute_rows
@@ -87,8 +87,8 @@ def build_routes(
                 repeating.append(road)
             chains = join(own)
         if starts:
-            chains = sorted((_uphill(chain, starts) for chain in chains), key=lambda chain: _start_of(chain, starts))
-            if any(_strays(chain, starts) for chain in chains) or _in_kilometres(chains, starts):
+            chains = with_the_chainage(chains, starts)
+            if disagrees(chains, starts):
                 straying.append(road)
         if options.reverse:
             chains = [reversed_chain(chain) for chain in reversed(chains)]
@@ -147,30 +147,6 @@ def _starts(attributes: dict[int, Attributes], field: str | None, names: dict[in
     if re.search(r"(?<![a-z])km|km$", field.lower()) and all(starts[feature] < 5000 for feature in plain):
         starts |= {feature: round(1000 * starts[feature], 3) for feature in plain}
     return starts
-
-
-def _start_of(chain: Chain, starts: dict[int, float]) -> float:
-    return min(starts.get(piece.feature, math.inf) for piece in chain)
-
-
-def _uphill(chain: Chain, starts: dict[int, float]) -> Chain:
-    """The agency's own chainage outweighs the way that its lines were drawn."""
-    given = [starts[piece.feature] for piece in chain if piece.feature in starts]
-    return reversed_chain(chain) if given and given[-1] < given[0] else chain
-
-
-def _strays(chain: Chain, starts: dict[int, float]) -> bool:
-    first: dict[int, float] = {}
-    for piece, metres in zip(chain, accumulate((piece.length_m for piece in chain), initial=0.0), strict=False):
-        first.setdefault(piece.feature, metres)
-    start = _start_of(chain, starts)
-    return any(abs(starts[f] - start - metres) > 20 + 0.05 * metres for f, metres in first.items() if f in starts)
-
-
-def _in_kilometres(chains: list[Chain], starts: dict[int, float]) -> bool:
-    """Whether a route starts a hair's breadth after the one before it."""
-    steps = [(_start_of(two, starts) - _start_of(one, starts), one) for one, two in pairwise(chains)]
-    return any(0 < step < 0.05 * sum(piece.length_m for piece in chain) for step, chain in steps)
 
 
 def _numbered(road: str, chains: list[Chain], starts: dict[int, float]) -> list[Route]:

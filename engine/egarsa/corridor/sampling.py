@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from egarsa.corridor.layers import read_lines
+from egarsa.corridor.m_values import DOWNHILL
 from egarsa.corridor.measuring import Indices, RouteGeometry, counting
 from egarsa.corridor.one_way import one_way_directions
 from egarsa.corridor.options import RoadOptions
@@ -35,7 +36,9 @@ class Corridor:
         self.crs: str = parse_crs(own_crs or str(features.crs)).to_2d().to_wkt()
         self.options, self._drawn = options, lines
         self.spacing_m = options.spacing_m
-        self.attributes = feature_attributes(features)
+        if DOWNHILL in features:
+            lines = geopandas.GeoSeries(lines.mask(features[DOWNHILL], lines.reverse()))
+        self.attributes = feature_attributes(features.drop(columns=DOWNHILL, errors="ignore"))
         self.routes = build_routes(lines, self.attributes, options, feedback)
         if not self.routes:
             raise InputError("The roads are shorter than a centimetre. Check their CRS.")
