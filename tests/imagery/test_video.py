@@ -1,5 +1,6 @@
 import shutil
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import av
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 from PIL import Image
 
 from egarsa.errors import InputError
-from tests.support.samples import REAL_DATA, needs_real_data, noise, place
+from egarsa.imagery.local.track import Track
+from tests.support.samples import REAL_DATA, needs_real_data, noise, place, write_roads
 
 START = "2026-03-01T03:00:00"
 
@@ -100,6 +102,56 @@ def test_a_gap_in_the_track_places_no_frame(site, video):
     write_track(video.with_suffix(".gpx"), [*drive(0, 9), *[(second + 30, east) for second, east in drive(21, 30)]])
     site.audit(video)
     assert site.column("frames", "status") == ["audited"] * 2 + ["no_imagery"] * 2 + ["audited"] * 2
+
+
+def test_a_clip_after_the_logger_stopped_does_not_decide_how_stamps_are_read(site):
+    site.photos.mkdir()
+    for second in (0, 10, 20):
+        write_video(site.photos / f"{second}.mp4", f"2026-03-01T03:00:{second:02}", seconds=10)
+    write_track(site.photos / "log.gpx", drive(-15, 14))
+    with pytest.raises(InputError, match="both fit"):
+        site.audit()
+    assert site.audit(choice={"video_start": "stamp"}).counts["audited"] == 3
+    assert seconds_shown(site) == pytest.approx([2.5, 2.5, 7.5], abs=0.5)
+    assert "20.mp4 lies outside the track, and is not used." in site.feedback.messages
+    write_track(site.photos / "log.gpx", drive(0, 9))
+    with pytest.raises(InputError, match="others only if it marks their end"):
+        site.audit()
+    write_video(site.photos / "20.mp4", "2026-03-01T04:00:00", seconds=1)
+    with pytest.raises(InputError, match="--time-zone"):
+        site.audit(choice={"video_start": "stamp"})
+
+
+def test_a_video_begins_with_its_log_and_not_with_its_first_fix(site, video):
+    write_video(video, stamp=None)
+    no_fix = [(-(10**9), None), *((second, None) for second in range(11))]
+    write_track(video.with_suffix(".gpx"), [*no_fix, *drive(11, 30)])
+    site.audit(video, choice={"video_start": "track"})
+    assert seconds_shown(site) == pytest.approx([12.5, 17.5, 22.5, 27.5], abs=0.5)
+
+
+def test_two_vehicles_at_one_time_are_not_two_cameras(site):
+    site.photos.mkdir()
+    write_roads(site.roads, [(0, 0), (600, 0)])
+    for name, ahead in (("0300_F", 0), ("0300_R", 0), ("other team", 300)):
+        clip = write_video(site.photos / f"{name}.mp4", title=name)
+        write_track(clip.with_suffix(".gpx"), [(second, east + ahead) for second, east in drive()])
+    site.audit()
+    assert [Path(file).stem for file in site.column("frames", "file")] == ["0300_F"] * 6 + ["other team"] * 6
+    assert "such as 0300_R.mp4" in " ".join(site.feedback.messages)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_heading_holds_while_the_vehicle_waits_and_its_position_wanders(seed):
+    wander = np.random.default_rng(seed).normal(0, 0.7, (90, 2)).cumsum(axis=0)
+    wander -= np.linspace(0, 1, 90)[:, None] * wander[-1]
+    points = [
+        *((east, 0) for east in range(0, 320, 10)),
+        *(wander + np.array([315, 0])),
+        *((east, 0) for east in range(320, 600, 10)),
+    ]
+    track = Track(Path(), [(second, *place(*point)) for second, point in enumerate(points)])
+    assert [heading for *_, heading in track.places_at(np.arange(32.0, 122))] == pytest.approx([90] * 90, abs=30)
 
 
 def test_an_upside_down_camera_is_turned(site, video):

@@ -9,6 +9,7 @@ from itertools import groupby
 
 from egarsa.domain import Photo
 from egarsa.geo.geodesy import GEOD, turn
+from egarsa.imagery.registry import PHOTOS
 
 # Over less than the first, GPS jitter decides the direction. Past the others, the series is broken.
 BASELINE_M, LONGEST_STEP_M, LONGEST_STEP_S = 8, 100, 60
@@ -33,6 +34,11 @@ def _in_sequence(photos: list[Photo]) -> list[Photo]:
     # Cameras without a compass write 0.
     if not any(photo.heading for photo in photos):
         photos = [replace(photo, heading=None, from_track=False) for photo in photos]
+    # A spreadsheet often drops the seconds, and many photos then share a time that gives them no order.
+    if len(photos) >= FEWEST_NUMBERED and all(
+        photo.source == PHOTOS and (photo.taken or 0) % 60 == 0 for photo in photos
+    ):
+        photos = [replace(photo, taken=None) for photo in photos]
     is_timed = any(photo.taken is not None for photo in photos)
     if not is_timed and (numbered := _by_file_number(photos)):
         photos = numbered

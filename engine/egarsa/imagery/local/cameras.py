@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from egarsa.domain import Photo
 from egarsa.errors import InputError
@@ -14,6 +14,12 @@ OTHER_CAMERA = "It is from a second camera, which does not look ahead."
 FEWEST_TOGETHER = 5
 # Two photos of one second are from one vehicle if they lie in one cell of about 50 m.
 CELL_DEGREES = 0.0005
+
+
+def series_of(file: Path) -> str:
+    """A series is one folder's photos, but for those whose names tell of another camera, as in rear_0042.jpg."""
+    found = re.search(r"(?i:(?<![a-z])(?:front|forward|fwd|back|rear|left|right)(?![a-z]))|(?<=[\d_])[FRL]$", file.stem)
+    return f"{file.parent} {found[0].lower()}" if found else str(file.parent)
 
 
 def looks_ahead(file: str) -> bool:

@@ -7,17 +7,24 @@ from functools import cache
 from pathlib import Path
 
 import av
+import numpy as np
 
 from egarsa.errors import InputError
+from egarsa.feedback import Feedback
+from egarsa.geo.geodesy import GEOD
 from egarsa.imagery.local.cameras import front_camera
 from egarsa.imagery.local.fixes import TRACKS, embedded_fixes, read_fixes
 from egarsa.imagery.local.track import Track
-from egarsa.imagery.local.video_clock import SLACK_S, InDoubt, Recording, start_time
+from egarsa.imagery.local.video_clock import SLACK_S, InDoubt, OffTrack, Recording, start_time
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.panorama import is_panorama
 
 # GoPro names a recording's chapters GX010042, GX020042; or, before 2017, GOPR0042, GP010042.
 CHAPTER = re.compile(r"(G[XHSP])(\d\d)(\d{4})", re.IGNORECASE)
+# A logger may start so much later than the camera, or stop so much earlier. A wrong time zone is farther out.
+LOGGER_LAG_S = 600
+# Two receivers in one vehicle agree within this, even if their clocks are a few seconds apart.
+ONE_VEHICLE_M = 200
 
 
 @dataclass(frozen=True)
@@ -33,22 +40,43 @@ class Clip:
     is_dated: bool = True
 
 
-def place_clips(paths: list[Path], options: ImageryOptions) -> list[Clip]:
-    """Clips of one folder are from one camera, so one whose stamp is clear says how to read the others'."""
+def place_clips(paths: list[Path], options: ImageryOptions, feedback: Feedback) -> list[Clip]:
+    """Clips of one folder are from one camera, so their stamps must all be read in one way."""
     track_in = cache(lambda path: Track(path, read_fixes(path)))
-    clips, doubts, readings = [], {}, set()
+    placed, doubts, missed = [], dict[Path, InDoubt](), dict[Path, OffTrack]()
     for path in paths:
         try:
-            clip, reading = _place(path, options, track_in)
-            clips.append(clip)
-            readings.add(reading)
+            placed.append(_place(path, options, track_in))
         except InDoubt as doubt:
             doubts[path] = doubt
+        except OffTrack as miss:
+            missed[path] = miss
+    if {"stamp", "end"} <= {reading for _, reading in placed}:
+        raise InputError(
+            "Some of these clips meet their track only if their time marks their start, and others only if it marks "
+            "their end. Give --video-start stamp or end."
+        )
+    known = next((reading for clip, reading in placed if reading and _settles_doubt(clip)), None)
+    clips = [clip for clip, _ in placed]
     for path, doubt_left in doubts.items():
-        if len(known := readings - {None}) != 1:
+        if not known:
             raise doubt_left
-        clips.append(_place(path, replace(options, video_start=known.pop()), track_in)[0])
-    return _from_one_camera(sorted(clips, key=lambda clip: (clip.start, clip.path)))
+        clips.append(_place(path, replace(options, video_start=known), track_in)[0])
+    for path, fault in missed.items():
+        if not clips or fault.apart_s > LOGGER_LAG_S:
+            raise fault
+        feedback.warning(f"{path.name} lies outside the track, and is not used.")
+    kept = _from_one_camera(sorted(clips, key=lambda clip: (clip.start, clip.path)))
+    if others := sorted({clip.path for clip in clips} - {clip.path for clip in kept}):
+        feedback.warning(f"{len(others)} clip(s) are from a second camera, and are not used, such as {others[0].name}.")
+    return kept
+
+
+def _settles_doubt(clip: Clip) -> bool:
+    """A shared track may simply have ended before the clip began. That it then holds the whole clip is unlikely."""
+    duration_s = clip.speed * clip.duration_s
+    is_held_whole = clip.track.overlap_s(clip.start, clip.start + duration_s) >= duration_s - SLACK_S
+    return is_held_whole or clip.track.path.stem == clip.path.stem
 
 
 def _place(path: Path, options: ImageryOptions, track_in: Callable[[Path], Track]) -> tuple[Clip, str | None]:
@@ -108,11 +136,20 @@ def _earlier_chapters_s(path: Path, video: Recording) -> float:
 
 
 def _from_one_camera(clips: list[Clip]) -> list[Clip]:
+    """The `clips` are in the order of their starts."""
     kept: list[Clip] = []
     for clip in clips:
-        last = kept[-1] if kept else None
-        if last and last.is_dated and clip.start < last.start + last.speed * last.duration_s / 2:
-            kept[-1] = clip if front_camera([str(last.path), str(clip.path)]) == str(clip.path) else last
-        else:
+        place = next((place for place, earlier in enumerate(kept) if _ran_together(earlier, clip)), None)
+        if place is None:
             kept.append(clip)
+        elif front_camera([str(kept[place].path), str(clip.path)]) == str(clip.path):
+            kept[place] = clip
     return kept
+
+
+def _ran_together(earlier: Clip, later: Clip) -> bool:
+    if not earlier.is_dated or later.start >= earlier.start + earlier.speed * earlier.duration_s / 2:
+        return False
+    moment = np.array([max(later.start, earlier.track.times[0], later.track.times[0])])
+    one, other = (clip.track.places_at(moment)[0][:2] for clip in (earlier, later))
+    return GEOD.inv(*one, *other)[2] <= ONE_VEHICLE_M

@@ -20,7 +20,7 @@ DEGREES_A_SEMICIRCLE = 180 / 2**31
 
 
 def read_fixes(path: Path) -> list[Fix]:
-    """Fixes that the receiver marked as not valid are left out. Times are seconds since 1970 in UTC."""
+    """A fix that the receiver marked as not valid lies at 0/0. Times are seconds since 1970 in UTC."""
     read = {".nmea": _nmea, ".nma": _nmea, ".log": _nmea, ".fit": _fit}.get(path.suffix.lower(), _gpx)
     try:
         return [(time.replace(tzinfo=time.tzinfo or UTC).timestamp(), x, y) for time, x, y in read(path)]
@@ -59,8 +59,10 @@ def _seconds_without_a_fix(video: Path) -> float:
 
 def _gpx(path: Path) -> Iterator[tuple[datetime, float, float]]:
     for point in gpxpy.parse(path.read_text("utf-8-sig")).walk(only_points=True):
-        if point.time and point.type_of_gpx_fix != "none":
-            yield point.time, point.longitude, point.latitude
+        if point.time:
+            yield (
+                (point.time, 0, 0) if point.type_of_gpx_fix == "none" else (point.time, point.longitude, point.latitude)
+            )
 
 
 def _nmea(path: Path) -> Iterator[tuple[datetime, float, float]]:
@@ -68,8 +70,9 @@ def _nmea(path: Path) -> Iterator[tuple[datetime, float, float]]:
         # A logger that loses power leaves broken lines, which their checksum shows.
         with suppress(ValueError, TypeError, AttributeError):
             sentence = pynmea2.parse(line[line.index("$") :])
-            if sentence.sentence_type == "RMC" and sentence.is_valid:
-                yield sentence.datetime, sentence.longitude, sentence.latitude
+            if sentence.sentence_type == "RMC":
+                time = sentence.datetime
+                yield (time, sentence.longitude, sentence.latitude) if sentence.is_valid else (time, 0, 0)
 
 
 def _fit(path: Path) -> Iterator[tuple[datetime, float, float]]:

@@ -15,6 +15,7 @@ from egarsa.domain import Photo
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.crs import to_wgs84
+from egarsa.imagery.local.cameras import series_of
 from egarsa.imagery.registry import PHOTOS
 from egarsa.io.cells import POSITION, parse_dates, parse_degrees, parse_position
 from egarsa.io.paths import locate
@@ -99,7 +100,7 @@ def _photo(cells: Cells, date: str | None, folder: Path) -> Photo | None:
         credit=cells["credit"] or None,
         licence=cells["licence"] or None,
         file=file,
-        sequence=str(Path(file).parent),
+        sequence=series_of(Path(file)),
         taken=_seconds(cells["captured"], date),
         panorama=YES_OR_NO[cells["panorama"].lower()],
     )

@@ -30,9 +30,8 @@ class Video(Source):
     def __init__(self, paths: list[Path], options: ImageryOptions, feedback: Feedback) -> None:
         self.zone = time_zone(options.time_zone) if options.time_zone else UTC
         # These are by the hash of their content.
-        self.clips = {file_digest(clip.path): clip for clip in place_clips([path.resolve() for path in paths], options)}
-        if left_out := len(paths) - len(self.clips):
-            feedback.warning(f"{left_out} clip(s) are from a second camera, and are not used.")
+        clips = place_clips([path.resolve() for path in paths], options, feedback)
+        self.clips = {file_digest(clip.path): clip for clip in clips}
         self.seconds = {}
         for content, clip in self.clips.items():
             if clip.track.path != clip.path:

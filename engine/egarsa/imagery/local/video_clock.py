@@ -25,6 +25,14 @@ class InDoubt(InputError):
     """A video's stamp could mark its start or its end."""
 
 
+class OffTrack(InputError):
+    """A video does not meet its track."""
+
+    def __init__(self, message: str, apart_s: float) -> None:
+        super().__init__(message)
+        self.apart_s = apart_s
+
+
 def start_time(video: Recording, track: Track, options: ImageryOptions) -> tuple[float, str | None]:
     """Returns seconds since 1970 on the track's clock, and "stamp" or "end" if the track decided between the two."""
     starts = [start + options.time_offset_s for start in _readings(video, track, options)]
@@ -38,10 +46,11 @@ def start_time(video: Recording, track: Track, options: ImageryOptions) -> tuple
             f"Some cameras stamp a video with its start and some with its end, and both fit the track of {video.name}. "
             f"Give --video-start stamp if it began at {_shown(starts[0])} UTC, or end if at {_shown(starts[1])} UTC."
         )
-    raise InputError(
+    raise OffTrack(
         f"The video {video.name} runs from {_shown(starts[0])} to {_shown(starts[0] + video.duration_s)} UTC, and its "
         f"track from {_shown(track.times[0])} to {_shown(track.times[-1])} UTC. If the camera keeps local time, give "
-        "--time-zone, such as +06:00 or Asia/Dhaka; otherwise --time-offset or --video-start."
+        "--time-zone, such as +06:00 or Asia/Dhaka; otherwise --time-offset or --video-start.",
+        max(starts[0] - track.times[-1], track.times[0] - starts[0] - video.duration_s),
     )
 
 
@@ -59,7 +68,7 @@ def _readings(video: Recording, track: Track, options: ImageryOptions) -> list[f
     """The times at which it may have begun."""
     zone, told = time_zone(options.time_zone) if options.time_zone else UTC, options.video_start
     if told == "track":
-        return [track.times[0]]
+        return [track.began]
     if told not in (None, "stamp", "end"):
         given = _parsed(told)
         if not given:
@@ -70,8 +79,8 @@ def _readings(video: Recording, track: Track, options: ImageryOptions) -> list[f
     zoned, stamp = (_parsed(video.tags.get(tag)) for tag in ("com.apple.quicktime.creationdate", "creation_time"))
     stamp = zoned if zoned and zoned.tzinfo else stamp and stamp.replace(tzinfo=zone)
     if not stamp or stamp.year <= 1970:
-        if abs(track.times[-1] - track.times[0] - video.duration_s) <= SLACK_S:
-            return [track.times[0]]
+        if abs(track.times[-1] - track.began - video.duration_s) <= SLACK_S:
+            return [track.began]
         raise InputError(f"{video.name} does not say when it was made. Give --video-start with a time, or track.")
     start, end = stamp.timestamp(), stamp.timestamp() - video.duration_s
     if told is None and "com.android.version" in video.tags:
