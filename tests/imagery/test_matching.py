@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pynmea2
@@ -120,6 +121,59 @@ def test_a_second_camera_is_left_out_or_asked_about(site):
         planned(site)
     (site.photos / "camera a").rename(site.photos / "Front")
     assert all("Front" in frame["file"] for frame in planned(site))
+
+
+def test_cameras_in_one_folder_are_told_apart_by_their_files_names(site):
+    for name in ("back", "front", "left"):
+        take(site.photos / name, [(east, 0) for east in range(0, 300, 20)])
+        for file in (site.photos / name).iterdir():
+            file.rename(site.photos / f"{name}_{file.name}")
+    assert {Path(frame["file"]).name[:5] for frame in planned(site)} == {"front"}
+
+
+def test_times_that_lost_their_seconds_still_give_the_direction_of_travel(site):
+    """The positions lie nearer to the other carriageway."""
+    ways = [{"code": code, "oneway": "yes"} for code in ("east", "west")]
+    write_roads(site.roads, [(0, 6), (300, 6)], [(300, -6), (0, -6)], properties=ways)
+    rows = ["file,longitude,latitude,timestamp"]
+    for east in range(5, 300, 20):
+        rows.append("{},{},{},03/14/2026 09:00".format(site.photo(east, -1), *place(east, -1)))
+    (site.folder / "table.csv").write_text("\n".join(rows))
+    assert [frame["road"] for frame in planned(site, site.folder / "table.csv", road_field="code")] == ["east"] * 6
+
+
+def test_a_photos_road_does_not_depend_on_what_other_sources_cover(site, catalogue):
+    """The catalogue's drive is on the main road, and drifts towards the service road where that has its one gap."""
+    write_roads(site.roads, [(0, 0), (600, 0)], [(0, 14), (600, 14)])
+    for second, east in enumerate(range(5, 600, 10)):
+        catalogue.add(east, 9 * np.exp(-(((east - 325) / 120) ** 2)), second=second, heading=90 + second % 3)
+    for east in range(25, 600, 50):
+        for north in (0,) if east == 325 else (0, 14):
+            site.photo(east, north, noise(east + north), heading=90)
+    assert [frame["source"] for frame in planned(site, [site.photos, catalogue.NAME])] == ["photos"] * 23
+
+
+def test_a_reviewed_panorama_at_a_junction_outlasts_a_change_of_spacing(site, google):
+    write_roads(site.roads, [(0, 0), (300, 0)], [(130, 0), (130, 200)])
+    google.panoramas = {f"P{east}": place(east) for east in range(5, 300, 10)}
+    site.audit("streetview")
+    (frame_id,) = [frame["frame_id"] for frame in site.rows("frames") if frame["image_id"] == "P125"]
+    pipeline.review(site.output, frame_id, "Low")
+    for _ in range(2):
+        site.audit("streetview", overwrite=True, spacing_m=100)
+        assert [frame["risk"] for frame in site.rows("frames") if frame["frame_id"] == frame_id] == ["Low"]
+
+
+def test_m_values_leave_one_way_traffic_as_drawn_and_give_each_part_its_own_start(site):
+    site.roads = site.folder / "measured.shp"
+    site.roads.with_suffix(".prj").write_text(CRS(4326).to_wkt("WKT1_ESRI"))
+    with shapefile.Writer(site.roads, shapefile.POLYLINEM) as file:
+        file.field("name", "C", 9), file.field("oneway", "C", 9)
+        parts = [[(*place(east), east) for east in ends] for ends in ((400, 300), (100, 0))]
+        file.linem(parts), file.record("west", "yes")
+    take(site.photos, [(east, 0) for east in range(395, 0, -10)])
+    frames = planned(site, road_field="name", start_field="M")
+    assert [frame["chain_m"] for frame in frames] == pytest.approx([25, 75, 325, 375], abs=0.1)
 
 
 def test_a_stuck_compass_gives_way_to_the_track(site):

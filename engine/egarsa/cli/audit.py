@@ -36,12 +36,12 @@ def plan(
 
     Without --model, the figures are for the model that last ran into the output.
     """
-    named = context.get_parameter_source("model")
+    sources = map(context.get_parameter_source, ("model", "profile", "prompt", "precision", "image_size"))
     figures = pipeline.plan(
         roads,
         output,
         imagery or [],
-        settings if named and named.name == "COMMANDLINE" else None,
+        settings if any(source and source.name == "COMMANDLINE" for source in sources) else None,
         sampling,
         choice=choice,
         photo_folder=photo_folder,

@@ -27,6 +27,8 @@ class Gatherer:
 
     feedback: Feedback
     workers: int = WORKERS
+    # Whether an image that is of no use counts as a failure, since it was paid for.
+    is_billed: bool = False
     stop: Stopped | None = None
     failures: int = 0
 
@@ -71,7 +73,8 @@ class Gatherer:
                 self.failures = 0
                 return result
         except NoFrame as fault:
-            self.failures = self.failures + 1 if fault.status is Status.FAILED else 0
+            is_failure = fault.status is Status.FAILED or (self.is_billed and fault.status is Status.UNUSABLE)
+            self.failures = self.failures + 1 if is_failure else 0
             if self.failures >= MAX_FAILURES_IN_A_ROW:
                 self.stop = Stopped(f"{self.failures} requests failed in a row. The last: {fault}")
             return fault

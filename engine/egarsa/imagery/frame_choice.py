@@ -8,7 +8,7 @@ from egarsa.domain import SET_ASIDE, Frame, Network, Photo, Placement, Station, 
 from egarsa.errors import Stopped
 from egarsa.geo.geodesy import turn
 from egarsa.imagery.fetching import NOT_REACHED
-from egarsa.imagery.matching import match
+from egarsa.imagery.matching import AT_JUNCTION, match
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.source import NoFrame, Search, Source
 from egarsa.io.digest import text_digest
@@ -74,7 +74,11 @@ class Chooser:
                 if not places:
                     continue
                 former = min(places, key=lambda place: place.placement.station.road != roads.get(view.frame_id))
-                placement = matched or (SET_ASIDE if unusable.get(view.frame_id) == SET_ASIDE else former.placement)
+                # That test depends on where the stations stand, and a review must outlast a change of spacing.
+                is_vouched_for = matched == AT_JUNCTION and view.frame_id in reviewed
+                placement = (None if is_vouched_for else matched) or (
+                    SET_ASIDE if unusable.get(view.frame_id) == SET_ASIDE else former.placement
+                )
                 if isinstance(placement, Placement):
                     self._offer(offer, view, placement, always=view.frame_id in reviewed)
                 elif view.frame_id not in self.unusable:

@@ -172,7 +172,9 @@ class _Run:
         waiting = survey.waiting()
         self.total += len(waiting[: self.limit])
         self.feedback.progress("Auditing frames", self.done, self.total)
-        fetchers = {source: Gatherer(self.feedback, source.workers) for source in survey.sources}
+        fetchers = {
+            source: Gatherer(self.feedback, source.workers, is_billed(source.name)) for source in survey.sources
+        }
         least = ROUND_BATCHES * self.auditor.batch_size
         for frames in rounds(self.writer.file, survey.frames, survey.earlier.failed, least, self.limit):
             frames = frames[: self.limit]
@@ -184,11 +186,19 @@ class _Run:
                     break
         for source in survey.sources:
             own = [f for f in waiting if source_of[f.frame_id] is source and f.status is not Status.PENDING]
-            if (gone := sum(frame.status is Status.NO_IMAGERY for frame in own)) > max(3, len(own) / 2):
-                self.feedback.warning(
-                    f"{source.name} lists {gone} images that it does not deliver. It may be down; the same run again "
-                    "retries them."
-                )
+            if len(gone := [frame for frame in own if frame.status is Status.NO_IMAGERY]) > max(3, len(own) / 2):
+                self._suspect_outage(source, gone)
+
+    def _suspect_outage(self, source: Source, gone: list[Frame]) -> None:
+        """Nothing is bought in the place of free images that may soon be back."""
+        warning = f"{source.name} lists {len(gone)} images that it does not deliver. It may be down."
+        sources = self.survey.sources
+        if any(is_billed(later.name) for later in sources[sources.index(source) + 1 :]):
+            for frame in gone:
+                frame.status = Status.FAILED
+            self.writer.record([Outcome(frame) for frame in gone])
+            warning += " The same run again retries them. To buy others in their place, leave this source out."
+        self.feedback.warning(warning)
 
     def _audit(self, frames: list[Frame], source: Source, fetcher: Gatherer) -> None:
         if not frames:

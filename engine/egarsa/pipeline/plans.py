@@ -10,12 +10,14 @@ from egarsa.domain import Status
 from egarsa.feedback import Feedback
 from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
+from egarsa.io.digest import digest
+from egarsa.model.factory import read_prompt
 from egarsa.model.options import ModelOptions
 from egarsa.pipeline.speeds import seconds_a_frame
 from egarsa.pipeline.surveying import Bill, Survey
 from egarsa.results.opening import create_file, is_results_file, writing
 
-IDENTITY = ("model", "device", "server", "precision", "image_size")
+IDENTITY = ("model", "device", "server", "profile", "prompt", "precision", "image_size")
 
 
 @dataclass(frozen=True)
@@ -117,12 +119,22 @@ def plan(
                 create_file(path, lambda file: survey.lay_out(file, is_plan=True))
             feedback.written()
     last = ModelOptions(**{key: value for key, value in survey.earlier.settings.items() if key in IDENTITY})
-    return _figures(survey, seconds_a_frame(model or last), reuses_answers=not model or _alike(model, last))
+    return _figures(
+        survey,
+        seconds_a_frame(model or last),
+        reuses_answers=not model or _alike(model, last, survey.earlier.instruction),
+    )
 
 
-def _alike(one: ModelOptions, other: ModelOptions) -> bool:
+def _alike(model: ModelOptions, last: ModelOptions, last_instruction: str | None) -> bool:
     """As far as can be told without loading either."""
-    return len({(m.model, bool(m.server) or m.device[:3], m.precision, m.image_size) for m in (one, other)}) == 1
+    if model.prompt and digest(read_prompt(Path(model.prompt))) != last_instruction:
+        return False
+    one, other = (
+        (m.model, bool(m.server) or m.device[:3], m.profile, bool(m.prompt), m.precision, m.image_size)
+        for m in (model, last)
+    )
+    return one == other
 
 
 def _figures(survey: Survey, speed: float | None, reuses_answers: bool) -> Plan:

@@ -24,21 +24,25 @@ class EarlierRuns:
     roads: dict[str, str] = field(default_factory=dict)
     reviewed: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
-    # The settings of the last run.
+    # The settings of the last run, and the hash of its instruction.
     settings: dict[str, Any] = field(default_factory=dict)
+    instruction: str | None = None
 
 
 def read_earlier_runs(file: ResultsFile) -> EarlierRuns:
     unusable, run = file.rows(FrameRow, status=Status.UNUSABLE), file.last_run()
     frames = {frame.fid: frame for frame in (*file.rows(FrameRow, risk=LEVELS), *unusable)}
+    # A reviewed frame with no answer, such as a withdrawn image, must not take the station of its replacement.
+    ordered = sorted(frames.values(), key=lambda f: (f.status not in (Status.AUDITED, Status.UNUSABLE), f.fid))
     return EarlierRuns(
         answers=dict(file.values(AnswerRow, ["frame_id", "model_key"])),
-        views=views_of(file, [frames[fid] for fid in sorted(frames)]),
+        views=views_of(file, ordered),
         unusable={frame.frame_id: frame.reason or "" for frame in unusable},
         roads={frame.frame_id: frame.road for frame in frames.values()},
         reviewed=set(file.column(ReviewRow, "frame_id")),
         failed=set(file.column(FrameRow, "frame_id", status=Status.FAILED)),
         settings=json.loads(run.settings) if run else {},
+        instruction=run.prompt if run else None,
     )
 
 

@@ -37,6 +37,9 @@ class ImageCache:
                     self.store.set(key, content, retry=True)
         return content
 
+    def forget(self, key: str) -> None:
+        self.store.delete(key, retry=True)
+
     def describe(self) -> str:
         used, limit = self.store.volume() / 1e9, self.limit / 1e9
         return f"{self.folder} holds {len(self.store):,} image(s), {used:.2f} of at most {limit:g} GB."

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -18,11 +19,13 @@ from egarsa.imagery.fetching import Gatherer
 from egarsa.imagery.headings import with_headings
 from egarsa.imagery.online.cache import ImageCache
 from egarsa.imagery.panorama import is_panorama, open_view
-from egarsa.imagery.quality import reading_an_image
+from egarsa.imagery.quality import is_blank, reading_an_image
 from egarsa.imagery.source import NoFrame, OnlineSource, Search
 
 # Mapillary's limit of 0.01 is said both of a box's side and of its area. A cell and its margins are under either.
 CELL_DEGREES, LARGEST_BOX_DEGREES = 0.008, 0.0099
+# About 200 m.
+CONTEXT_DEGREES = 0.002
 # About 2 m: splitting cannot part photos that stand in one place.
 SMALLEST_BOX_DEGREES = 2e-5
 # At a very wide spacing, photos farther than this from a station are not looked for.
@@ -60,6 +63,10 @@ class Box(NamedTuple):
         return [self._replace(north=middle), self._replace(south=middle)]
 
 
+def _cell(longitude: float, latitude: float) -> tuple[float, float]:
+    return longitude // CELL_DEGREES, latitude // CELL_DEGREES
+
+
 class Crowded(Exception):
     """The box holds more photos than one search returns. Those that did come are attached."""
 
@@ -83,9 +90,14 @@ class Catalogue(OnlineSource):
     def download(self, photo: Photo) -> bytes: ...
 
     def search(self, network: Network, stations: list[Station]) -> Search:
-        cells = defaultdict(list)
-        for station in stations:
-            cells[station.longitude // CELL_DEGREES, station.latitude // CELL_DEGREES].append(station)
+        # A drive is matched as a whole. So that its road does not depend on which stations are asked about, the
+        # cells around them are searched in full.
+        margins = list(product((-CONTEXT_DEGREES, CONTEXT_DEGREES), repeat=2))
+        wanted = {_cell(s.longitude + east, s.latitude + north) for s in stations for east, north in margins}
+        cells, asked = defaultdict(list), {station.station_id for station in stations}
+        for station in network.stations:
+            if (cell := _cell(station.longitude, station.latitude)) in wanted:
+                cells[cell].append(station)
         reach_m = min(network.reach_m, LONGEST_REACH_M)
 
         def search_cell(members: list[Station]) -> list[Photo]:
@@ -111,21 +123,25 @@ class Catalogue(OnlineSource):
         for members, found in gatherer.results(search_cell, list(cells.values()), f"Searching {self.title}"):
             if isinstance(found, NoFrame):
                 found.status = Status.FAILED if found.status is Status.NO_IMAGERY else found.status
-                search.unresolved |= {station.station_id: found for station in members}
+                search.unresolved |= {station.station_id: found for station in members if station.station_id in asked}
             else:
                 search.photos += found
         search.stop = gatherer.stop
         return search
 
     def fetch(self, view: View, size: int) -> Image.Image:
-        photo, yaw = view.photo, view.yaw
-        content = self.cache.get(f"{self.url} {photo.image_id}", lambda: self.download(photo))
+        photo, yaw, key = view.photo, view.yaw, f"{self.url} {view.photo.image_id}"
+        content = self.cache.get(key, lambda: self.download(photo))
         with reading_an_image():
             if yaw is None and photo.panorama is None:
                 # The catalogue did not say which it is.
                 with Image.open(io.BytesIO(content)) as image:
                     yaw = 0 if is_panorama(image) else None
-            return open_view(io.BytesIO(content), yaw, size)
+            shown = open_view(io.BytesIO(content), yaw, size)
+        if is_blank(shown):
+            # A placeholder may give way to the real image.
+            self.cache.forget(key)
+        return shown
 
     def _all_in(self, box: Box, near: list[Box]) -> list[Photo]:
         if not (near := [other for other in near if box.meets(other)]):
