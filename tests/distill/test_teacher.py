@@ -124,6 +124,14 @@ def test_a_finished_calibration_is_never_reused(scenes, teacher, server, gate, f
     assert calibrate(scenes / "experts.jsonl", gate, teacher, feedback).kappa.value == pytest.approx(0)
 
 
+def test_an_unfinished_calibration_is_not_reused_for_other_weights(scenes, teacher, server, tmp_path, feedback):
+    server.fail("/completions", Reply(b"", 400))
+    assert calibrate(scenes / "experts.jsonl", tmp_path / "gate.json", teacher, feedback).passed
+    server.probe = audit_json("Low"), None
+    server.auditor = lambda image: server.probe
+    assert not calibrate(scenes / "experts.jsonl", tmp_path / "gate.json", teacher, feedback).passed
+
+
 def test_a_bad_teacher_is_refused_and_told_why(scenes, teacher, server, gate, tmp_path, feedback):
     def said(index):
         return LEVELS[2 if index % 2 else index % 3]
@@ -232,6 +240,7 @@ def test_a_label_follows_its_record_and_is_asked_again_only_for_new_images(teach
     moved = {"record_id": 1, "image": "b.png", "location": "Market", "split": "Test"}
     second, asked = run(moved)
     assert (second.has_image, second.location, second.split, asked) == (True, "Market", "test", 0)
+    assert not run(moved | {"split": None, "between_splits": True})[0].split
     assert run(moved, {"record_id": 2, "image": "side.png", "location": "Market"})[1] == 2
     with pytest.raises(InputError, match="line 1: split"):
         run(moved | {"split": "validation"})

@@ -34,7 +34,7 @@ def plan(
 ) -> None:
     """Show what an audit would cover, cost and take. No model is loaded, and nothing is billed.
 
-    Without --model, the figures are for the model that last ran into the output.
+    Without --model or its options, the figures are for the model that last ran into the output.
     """
     sources = map(context.get_parameter_source, ("model", "profile", "prompt", "precision", "image_size"))
     figures = pipeline.plan(

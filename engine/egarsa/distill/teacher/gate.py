@@ -19,13 +19,15 @@ from egarsa.evaluation.metrics import Floats, kappa, risk_cells
 from egarsa.feedback import Feedback
 from egarsa.io.digest import digest
 from egarsa.io.html_report import Table
-from egarsa.io.jsonl import Row, as_line, drop_torn_line, read_rows
+from egarsa.io.jsonl import Row, as_line, drop_torn_line, read_rows, write_rows
 from egarsa.io.staging import write_text
 
 # "Substantial" on Landis and Koch's scale. The paper's teacher reached 0.74.
 THRESHOLD = 0.61
 MIN_RECORDS = 50
 WORST_SHOWN = 10
+# The id of the row that says which weights gave the replies that are kept.
+FINGERPRINT = "fingerprint"
 UNKNOWN = Estimate(value=None, low=None, high=None)
 
 
@@ -125,7 +127,8 @@ def calibrate(
     teacher = Teacher(options, feedback)
     output.parent.mkdir(parents=True, exist_ok=True)
     subjects = from_records([Unlabelled.model_validate(record.model_dump()) for record in records], path, output)
-    answers, served_by = _answers(teacher, subjects, output.with_suffix(".answers.jsonl"))
+    fingerprint = _steady_fingerprint(teacher)
+    answers, served_by = _answers(teacher, subjects, output.with_suffix(".answers.jsonl"), fingerprint)
     comparisons = [
         _compare(r, a.audit and teacher.corrected(a.audit), a.fault) for r in records for a in [answers[r.record_id]]
     ]
@@ -137,7 +140,7 @@ def calibrate(
         min_records=min_records,
         kappa=measured,
         comparisons=comparisons,
-        fingerprint=_steady_fingerprint(teacher),
+        fingerprint=fingerprint,
     )
     write_text(output, gate.model_dump_json(indent=1) + "\n")
     return gate
@@ -177,12 +180,20 @@ def gate_tables(gate: Gate, earlier: Gate | None) -> list[Table]:
     return tables
 
 
-def _answers(teacher: Teacher, subjects: list[Subject], log: Path) -> tuple[dict[str, Answer], list[str]]:
+def _answers(
+    teacher: Teacher, subjects: list[Subject], log: Path, fingerprint: Fingerprint | None
+) -> tuple[dict[str, Answer], list[str]]:
     asked = teacher.setup.model_dump(exclude={"correction"}), teacher.options.max_tokens
     keys = {subject.record_id: digest(subject.record_id, subject.question, asked) for subject in subjects}
     log.touch()
     drop_torn_line(log)
     said = {row.record_id: row for row in read_rows(log, Said).values()}
+    if fingerprint:
+        earlier = said.get(FINGERPRINT)
+        # Replies by other weights must not pass the gate for these.
+        if not (earlier and Fingerprint.model_validate_json(earlier.text).matches(fingerprint)):
+            said = {FINGERPRINT: Said(record_id=FINGERPRINT, text=fingerprint.model_dump_json())}
+            write_rows(log, said.values())
     answers = {}
     with log.open("a", encoding="utf-8") as file:
         for reply in teacher.ask(

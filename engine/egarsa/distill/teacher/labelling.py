@@ -8,7 +8,7 @@ from egarsa.audit.schema import Audit
 from egarsa.dataset.records import TEACHER, Record, Task, named_from
 from egarsa.distill.teacher.asking import Teacher, TeacherOptions
 from egarsa.distill.teacher.gate import Gate, read_gate
-from egarsa.distill.teacher.subjects import Subject, own_image, read_subjects
+from egarsa.distill.teacher.subjects import Subject, Unlabelled, own_image, read_subjects
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.fetching import MAX_FAILURES_IN_A_ROW
@@ -111,10 +111,9 @@ def _still_right(held: dict[str, Record], subjects: list[Subject], output: Path)
             continue
         labelled, image = locate(output.parent, record.image or ""), own_image(subject)
         if getattr(record, "question", None) == subject.question:
-            moved = {"image": named_from(output, image)} if image else {}
-            kept[subject.record_id] = Record.model_validate(
-                record.model_dump(exclude_unset=True) | subject.facts | moved
-            )
+            labels = record.model_dump(exclude_unset=True, exclude=set(Unlabelled.model_fields))
+            present = subject.facts | {"image": named_from(output, image) if image else record.image}
+            kept[subject.record_id] = Record.model_validate(labels | present)
         elif labelled.is_file() and not (image and file_digest(image) == file_digest(labelled)):
             raise InputError(
                 f"{output} holds a label of another photo, {record.image}, with the record_id {record.record_id}. "
