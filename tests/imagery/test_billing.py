@@ -46,6 +46,15 @@ def test_nothing_is_bought_while_a_free_service_lists_images_and_delivers_none(s
     assert site.audit(["panoramax", "streetview"]).counts["audited"] == 6 and not google.billed
 
 
+def test_images_that_are_gone_from_a_service_that_is_up_are_replaced(site, google, panoramax):
+    write_roads(site.roads, [(0, 0), (1000, 0)])
+    google.panoramas = panoramas("P", 1000)
+    for east in range(25, 1000, 50):
+        for offset in (0, 3):
+            panoramax.add(east + offset, content=Reply(b"", 404) if east < 250 else None)
+    assert site.audit(["panoramax", "streetview"]).counts["audited"] == 20 and len(google.billed) == 5
+
+
 def test_a_run_stops_when_it_buys_only_placeholders(site, google):
     write_roads(site.roads, [(0, 0), (5000, 0)])
     google.panoramas = panoramas("P", 5000)

@@ -131,13 +131,22 @@ def test_cameras_in_one_folder_are_told_apart_by_their_files_names(site):
     assert {Path(frame["file"]).name[:5] for frame in planned(site)} == {"front"}
 
 
-def test_times_that_lost_their_seconds_still_give_the_direction_of_travel(site):
-    """The positions lie nearer to the other carriageway."""
+@pytest.mark.parametrize(
+    ("name", "minute"),
+    [
+        (lambda east: f"{east}", lambda east: 0),
+        (lambda east: f"{east}{' left bend' if east == 125 else ''}", lambda east: east // 100),
+        (lambda east: f"{east * 7919 % 101}", lambda east: east // 20),
+    ],
+)
+def test_times_that_lack_seconds_still_give_the_direction_of_travel(site, name, minute):
+    """The positions lie nearer to the other carriageway. In the last case, the names are in no order."""
     ways = [{"code": code, "oneway": "yes"} for code in ("east", "west")]
     write_roads(site.roads, [(0, 6), (300, 6)], [(300, -6), (0, -6)], properties=ways)
     rows = ["file,longitude,latitude,timestamp"]
     for east in range(5, 300, 20):
-        rows.append("{},{},{},03/14/2026 09:00".format(site.photo(east, -1), *place(east, -1)))
+        file = save_photo(site.photos / f"{name(east)}.jpg", noise(east))
+        rows.append("{},{},{},03/14/2026 09:{:02}".format(file, *place(east, -1), minute(east)))
     (site.folder / "table.csv").write_text("\n".join(rows))
     assert [frame["road"] for frame in planned(site, site.folder / "table.csv", road_field="code")] == ["east"] * 6
 
@@ -171,9 +180,12 @@ def test_m_values_leave_one_way_traffic_as_drawn_and_give_each_part_its_own_star
         file.field("name", "C", 9), file.field("oneway", "C", 9)
         parts = [[(*place(east), east) for east in ends] for ends in ((400, 300), (100, 0))]
         file.linem(parts), file.record("west", "yes")
+        # Its measures follow on from the first part's, though it begins beside that part's start.
+        file.linem([[(*place(0, 28), 100), (*place(-100, 28), 200)]]), file.record("west", "no")
     take(site.photos, [(east, 0) for east in range(395, 0, -10)])
     frames = planned(site, road_field="name", start_field="M")
     assert [frame["chain_m"] for frame in frames] == pytest.approx([25, 75, 325, 375], abs=0.1)
+    assert frames[0]["geometry"].x == pytest.approx(place(25)[0], abs=1e-6)
 
 
 def test_a_stuck_compass_gives_way_to_the_track(site):

@@ -128,6 +128,11 @@ def test_a_video_begins_with_its_log_and_not_with_its_first_fix(site, video):
     write_track(video.with_suffix(".gpx"), [*no_fix, *drive(11, 30)])
     site.audit(video, choice={"video_start": "track"})
     assert seconds_shown(site) == pytest.approx([12.5, 17.5, 22.5, 27.5], abs=0.5)
+    write_track(video.with_suffix(".gpx"), [*no_fix, *drive(11, 300)])
+    with pytest.raises(InputError, match="time-lapse"):
+        site.audit(video, choice={"video_start": "track"})
+    write_track(video.with_suffix(".gpx"), [(-20, None), *drive()])
+    assert site.audit(video).counts["audited"] == 6
 
 
 def test_two_vehicles_at_one_time_are_not_two_cameras(site):

@@ -135,7 +135,7 @@ def test_a_hidden_worksheet_is_not_read_and_two_filled_ones_are_refused(tmp_path
 @pytest.mark.parametrize("later", ["Puddle", '"Puddle, wide"'])
 def test_a_quote_that_is_not_closed_does_not_swallow_rows(tmp_path, later):
     def read(note):
-        (tmp_path / "t.csv").write_text(f'site,note\nA,"Two\nlines"\nB,{note}\nC,{later}\n')
+        (tmp_path / "t.csv").write_text(f'site,note\nA,"Two\nlines" \nB,{note}\nC,{later}\n')
         return spreadsheets.read_sheet(tmp_path / "t.csv", {"note": ["note"]}, ["note"])
 
     with pytest.raises(InputError, match="row 3 opens a quote"):

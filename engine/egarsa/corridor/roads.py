@@ -59,8 +59,13 @@ def field_named(attributes: dict[int, Attributes], name: str) -> str:
 
 
 def build_routes(
-    lines: geopandas.GeoSeries, attributes: dict[int, Attributes], options: RoadOptions, feedback: Feedback
+    lines: geopandas.GeoSeries,
+    attributes: dict[int, Attributes],
+    options: RoadOptions,
+    feedback: Feedback,
+    is_directed: bool,
 ) -> list[Route]:
+    """With `is_directed`, each line is known to run with its chainage."""
     parts, owners = shapely.get_parts(shapely.remove_repeated_points(lines.to_numpy()), return_index=True)
     real = shapely.length(parts) > 0
     vertices, lines_of = shapely.get_coordinates(parts[real], return_index=True)
@@ -87,7 +92,7 @@ def build_routes(
                 repeating.append(road)
             chains = join(own)
         if starts:
-            chains = with_the_chainage(chains, starts)
+            chains = with_the_chainage(chains, starts, is_directed)
             if disagrees(chains, starts):
                 straying.append(road)
         if options.reverse:

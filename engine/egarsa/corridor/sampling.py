@@ -39,7 +39,7 @@ class Corridor:
         if DOWNHILL in features:
             lines = geopandas.GeoSeries(lines.mask(features[DOWNHILL], lines.reverse()))
         self.attributes = feature_attributes(features.drop(columns=DOWNHILL, errors="ignore"))
-        self.routes = build_routes(lines, self.attributes, options, feedback)
+        self.routes = build_routes(lines, self.attributes, options, feedback, DOWNHILL in features)
         if not self.routes:
             raise InputError("The roads are shorter than a centimetre. Check their CRS.")
         self.geometry = geometry = RouteGeometry(self.routes)

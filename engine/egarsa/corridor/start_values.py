@@ -15,10 +15,13 @@ Starts = dict[int, float]
 NEAR_M = 30
 
 
-def with_the_chainage(chains: list[Chain], starts: Starts) -> list[Chain]:
-    """Returns the chains in the order of their chainage, each running towards the higher values."""
+def with_the_chainage(chains: list[Chain], starts: Starts, is_directed: bool) -> list[Chain]:
+    """Returns the chains in the order of their chainage, each running towards the higher values.
+
+    With `is_directed`, as from M values, each feature is known to do so already.
+    """
     chains = sorted((_uphill(chain, starts) for chain in chains), key=lambda chain: _start_of(chain, starts))
-    if len(chains) == 1:
+    if is_directed or len(chains) == 1:
         return chains
     # A chain with one value has no direction of its own. Its start is the end at which a lower one leads into it.
     values = [(_start_of(chain, starts), _length_m(chain)) for chain in chains]

@@ -34,11 +34,8 @@ def _in_sequence(photos: list[Photo]) -> list[Photo]:
     # Cameras without a compass write 0.
     if not any(photo.heading for photo in photos):
         photos = [replace(photo, heading=None, from_track=False) for photo in photos]
-    # A spreadsheet often drops the seconds, and many photos then share a time that gives them no order.
-    if len(photos) >= FEWEST_NUMBERED and all(
-        photo.source == PHOTOS and (photo.taken or 0) % 60 == 0 for photo in photos
-    ):
-        photos = [replace(photo, taken=None) for photo in photos]
+    if all(photo.source == PHOTOS and photo.taken and photo.taken % 60 == 0 for photo in photos):
+        photos = _with_seconds(photos)
     is_timed = any(photo.taken is not None for photo in photos)
     if not is_timed and (numbered := _by_file_number(photos)):
         photos = numbered
@@ -88,13 +85,32 @@ def _with_stale_fixes(photos: list[Photo]) -> list[Photo]:
 
 def _by_file_number(photos: list[Photo]) -> list[Photo] | None:
     """Photos with no times, a second apart in the order of their names, if that order makes a smooth track."""
-    ordered = sorted(photos, key=lambda photo: re.sub(r"\d+", lambda digits: digits[0].zfill(20), photo.file or ""))
+    ordered = sorted(photos, key=_name_order)
+    return (
+        [replace(photo, taken=float(second)) for second, photo in enumerate(ordered, 1)]
+        if _is_smooth(ordered)
+        else None
+    )
+
+
+def _with_seconds(photos: list[Photo]) -> list[Photo]:
+    """A spreadsheet often drops the seconds. A minute's photos are spread over it by name, if that makes a track."""
+    ordered, spread = sorted(photos, key=lambda photo: (photo.taken, _name_order(photo))), []
+    for minute, members in groupby(ordered, lambda photo: photo.taken or 0):
+        own = list(members)
+        spread += [replace(photo, taken=minute + 60 * place / len(own)) for place, photo in enumerate(own)]
+    return spread if _is_smooth(ordered) else photos
+
+
+def _name_order(photo: Photo) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), photo.file or "")
+
+
+def _is_smooth(ordered: list[Photo]) -> bool:
     triples = list(zip(ordered, ordered[1:], ordered[2:], strict=False))
     direct = sum(_step(first, last)[1] for first, _, last in triples)
     driven = sum(_step(first, middle)[1] + _step(middle, last)[1] for first, middle, last in triples)
-    if len(ordered) < FEWEST_NUMBERED or direct <= SMOOTH * driven:
-        return None
-    return [replace(photo, taken=float(second)) for second, photo in enumerate(ordered, 1)]
+    return len(ordered) >= FEWEST_NUMBERED and direct > SMOOTH * driven
 
 
 def _middle(photos: list[Photo]) -> Photo:

@@ -44,6 +44,10 @@ class Source(ABC):
     def fetch(self, view: View, size: int) -> Image.Image:
         """A view's pixels, in memory. Raises NoFrame, or Stopped if no other frame would come either."""
 
+    def still_delivers(self, view: View) -> bool:
+        """Whether an image that it gave before can be had now, and at no cost."""
+        return False
+
     def drives(self) -> list[Photo]:
         """Returns all its photos, if it knows them without a search."""
         return []

@@ -123,7 +123,7 @@ def _refuse_open_quote(path: Path, text: str, delimiter: str) -> None:
     """A quote that is never closed takes the following rows into its cell. A stray one within a row does no harm."""
     if '"' not in text:
         return
-    reader = _reader(text, delimiter, strict=True)
+    reader = _reader(re.sub(r'" +', '"', text), delimiter, strict=True)
     for number in count(1):
         first_line = reader.line_num + 1
         try:

@@ -191,13 +191,17 @@ class _Run:
 
     def _suspect_outage(self, source: Source, gone: list[Frame]) -> None:
         """Nothing is bought in the place of free images that may soon be back."""
+        source_of = self.survey.chooser.source_of
+        audited = (f for f in self.survey.frames if f.status is Status.AUDITED and source_of[f.frame_id] is source)
+        if (known := next(audited, None)) and source.still_delivers(cast(View, known.view)):
+            return
         warning = f"{source.name} lists {len(gone)} images that it does not deliver. It may be down."
         sources = self.survey.sources
         if any(is_billed(later.name) for later in sources[sources.index(source) + 1 :]):
             for frame in gone:
                 frame.status = Status.FAILED
             self.writer.record([Outcome(frame) for frame in gone])
-            warning += " The same run again retries them. To buy others in their place, leave this source out."
+            warning += " The same run again retries them, and nothing is bought in their place."
         self.feedback.warning(warning)
 
     def _audit(self, frames: list[Frame], source: Source, fetcher: Gatherer) -> None:

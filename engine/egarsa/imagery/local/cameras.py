@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from egarsa.domain import Photo
 from egarsa.errors import InputError
@@ -14,12 +14,23 @@ OTHER_CAMERA = "It is from a second camera, which does not look ahead."
 FEWEST_TOGETHER = 5
 # Two photos of one second are from one vehicle if they lie in one cell of about 50 m.
 CELL_DEGREES = 0.0005
+SIDE = re.compile(r"(?i:(?<![a-z])(?:front|forward|fwd|back|rear|left|right)(?![a-z]))|(?<=[\d_])[FRL]$")
 
 
-def series_of(file: Path) -> str:
-    """A series is one folder's photos, but for those whose names tell of another camera, as in rear_0042.jpg."""
-    found = re.search(r"(?i:(?<![a-z])(?:front|forward|fwd|back|rear|left|right)(?![a-z]))|(?<=[\d_])[FRL]$", file.stem)
-    return f"{file.parent} {found[0].lower()}" if found else str(file.parent)
+def with_cameras_apart(photos: list[Photo]) -> list[Photo]:
+    """Splits a series whose files, such as front_0042.jpg and rear_0042.jpg, come from cameras that ran together."""
+    words = [found[0].lower() if (found := SIDE.search(PurePath(photo.file or "").stem)) else "" for photo in photos]
+    moments: dict[tuple[str, int], set[str]] = defaultdict(set)
+    for photo, word in zip(photos, words, strict=True):
+        if photo.taken is not None:
+            moments[photo.sequence, round(photo.taken)].add(word)
+    together = Counter((sequence, word) for (sequence, _), own in moments.items() if len(own) > 1 for word in own)
+    return [
+        replace(photo, sequence=f"{photo.sequence} {word}")
+        if together[photo.sequence, word] >= FEWEST_TOGETHER and word
+        else photo
+        for photo, word in zip(photos, words, strict=True)
+    ]
 
 
 def looks_ahead(file: str) -> bool:

@@ -98,7 +98,7 @@ def _place(path: Path, options: ImageryOptions, track_in: Callable[[Path], Track
     shifted = replace(options, time_offset_s=options.time_offset_s + before_s)
     start, reading = start_time(replace(video, duration_s=speed * video.duration_s), track, shifted)
     times_longer = (track.times[-1] - track.times[0]) / video.duration_s
-    begin_together = track.path.stem == path.stem and abs(start - track.times[0]) <= SLACK_S
+    begin_together = track.path.stem == path.stem and track.began - SLACK_S <= start <= track.times[0] + SLACK_S
     if options.time_lapse is None and begin_together and times_longer > 1.8:
         raise InputError(
             f"The track of {path.name} begins with it, and lasts {times_longer:.3g} times as long. If it is a "

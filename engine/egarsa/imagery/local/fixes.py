@@ -82,5 +82,6 @@ def _fit(path: Path) -> Iterator[tuple[datetime, float, float]]:
                 time, x, y = (
                     frame.get_value(name, fallback=None) for name in ("timestamp", "position_long", "position_lat")
                 )
-                if isinstance(time, datetime) and x is not None and y is not None:
-                    yield time, x * DEGREES_A_SEMICIRCLE, y * DEGREES_A_SEMICIRCLE
+                if isinstance(time, datetime):
+                    has_fix = x is not None and y is not None
+                    yield (time, x * DEGREES_A_SEMICIRCLE, y * DEGREES_A_SEMICIRCLE) if has_fix else (time, 0, 0)

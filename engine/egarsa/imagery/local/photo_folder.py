@@ -12,7 +12,6 @@ from PIL.ExifTags import GPS
 from egarsa.domain import Photo
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.imagery.local.cameras import series_of
 from egarsa.imagery.panorama import gpano
 from egarsa.imagery.registry import PHOTOS
 from egarsa.io.images import UNREADABLE
@@ -72,7 +71,7 @@ def _read_photo(path: Path) -> Photo | None:
         from_track=heading is None and course is not None,
         course=course,
         fault=VOID if str(gps.get(GPS.GPSStatus)).startswith("V") else None,
-        sequence=f"{series_of(path)} {exif.get(ExifTags.Base.Model)}",
+        sequence=f"{path.parent} {exif.get(ExifTags.Base.Model)}",
         taken=_seconds(details),
         captured=_date(details.get(ExifTags.Base.DateTimeOriginal)) or _date(gps.get(GPS.GPSDateStamp)),
         credit=str(exif.get(ExifTags.Base.Copyright) or exif.get(ExifTags.Base.Artist) or "").strip("\0 ") or None,

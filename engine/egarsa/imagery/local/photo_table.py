@@ -15,7 +15,6 @@ from egarsa.domain import Photo
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.crs import to_wgs84
-from egarsa.imagery.local.cameras import series_of
 from egarsa.imagery.registry import PHOTOS
 from egarsa.io.cells import POSITION, parse_dates, parse_degrees, parse_position
 from egarsa.io.paths import locate
@@ -100,7 +99,7 @@ def _photo(cells: Cells, date: str | None, folder: Path) -> Photo | None:
         credit=cells["credit"] or None,
         licence=cells["licence"] or None,
         file=file,
-        sequence=series_of(Path(file)),
+        sequence=str(Path(file).parent),
         taken=_seconds(cells["captured"], date),
         panorama=YES_OR_NO[cells["panorama"].lower()],
     )

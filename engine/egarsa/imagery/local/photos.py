@@ -11,7 +11,7 @@ from egarsa.domain import Network, Photo, Station, Status, View
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import turn
 from egarsa.imagery.headings import with_headings
-from egarsa.imagery.local.cameras import without_side_cameras
+from egarsa.imagery.local.cameras import with_cameras_apart, without_side_cameras
 from egarsa.imagery.panorama import is_panorama, open_view
 from egarsa.imagery.quality import SHARPNESS_PIXELS, reading_an_image, sharpness
 from egarsa.imagery.registry import PHOTOS
@@ -26,7 +26,7 @@ class OwnPhotos(Source):
     workers = 2
 
     def __init__(self, photos: list[Photo], feedback: Feedback | None = None) -> None:
-        self.photos, feedback = without_side_cameras(with_headings(photos)), feedback or Feedback()
+        self.photos, feedback = without_side_cameras(with_headings(with_cameras_apart(photos))), feedback or Feedback()
         compassed = {photo.file for photo in photos if photo.heading and not photo.from_track}
         if stuck := [photo.file for photo in self.photos if photo.from_track and photo.file in compassed]:
             feedback.warning(

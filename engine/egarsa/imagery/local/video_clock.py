@@ -79,8 +79,9 @@ def _readings(video: Recording, track: Track, options: ImageryOptions) -> list[f
     zoned, stamp = (_parsed(video.tags.get(tag)) for tag in ("com.apple.quicktime.creationdate", "creation_time"))
     stamp = zoned if zoned and zoned.tzinfo else stamp and stamp.replace(tzinfo=zone)
     if not stamp or stamp.year <= 1970:
-        if abs(track.times[-1] - track.began - video.duration_s) <= SLACK_S:
-            return [track.began]
+        for first in (track.times[0], track.began):
+            if abs(track.times[-1] - first - video.duration_s) <= SLACK_S:
+                return [first]
         raise InputError(f"{video.name} does not say when it was made. Give --video-start with a time, or track.")
     start, end = stamp.timestamp(), stamp.timestamp() - video.duration_s
     if told is None and "com.android.version" in video.tags:

@@ -143,6 +143,12 @@ class Catalogue(OnlineSource):
             self.cache.forget(key)
         return shown
 
+    def still_delivers(self, view: View) -> bool:
+        try:
+            return bool(self.download(view.photo))
+        except NoFrame:
+            return False
+
     def _all_in(self, box: Box, near: list[Box]) -> list[Photo]:
         if not (near := [other for other in near if box.meets(other)]):
             return []
