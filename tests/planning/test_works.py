@@ -116,6 +116,33 @@ def test_numbers_on_points_are_added_up_or_hold_along_the_road_and_are_never_gue
     assert pipeline.context(audited.output, spots, "pupils", points="along").segments == 20
 
 
+def test_counts_that_a_layer_holds_as_text_are_added_up(audited):
+    places = shapely.points([(350, 5), (550, 0), (1350, 9)])
+    layer = write_layer(audited.folder / "a.shp", places, killed=["2", "unknown", " 3"], injured=["1", "several", "2"])
+    attached = pipeline.context(audited.output, layer, "killed")
+    assert (attached.segments, attached.counted) == (2, 5)
+    with pytest.raises(InputError, match="'several', which cannot be added up"):
+        pipeline.context(audited.output, layer, "injured")
+
+
+def test_a_condition_orders_levels_chainages_and_numbers_in_text_by_their_meaning(site):
+    def exported(condition, field):
+        selection = pipeline.Selection("segments", min_risk=None, where=(condition,))
+        return [
+            row[field] for row in pipeline.export(site.output, site.folder / "a.csv", selection, overwrite=True).rows
+        ]
+
+    roads = [
+        {"code": "R1", "aadt": aadt, "start": 9900 + 100 * n} for n, aadt in enumerate(("900", "12000", "unknown"))
+    ]
+    write_roads(site.roads, *([(east, 0), (east + 100, 0)] for east in (0, 100, 200)), properties=roads)
+    site.rate(0.9, 0.9, 0.2, 0.2, 0.9, 0.9)
+    site.audit(road_field="code", start_field="start")
+    assert exported("aadt>5000", "aadt") == ["12000"] and exported("risk>=Medium", "risk") == ["High"] * 2
+    assert exported("chainage>=10+000", "from_m") == [10_000, 10_100]
+    assert exported("captured<2022", "from_m") == [9900, 10_100]
+
+
 def test_polygons_and_lines_give_their_values(audited):
     areas = [shapely.box(-50, -50, 1000, 50), shapely.box(1000, -50, 2100, 50)]
     pipeline.context(

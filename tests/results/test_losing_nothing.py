@@ -17,7 +17,7 @@ from egarsa.pipeline.reviewing import photos
 from egarsa.results.store.geopackage import GeoPackage
 from tests.support.disks import room_for
 from tests.support.samples import Recorder, record, write_jsonl, write_roads
-from tests.support.site import Site, egarsa
+from tests.support.site import Site, egarsa, read_layer
 
 
 @pytest.fixture
@@ -127,6 +127,39 @@ def test_columns_of_the_users_own_survive_reviews_and_reruns(audited):
     write_roads(audited.roads, [(0, 0), (300, 0)])
     audited.audit()
     assert "lanes" not in audited.rows("segments")[0]
+
+
+def test_a_users_values_stay_with_each_hazard_and_each_spot_of_one_frame(site):
+    def kept():
+        return [site.column(layer, "mine") == site.column(layer, "category") for layer in ("hazards", "spots")]
+
+    write_roads(site.roads, [(0, 0), (2000, 0)])
+    site.rate(*[0.9] * 20, (0.9, ["drainage", "intersection"]), *[0.9] * 19)
+    site.audit()
+    assert len(site.rows("spots")) == 2 and len(set(site.column("spots", "frame_id"))) == 1
+    for layer in ("hazards", "spots"):
+        run_sql(site.output, f"ALTER TABLE {layer} ADD mine TEXT; UPDATE {layer} SET mine = category")
+    pipeline.review(site.output, site.column("spots", "frame_id")[0], "High")
+    assert kept() == [True, True]
+    site.audit()
+    assert kept() == [True, True]
+
+
+def test_a_users_numbers_are_exported_as_numbers_and_no_context_replaces_them(audited):
+    run_sql(audited.output, "ALTER TABLE stretches ADD crashes MEDIUMINT; UPDATE stretches SET crashes = 21")
+    (audited.folder / "crashes.csv").write_text("lat,lon\n24,90.0005")
+    with pytest.raises(InputError, match="already has a field crashes"):
+        pipeline.context(audited.output, audited.folder / "crashes.csv", "crashes")
+    pipeline.export(audited.output, audited.folder / "sites.shp", pipeline.Selection("stretches"))
+    assert {row["crashes"] for row in read_layer(audited.folder / "sites.shp", 0)} == {21}
+
+
+def test_a_deleted_segment_is_named_and_a_rerun_rebuilds_it(audited):
+    run_sql(audited.output, "DELETE FROM segments WHERE fid = 2")
+    with pytest.raises(InputError, match="was deleted from the file"):
+        pipeline.rank(audited.output)
+    audited.audit()
+    assert pipeline.rank(audited.output) and len(audited.rows("segments")) == 3
 
 
 def test_a_users_column_on_old_stretches_reaches_the_site(site):

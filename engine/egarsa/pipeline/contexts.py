@@ -91,6 +91,14 @@ def context(
     sql_type = sql_type_of(value for _, value in given) if field else "INTEGER"
     shapes = [shape for shape, _ in given]
     are_points = not shapely.get_dimensions(shapes).any()
+    if (
+        are_points
+        and sql_type == "TEXT"
+        and not points
+        and any(ADDED.fullmatch(own.lower()) for own in (name, str(field)))
+    ):
+        word = next((value for _, value in given if _number_or_none(str(value)) is None), "")
+        raise InputError(f"The field {field} holds {word!r:.40}, which cannot be added up. Give a field of numbers.")
     is_summed = _is_summed(name, field, points, are_points and sql_type in ("INTEGER", "REAL"))
     row = ContextRow(0, name, within_m, field, sql_type, is_summed or (are_points and not field))
     with writing(Path(results), feedback) as file, file.transaction():
@@ -140,25 +148,37 @@ def _read(
     if path.suffix.lower() in SHEETS:
         wanted = POSITION | {"value": ((field or name).lower(),)}
         rows = read_sheet(path, wanted, ["latitude", "longitude", *(["value"] if field else [])], feedback)
-        values = [_number_or_none(row["value"]) for row in rows.values()]
-        texts = [row["value"] or None for row in rows.values()]
-        # Among numbers, a word such as "none" is a missing value. Among words, it is a value like the others.
-        are_numbers = values.count(None) == sum(row["value"].lower() in UNKNOWN for row in rows.values())
-        try:
-            refuse_doubtful_numbers([row["value"] for row in rows.values() if are_numbers])
-        except ValueError as fault:
-            raise InputError(f"In {path}, {fault}.") from None
+        cells = [row["value"] for row in rows.values()]
         return (
             [_point(path, *row) for row in rows.items()],
-            (field or name) if any(texts) else None,
-            values if are_numbers else texts,
+            (field or name) if any(cells) else None,
+            _values(path, cells),
         )
     features = read_layer(path, layer)[0]
     records = attribute_rows(features)
     found = next((column for column in records[0] if column.lower() == (field or name).lower()), None)
     if field and not found:
         raise InputError(f"{path} has no field {field}. Its fields are: {', '.join(records[0]) or 'none'}.")
-    return features.geometry.array, found, [record.get(found) for record in records]
+    values = [record.get(found) for record in records]
+    # One word among a table's numbers makes QGIS hold the whole column as text.
+    if (
+        all(isinstance(value, str | None) for value in values)
+        and (shapely.get_dimensions(features.geometry.to_numpy()) < 1).all()
+    ):
+        values = _values(path, [(value or "").strip() for value in values])
+    return features.geometry.array, found, values
+
+
+def _values(path: Path, cells: list[str]) -> list[Any]:
+    """Among numbers, a word such as "none" is a missing value. Among words, it is a value like the others."""
+    numbers = list(map(_number_or_none, cells))
+    if numbers.count(None) != sum(cell.lower() in UNKNOWN for cell in cells):
+        return [cell or None for cell in cells]
+    try:
+        refuse_doubtful_numbers(cells)
+    except ValueError as fault:
+        raise InputError(f"In {path}, {fault}.") from None
+    return numbers
 
 
 def _point(path: Path, number: int, cells: dict[str, str]) -> shapely.Point | None:
@@ -172,7 +192,8 @@ def _free_column(file: ResultsFile, name: str) -> str:
     for existing in file.column(ContextRow, "name"):
         if existing.lower() == name.lower():
             return existing
-    taken = ["fid", "geom", *columns(SegmentRow), *columns(StretchRow), *file.other_columns(SegmentRow)]
+    taken = ["fid", "geom", *columns(SegmentRow), *columns(StretchRow)]
+    taken += [*file.other_columns(SegmentRow), *file.other_columns(StretchRow)]
     if name.lower() in map(str.lower, taken):
         raise InputError(f"The audit already has a field {name}. Choose another name.")
     return name

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from egarsa.audit.vocabulary import LEVELS, SEVERITY_ORDER
+from egarsa.errors import InputError
 from egarsa.planning.estimate import UNKNOWN, Estimate, Frames, Integers, Segments, estimate, fit_process, numbered
 from egarsa.planning.hazards import Prevalence
 from egarsa.planning.smoothing import PRIOR_WEIGHT, Process
@@ -56,6 +57,8 @@ def read_ratings(file: ResultsFile) -> Ratings:
     names = ["frame_id", "segment_id", "model_risk", "risk", "review", "p_medium", "p_high"]
     found = file.values(FrameRow, names, risk=LEVELS)
     frame_ids, owners, answers, risks, reviews, medium, high = zip(*found, strict=True) if found else [()] * len(names)
+    if deleted := set(owners) - index.keys():
+        raise InputError(f"The segment {min(deleted)} was deleted from the file. Run the audit again, to rebuild it.")
     levels = np.array([LEVEL_NUMBERS[answer] for answer in answers], np.intp)
     scores = 100 * (np.array(high, float) + np.array(medium, float) / 2)
     frames = Frames(

@@ -36,7 +36,10 @@ def refresh(file: ResultsFile, frame_ids: Collection[str], ranking: bool = True)
 
     The ranking reads the whole audit, so a run leaves it out between most answers. It is then marked as due.
     """
+    own = file.user_columns(HazardRow)
+    file.keep_user_values(HazardRow, own, HazardRow.key)
     segments = refresh_segments(file, {frame.segment_id for frame in refresh_frames(file, frame_ids)})
+    file.restore_user_values(HazardRow, own)
     if ranking:
         refresh_ranking(file)
     else:
@@ -61,6 +64,7 @@ def refresh_all(
     refresh_radii(file)
     for context in file.rows(ContextRow):
         refresh_context(file, context)
+    file.keep_user_values(HazardRow, file.user_columns(HazardRow), HazardRow.key)
     file.delete(HazardRow)
     with_images = [frame_id for frame_id, image in file.values(FrameRow, ["frame_id", "image_id"]) if image]
     for start in range(0, len(with_images), FRAMES_AT_A_TIME):

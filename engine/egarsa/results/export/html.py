@@ -77,9 +77,15 @@ def _place(extract: Extract, around: Surroundings, row: dict[str, Any]) -> dict[
         "name": row.get("site_name") or f"{row['road']} {row['chainage']}",
         "priority": row.get("priority"),
         "hazards": row.get("hazards") or row.get("hazard"),
-        "facts": [(label, f"{value:,.6g}" if isinstance(value, float) else str(value)) for label, value in facts],
+        "facts": [(label, _shown(value)) for label, value in facts],
         "position": f"{latitude:.6f},{longitude:.6f}",
         "photo": photo and base64.b64encode(photo).decode(),
         "credit": frame and credit(frame),
         "link": frame and frame.link,
     }
+
+
+def _shown(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.6g}" if abs(value) < 1e5 else f"{value:,.0f}"

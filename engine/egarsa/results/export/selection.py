@@ -1,8 +1,6 @@
 """Which rows an export holds, and what must be known to read them rightly."""
 
-import operator
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 from typing import Any, Literal
@@ -14,6 +12,7 @@ from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.frames import credit
 from egarsa.results.derived.overview import read_overview
 from egarsa.results.derived.segments import joined_credits
+from egarsa.results.export.conditions import meeting
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import (
     TABLES,
@@ -35,17 +34,11 @@ SCREENING = (
     "unassessed, not safe."
 )
 
-COMPARISONS = {
-    "=": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 # With so many photos, a map page is about 10 MB, which a phone still opens.
 MOST_PHOTOS = 300
 UNFINISHED = "The audit was stopped before its end, so priorities may still change."
+# A GeoPackage has these names for our two kinds of number too. QGIS gives them to the columns that a user adds.
+SAME_TYPES = dict.fromkeys(("TINYINT", "SMALLINT", "MEDIUMINT", "INT"), "INTEGER") | {"FLOAT": "REAL", "DOUBLE": "REAL"}
 
 
 @documented
@@ -121,7 +114,8 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
     run, kind = file.last_run(), TABLES[selection.layer]
     # A photo's path means nothing on another machine, and tells of this one.
     fields = {name: own for name, own in columns(kind).items() if (kind, name) != (FrameRow, "file")}
-    fields |= {name: Column(sql, name) for name, sql in file.other_columns(kind).items() if sql != "BLOB"}
+    others = file.other_columns(kind).items()
+    fields |= {name: Column(SAME_TYPES.get(sql, sql), name) for name, sql in others if sql != "BLOB"}
     records = [
         dict(zip(fields, values, strict=True), geom=geometry)
         for values, geometry in zip(
@@ -188,41 +182,17 @@ def selected_rows(file: ResultsFile, selection: Selection) -> list[Any]:
         conditions["road"] = selection.roads
     if selection.layer == "spots":
         conditions |= {"category": selection.hazards} if selection.hazards else {}
-        return _meeting(file, file.rows(SpotRow, **conditions), selection)
+        return meeting(file, SpotRow, file.rows(SpotRow, **conditions), selection.where)
     if selection.least_risk:
         conditions["risk"] = LEVELS[selection.least_risk.rank :]
     places = [CATEGORIES.index(category) for category in selection.hazards]
-    rows = _meeting(file, file.rows(TABLES[selection.layer], **conditions), selection)
+    kind = TABLES[selection.layer]
+    rows = meeting(file, kind, file.rows(kind, **conditions), selection.where)
     if selection.layer == "segments" and selection.least_risk and not selection.sites:
         # A verdict decides its site, whatever risk the photos still show.
         closed = set(file.column(StretchRow, "site_id", status=[own for own in SiteStatus if own.is_closed]))
         rows = [row for row in rows if row.site_id not in closed]
     return [row for row in rows if not places or any(row.severities[place] in LEVELS for place in places)]
-
-
-def _meeting(file: ResultsFile, rows: list[Any], selection: Selection) -> list[Any]:
-    """A condition is a field, a comparison and a value. It is never run as SQL."""
-    kind = TABLES[selection.layer]
-    names = {name.lower(): name for name in (*columns(kind), *file.other_columns(kind))}
-    for condition in selection.where:
-        parts = re.fullmatch(r"\s*(.+?)\s*(<=|>=|!=|=|<|>)\s*(.*?)\s*", condition)
-        if not parts or parts[1].lower() not in names:
-            raise InputError(
-                f"{condition!r} must compare a field of the {selection.layer} with a value, as in crashes>0."
-            )
-        values = dict(file.values(kind, ["fid", names[parts[1].lower()]]))
-        compare, wanted = COMPARISONS[parts[2]], parts[3].strip("'\"")
-        try:
-            rows = [row for row in rows if _compared(compare, values[row.fid], wanted)]
-        except ValueError:
-            raise InputError(f"In {condition!r}, the field holds numbers, and {wanted!r} is not one.") from None
-    return rows
-
-
-def _compared(compare: Callable[[Any, Any], bool], value: object, wanted: str) -> bool:
-    if isinstance(value, int | float):
-        return compare(value, float(wanted))
-    return value is not None and compare(str(value).lower(), wanted.lower())
 
 
 def _top_sites(stretches: list[StretchRow], selection: Selection) -> tuple[str, ...]:

@@ -184,14 +184,17 @@ class ResultsFile:
 
     def keep_user_values(self, kind: type[Row], names: list[str], key: str) -> None:
         for name in names:
-            values = self.values(kind, [key, name])
+            values = list(zip(self._keys(kind, key), self.column(kind, name), strict=True))
             self.delete(UserValueRow, layer=kind.table, name=name, row_key=[own for own, _ in values])
             self.add_all([UserValueRow(0, kind.table, name, own, value) for own, value in values if value is not None])
 
     def restore_user_values(self, kind: type[Row], names: list[str]) -> None:
         for name in names:
             kept = dict(self.values(UserValueRow, ["row_key", "value"], layer=kind.table, name=name))
-            self.set_column(kind, name, map(kept.get, self.column(kind, kind.key)))
+            self.set_column(kind, name, map(kept.get, self._keys(kind, kind.key)))
+
+    def _keys(self, kind: type[Row], key: str) -> list[str]:
+        return [" ".join(map(str, parts)) for parts in self.values(kind, key.split())]
 
     def set_other_columns(self, kind: type[Row], wanted: dict[str, str]) -> None:
         """Gives a layer these copied columns, and takes away those copied before. Its rows must then be replaced."""

@@ -30,7 +30,7 @@ class Row:
     geometry_type: ClassVar[str | None] = None
     title: ClassVar[str | None] = None
     indexed: ClassVar[tuple[str, ...]] = ()
-    # The column by which a row is known again after its layer was rebuilt.
+    # The columns, with spaces between them, by which a row is known again after its layer was rebuilt.
     key: ClassVar[str] = ""
     # Whether `severities` is stored, as one column for each category.
     has_hazards: ClassVar[bool] = False
@@ -66,6 +66,7 @@ class Settings(Row):
 class HazardRow(Row):
     table, title = "hazards", "Hazards"
 
+    key = "frame_id category name"
     frame_id: str = column("Frame")
     category: str = column("Category")
     name: str = column("Hazard")
@@ -170,7 +171,7 @@ class SegmentRow(Row):
 class SpotRow(Row):
     table, title, geometry_type = "spots", "Spots", "Point"
 
-    key = "frame_id"
+    key = "frame_id category"
     hazard: str = column("Rare severe hazard")
     category: str = column("Category")
     site_name: str = column("Name")
