@@ -29,7 +29,7 @@ from qgis.PyQt.QtXml import QDomDocument
 from .results import Results
 from .words import tr
 
-# On a layer: a checksum of the styles that its file held when it was last styled.
+# On a layer: a checksum of our styles that its file held when it was last styled.
 STYLED_FOR = "egarsa/styled_for"
 # On the segments: the field that colours them.
 COLOURED_BY = "egarsa/coloured_by"
@@ -94,6 +94,11 @@ def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
     return crs.authid() if crs.authid().startswith("EPSG:") else crs.toWkt(Qgis.CrsWktVariant.Preferred)
 
 
+def has_own_datum_shift(crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext) -> bool:
+    """Whether the project names a transformation between this CRS and WGS 84. The engine knows only PROJ's default."""
+    return context.transformContext().hasTransform(crs, QgsCoordinateReferenceSystem("EPSG:4326"))
+
+
 def table_of(layer: QgsMapLayer) -> str | None:
     return _parts(layer).get("layerName")
 
@@ -113,6 +118,12 @@ def audit_layers(project: QgsProject, only_visible: bool = False) -> list[QgsVec
 def open_audit(project: QgsProject) -> QgsVectorLayer | None:
     """Returns the segments of the uppermost audit on the map."""
     return next((layer for layer in audit_layers(project) if table_of(layer) == "segments"), None)
+
+
+def require_saved(path: Path, project: QgsProject | None) -> None:
+    """QGIS holds edits by feature id. The engine numbers the rows afresh, so they would be saved onto other sites."""
+    if edited := [layer.name() for layer in (layers_of(path, project) if project else ()) if layer.isModified()]:
+        raise QgsProcessingException(tr("Save or discard your edits to the layer {0} first.").format(edited[0]))
 
 
 def refresh_results(path: Path, project: QgsProject, restyle: bool = False) -> None:
@@ -180,8 +191,9 @@ def _missing_layers(path: Path, project: QgsProject) -> list[QgsVectorLayer]:
 
 
 def _stored_style(layer: QgsVectorLayer) -> str:
-    count, ids, *_ = layer.listStylesInDatabase()
-    return str(zlib.crc32("".join(sorted(layer.getStyleFromDatabase(i)[0] for i in ids[: max(0, count)])).encode()))
+    count, ids, names, *_ = layer.listStylesInDatabase()
+    ours = [style_id for style_id, name in zip(ids[: max(0, count)], names) if name.startswith("EG-ARSA")]
+    return str(zlib.crc32("".join(sorted(layer.getStyleFromDatabase(style_id)[0] for style_id in ours)).encode()))
 
 
 def _parts(layer: QgsMapLayer) -> dict[str, str]:

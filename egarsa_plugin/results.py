@@ -67,7 +67,9 @@ class Results:
     def own_fields(self) -> list[str]:
         """The road layer's, which the segments carry. Ours are those that have an alias in the stored style."""
         styled = QgsVectorLayer(f"{self.path}|layername=segments")
-        return [field.name() for field in styled.fields() if not field.alias() and field.name() != "fid"]
+        # The user may have saved a style that gives one of theirs an alias too.
+        theirs = {*json.loads(self.settings()["copied"]).get("segments", ()), *self.contexts()}
+        return [f.name() for f in styled.fields() if f.name() in theirs or (not f.alias() and f.name() != "fid")]
 
     def rows(self, table: str, fields: list[str] | None = None, **equal: object) -> list[Row]:
         """In the file's order, which is along the roads. A condition's list allows any of its values."""

@@ -27,7 +27,7 @@ from qgis.core import (
     QgsProject,
 )
 
-from ..layers import crs_text
+from ..layers import crs_text, has_own_datum_shift
 from ..results import Results, Row
 from ..words import CATEGORIES, hazard_names, level_name, tr
 from .base import Parameters
@@ -57,6 +57,16 @@ def export_filter() -> str:
 
 class FilteredAlgorithm(ResultsAlgorithm):
     """An export and the report choose their sites in the same way."""
+
+    def prepareAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        given = parameters.get("INPUT")
+        is_a_path = isinstance(given, str) and Path(given).is_file()
+        layer = None if is_a_path else self.parameterAsVectorLayer(parameters, "INPUT", context)
+        if layer and layer.subsetString():
+            feedback.pushWarning(tr("The layer's own filter does not apply here. Choose the rows with the options."))
+        return super().prepareAlgorithm(parameters, context, feedback)
 
     def add_filters(self) -> None:
         hazards = list(hazard_names().values())
@@ -109,10 +119,11 @@ class RankAlgorithm(ChangingAlgorithm):
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        weight = f"--weight-field={self.parameterAsString(parameters, 'WEIGHT_FIELD', context)}"
-        done = self.engine.require(
-            ["rank", str(self.path), weight, *self.options(["WINDOW"], parameters, context)], feedback
-        )
+        arguments = ["rank", str(self.path), *self.options(["WINDOW"], parameters, context)]
+        # An empty field takes the weight off. One that is left out keeps it.
+        if "WEIGHT_FIELD" in parameters:
+            arguments.append(f"--weight-field={self.parameterAsString(parameters, 'WEIGHT_FIELD', context)}")
+        done = self.engine.require(arguments, feedback)
         return {"OUTPUT": str(self.path), "COUNT": done["count"]}
 
 
@@ -152,6 +163,11 @@ class ExportAlgorithm(FilteredAlgorithm):
         arguments.append(f"--layer={LAYERS[self.parameterAsEnum(parameters, 'LAYER', context)]}")
         arguments += self.chosen("MIN_RISK", MIN_RISKS, parameters, context)
         if (crs := self.parameterAsCrs(parameters, "CRS", context)).isValid():
+            if has_own_datum_shift(crs, context):
+                message = tr(
+                    "The project has its own datum transformation for {0}. Export in WGS 84, and reproject that."
+                )
+                raise QgsProcessingException(message.format(crs.authid()))
             arguments.append(f"--crs={crs_text(crs)}")
         with tempfile.TemporaryDirectory(prefix="egarsa") as scratch:
             arguments += [

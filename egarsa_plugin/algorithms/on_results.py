@@ -14,7 +14,7 @@ from qgis.core import (
 )
 
 from ..engine import Engine
-from ..layers import file_of, news, open_audit, refresh_results
+from ..layers import file_of, news, open_audit, refresh_results, require_saved
 from ..words import tr
 from .base import Algorithm, Parameters
 
@@ -51,6 +51,13 @@ class ChangingAlgorithm(ResultsAlgorithm):
     def initAlgorithm(self, configuration: Parameters | None = None) -> None:
         super().initAlgorithm()
         self.addOutput(QgsProcessingOutputFile(self.results_output, tr("Results file")))
+
+    def prepareAlgorithm(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        super().prepareAlgorithm(parameters, context, feedback)
+        require_saved(self.path, context.project())
+        return True
 
     def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Parameters:
         if context.project():

@@ -20,7 +20,7 @@ from qgis.core import (
 from ..declarations import SERVICES
 from ..engine import Engine, Event
 from ..environment import stored_password
-from ..layers import copy_for_engine, crs_text, load_on_completion
+from ..layers import copy_for_engine, crs_text, has_own_datum_shift, load_on_completion, require_saved
 from ..options import FOLDER, SERVICE_AT, SOURCES, TABLE, VIDEO, Kind, Option, source_names, survey_options
 from ..words import tr
 from .base import Algorithm, Parameters
@@ -48,6 +48,7 @@ class SurveyAlgorithm(Algorithm):
                 self.engine.environment[f"EGARSA_{name}"] = stored_password(config_id)
 
         self.output = Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)).resolve()
+        require_saved(self.output, context.project())
         self._refuse_several_layers(parameters["INPUT"])
         self.roads = self.parameterAsSource(parameters, "INPUT", context)
         self.table = self.parameterAsSource(parameters, "PHOTO_TABLE", context)
@@ -67,7 +68,9 @@ class SurveyAlgorithm(Algorithm):
             imagery = self._imagery(parameters, context, Path(folder))
             roads = copy_for_engine(self.roads, Path(folder, "roads"), context)
             arguments = [self.name(), str(roads), f"--output={self.output}", *imagery]
-            arguments.append(f"--export-crs={crs_text(self.roads.sourceCrs())}")
+            # The way back by another datum shift would put the exports beside the road.
+            crs = self.roads.sourceCrs()
+            arguments.append(f"--export-crs={'EPSG:4326' if has_own_datum_shift(crs, context) else crs_text(crs)}")
             if self.roads_file:
                 arguments.append(f"--copy-of={self.roads_file}")
             passed_on = [option.name for option in self.own_options() if option.is_passed_on]

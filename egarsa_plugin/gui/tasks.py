@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any, Callable
 
 from qgis.core import (
@@ -16,10 +17,13 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QTimer, pyqtSignal
 
 from ..engine import Engine
+from ..layers import require_saved
 from ..words import tr
 
 # Gets the result, or None, and the error, or nothing.
 Then = Callable[[Any, str], None]
+# These number the sites of the file that they are given afresh.
+RANKING_COMMANDS = ("review", "rank", "learn")
 
 
 class Feedback(QgsProcessingFeedback):
@@ -80,6 +84,8 @@ class Tasks:
         """A short command of the engine's."""
         try:
             engine = Engine(python)
+            if arguments[0] in RANKING_COMMANDS:
+                require_saved(Path(arguments[1]), QgsProject.instance())
         except QgsProcessingException as error:
             then(None, str(error))
             return None

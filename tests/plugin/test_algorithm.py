@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import geopandas
+import pyogrio
 import pytest
 
 from egarsa import __version__, pipeline
@@ -61,6 +62,9 @@ def test_a_filtered_database_layer_gets_the_projects_datum_transformation(qgis, 
     assert in_qgis(qgis, "filtered_and_shifted", parameters=parameters, roads=str(site.roads)) == "spatialite"
     assert site.column("roads", "road") == ["N2"] and site.column("frames", "chain_m")[0] == pytest.approx(25, abs=0.1)
     assert site.column("frames", "status")[0] == "audited"
+    # The engine cannot go back by the project's transformation, so it must not go back by another.
+    pipeline.export(site.output, site.folder / "high.shp")
+    assert pyogrio.read_info(site.folder / "high.shp")["crs"] == "EPSG:4326"
 
 
 def test_a_plan_takes_several_sources_and_asks_which_layer(qgis, site, mapillary, google):

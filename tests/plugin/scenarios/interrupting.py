@@ -4,13 +4,13 @@ import shutil
 from pathlib import Path
 
 import processing
-from qgis.core import QgsProject
-from qgis.PyQt.QtCore import Qt
+from qgis.core import QgsFeature, QgsField, QgsProject, QgsVectorLayer
+from qgis.PyQt.QtCore import QMetaType, Qt
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QApplication
 from qgis.utils import iface
 
-from scenarios.driving import click, idle, open_results, pause, shot, wait
+from scenarios.driving import click, idle, layer, open_results, pause, shot, wait
 from scenarios.reviewing import open_review_window
 
 
@@ -53,6 +53,29 @@ def budget_from_processing(results):
     processing.run("egarsa:works", {"INPUT": results, **parameters})
     pause(500)
     return dock.works.budget.value()
+
+
+def rank_while_editing(results):
+    def rank(**parameters):
+        processing.run("egarsa:rank", {"INPUT": results, **parameters})
+        dock.session.refresh()
+        return dock.session.results.settings()["weight"]
+
+    dock, sites, errors = open_results(results), layer("Stretches"), []
+    school = QgsVectorLayer("Point?crs=EPSG:4326", "school", "memory")
+    feature = QgsFeature()
+    feature.setGeometry(dock.session.results.geometry("frames", {"fid": 3}))
+    school.dataProvider().addFeature(feature)
+    processing.run("egarsa:context", {"INPUT": results, "LAYER": school, "NAME": "schools"})
+    seen = {"weights": [rank(WEIGHT_FIELD="schools"), rank(WINDOW=200), rank(WEIGHT_FIELD=None)]}
+    sites.setReadOnly(False)
+    sites.startEditing()
+    sites.addAttribute(QgsField("tender", QMetaType.Type.QString))
+    dock.session.tasks.ask(["review", results, "--site=any", "--status=open"], lambda _, error: errors.append(error))
+    dock.session.tasks.algorithm("rank", {"INPUT": results}, lambda _, error: errors.append(error))
+    wait(lambda: len(errors) == 2)
+    sites.rollBack()
+    return seen | {"refusals": errors}
 
 
 def review_while_saving(results):
