@@ -93,7 +93,7 @@ class RoadRow(Row):
 class StretchRow(Row):
     table, title, geometry_type, has_hazards = "stretches", "Stretches", "LineString", True
 
-    key = "site_id"
+    indexed, key = ("site_id",), "site_id"
     rank: int = column("Rank")
     site_id: str = column("Site")
     site_name: str = column("Name")
