@@ -90,12 +90,14 @@ class ReviewSaver(QObject):
             self.changed.emit()
 
         options = [f"--from={sheet}"] if self.sent[0].risk else self.sent[0].options()
-        self.tasks.ask(["review", str(self.results), *options], done)
+        first = self.sent[0]
+        # A step that did not reach the engine, as during an unsaved edit, has not had its try.
+        if self.tasks.ask(["review", str(self.results), *options], done):
+            first.tries += 1
 
     def _finish(self, answer: Any, error: str) -> None:
         sent, self.sent, self.error = self.sent, [], ""
         first = sent[0]
-        first.tries += 1
         if error and (first.risk or first.tries < MOST_TRIES):
             # They are tried again with the next verdict.
             self.waiting.extendleft(reversed(sent))

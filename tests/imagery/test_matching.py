@@ -128,7 +128,10 @@ def test_cameras_in_one_folder_are_told_apart_by_their_files_names(site):
         take(site.photos / name, [(east, 0) for east in range(0, 300, 20)])
         for file in (site.photos / name).iterdir():
             file.rename(site.photos / f"{name}_{file.name}")
-    assert {Path(frame["file"]).name[:5] for frame in planned(site)} == {"front"}
+    untimed = [f"{file},{place(20 * int(file.stem[-3:]))[0]},24" for file in site.photos.glob("*.jpg")]
+    (site.folder / "table.csv").write_text("\n".join(["file,longitude,latitude", *untimed]))
+    for imagery in (site.photos, site.folder / "table.csv"):
+        assert {Path(frame["file"]).name[:5] for frame in planned(site, imagery)} == {"front"}
 
 
 @pytest.mark.parametrize(
@@ -147,6 +150,7 @@ def test_times_that_lack_seconds_still_give_the_direction_of_travel(site, name, 
     for east in range(5, 300, 20):
         file = save_photo(site.photos / f"{name(east)}.jpg", noise(east))
         rows.append("{},{},{},03/14/2026 09:{:02}".format(file, *place(east, -1), minute(east)))
+    rows.append("{},{},{},".format(site.photo(900), *place(900)))
     (site.folder / "table.csv").write_text("\n".join(rows))
     assert [frame["road"] for frame in planned(site, site.folder / "table.csv", road_field="code")] == ["east"] * 6
 

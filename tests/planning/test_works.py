@@ -123,6 +123,8 @@ def test_counts_that_a_layer_holds_as_text_are_added_up(audited):
     assert (attached.segments, attached.counted) == (2, 5)
     with pytest.raises(InputError, match="'several', which cannot be added up"):
         pipeline.context(audited.output, layer, "injured")
+    pipeline.context(audited.output, write_layer(audited.folder / "b.shp", places, ward=["007"] * 3), "ward")
+    assert set(audited.column("segments", "ward")) == {"007"}
 
 
 def test_a_condition_orders_levels_chainages_and_numbers_in_text_by_their_meaning(site):
@@ -140,6 +142,8 @@ def test_a_condition_orders_levels_chainages_and_numbers_in_text_by_their_meanin
     site.audit(road_field="code", start_field="start")
     assert exported("aadt>5000", "aadt") == ["12000"] and exported("risk>=Medium", "risk") == ["High"] * 2
     assert exported("chainage>=10+000", "from_m") == [10_000, 10_100]
+    with pytest.raises(InputError, match="'Med' is not one"):
+        exported("risk>=Med", "risk")
     assert exported("captured<2022", "from_m") == [9900, 10_100]
 
 

@@ -143,6 +143,14 @@ def test_a_users_values_stay_with_each_hazard_and_each_spot_of_one_frame(site):
     assert kept() == [True, True]
     site.audit()
     assert kept() == [True, True]
+    # This is how release 0.3.0 left the value of a spot that was gone for the time being.
+    run_sql(
+        site.output,
+        "DELETE FROM user_values; INSERT INTO user_values (layer, name, row_key, value) "
+        "SELECT 'spots', 'mine', frame_id, 'old' FROM spots LIMIT 1; DELETE FROM spots",
+    )
+    pipeline.rank(site.output)
+    assert site.column("spots", "mine") == ["old"] * 2
 
 
 def test_a_users_numbers_are_exported_as_numbers_and_no_context_replaces_them(audited):

@@ -34,9 +34,10 @@ def _in_sequence(photos: list[Photo]) -> list[Photo]:
     # Cameras without a compass write 0.
     if not any(photo.heading for photo in photos):
         photos = [replace(photo, heading=None, from_track=False) for photo in photos]
-    if all(photo.source == PHOTOS and photo.taken and photo.taken % 60 == 0 for photo in photos):
-        photos = _with_seconds(photos)
-    is_timed = any(photo.taken is not None for photo in photos)
+    timed = [photo for photo in photos if photo.taken is not None]
+    if all(photo.source == PHOTOS and (photo.taken or 0) % 60 == 0 for photo in timed):
+        photos = [*_with_seconds(timed), *(photo for photo in photos if photo.taken is None)]
+    is_timed = bool(timed)
     if not is_timed and (numbered := _by_file_number(photos)):
         photos = numbered
     elif photos[0].sequence:

@@ -202,6 +202,7 @@ class _Run:
                 frame.status = Status.FAILED
             self.writer.record([Outcome(frame) for frame in gone])
             warning += " The same run again retries them, and nothing is bought in their place."
+            warning += "" if known else " If they are gone for good, leave this source out."
         self.feedback.warning(warning)
 
     def _audit(self, frames: list[Frame], source: Source, fetcher: Gatherer) -> None:

@@ -79,6 +79,10 @@ def context(
     if not 0 <= within_m <= 100_000:
         raise InputError(f"The distance is in metres, from 0 to 100,000, not {within_m:g}.")
     geometries, field, values = _read(Path(source), layer, field, name, feedback)
+    is_count, is_rate = (any(kind.fullmatch(own.lower()) for own in (name, field or "")) for kind in (ADDED, ALONG))
+    # One word among a table's numbers makes QGIS hold the whole column as text. Other text, such as a code, stays.
+    if (is_count or is_rate or points == "add") and all(isinstance(value, str | None) for value in values):
+        values = _values(Path(source), [(value or "").strip() for value in values])
     given = [
         (shape, value)
         for shape, value in zip(geometries, values, strict=True)
@@ -91,15 +95,10 @@ def context(
     sql_type = sql_type_of(value for _, value in given) if field else "INTEGER"
     shapes = [shape for shape, _ in given]
     are_points = not shapely.get_dimensions(shapes).any()
-    if (
-        are_points
-        and sql_type == "TEXT"
-        and not points
-        and any(ADDED.fullmatch(own.lower()) for own in (name, str(field)))
-    ):
+    if are_points and sql_type == "TEXT" and is_count and not points:
         word = next((value for _, value in given if _number_or_none(str(value)) is None), "")
         raise InputError(f"The field {field} holds {word!r:.40}, which cannot be added up. Give a field of numbers.")
-    is_summed = _is_summed(name, field, points, are_points and sql_type in ("INTEGER", "REAL"))
+    is_summed = _is_summed(field, points, is_count, is_rate, are_points and sql_type in ("INTEGER", "REAL"))
     row = ContextRow(0, name, within_m, field, sql_type, is_summed or (are_points and not field))
     with writing(Path(results), feedback) as file, file.transaction():
         row.name = _free_column(file, name)
@@ -122,7 +121,9 @@ def context(
     return Attached(row.name, len(given), reached, sum(found), round(total - sum(found), 6))
 
 
-def _is_summed(name: str, field: str | None, points: str | None, are_numbers_on_points: bool) -> bool:
+def _is_summed(
+    field: str | None, points: str | None, is_count: bool, is_rate: bool, are_numbers_on_points: bool
+) -> bool:
     """A count that is taken for a rate would spread along its whole road, so an unknown name is not guessed."""
     if points not in (None, "add", "along"):
         raise InputError(f"--points is add or along, not {points!r}.")
@@ -132,13 +133,12 @@ def _is_summed(name: str, field: str | None, points: str | None, are_numbers_on_
         return False
     if points:
         return points == "add"
-    is_added, is_along = (any(kind.fullmatch(own.lower()) for own in (name, field)) for kind in (ADDED, ALONG))
-    if is_added == is_along:
+    if is_count == is_rate:
         raise InputError(
             f"It is not clear what the points' numbers in {field} mean, so give --points. With add, they are added up "
             "on the nearest segment, as crashes are. With along, each holds along its road, as traffic does."
         )
-    return is_added
+    return is_count
 
 
 def _read(
@@ -159,14 +159,7 @@ def _read(
     found = next((column for column in records[0] if column.lower() == (field or name).lower()), None)
     if field and not found:
         raise InputError(f"{path} has no field {field}. Its fields are: {', '.join(records[0]) or 'none'}.")
-    values = [record.get(found) for record in records]
-    # One word among a table's numbers makes QGIS hold the whole column as text.
-    if (
-        all(isinstance(value, str | None) for value in values)
-        and (shapely.get_dimensions(features.geometry.to_numpy()) < 1).all()
-    ):
-        values = _values(path, [(value or "").strip() for value in values])
-    return features.geometry.array, found, values
+    return features.geometry.array, found, [record.get(found) for record in records]
 
 
 def _values(path: Path, cells: list[str]) -> list[Any]:

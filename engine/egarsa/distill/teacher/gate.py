@@ -192,6 +192,8 @@ def _answers(
         earlier = said.get(FINGERPRINT)
         # Replies by other weights must not pass the gate for these.
         if not (earlier and Fingerprint.model_validate_json(earlier.text).matches(fingerprint)):
+            if said:
+                teacher.feedback.warning(f"The replies in {log} may be from other weights, so they are asked again.")
             said = {FINGERPRINT: Said(record_id=FINGERPRINT, text=fingerprint.model_dump_json())}
             write_rows(log, said.values())
     answers = {}

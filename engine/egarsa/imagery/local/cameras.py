@@ -18,16 +18,23 @@ SIDE = re.compile(r"(?i:(?<![a-z])(?:front|forward|fwd|back|rear|left|right)(?![
 
 
 def with_cameras_apart(photos: list[Photo]) -> list[Photo]:
-    """Splits a series whose files, such as front_0042.jpg and rear_0042.jpg, come from cameras that ran together."""
+    """Splits a series whose files come from several cameras, as front_0042.jpg and rear_0042.jpg do.
+
+    One camera's files can also say left or right of what they show. So a word needs several files, and a series needs
+    a front camera or two cameras that ran together.
+    """
     words = [found[0].lower() if (found := SIDE.search(PurePath(photo.file or "").stem)) else "" for photo in photos]
+    sizes = Counter((photo.sequence, word) for photo, word in zip(photos, words, strict=True) if word)
+    cameras = {camera for camera, size in sizes.items() if size >= FEWEST_TOGETHER}
     moments: dict[tuple[str, int], set[str]] = defaultdict(set)
     for photo, word in zip(photos, words, strict=True):
         if photo.taken is not None:
             moments[photo.sequence, round(photo.taken)].add(word)
-    together = Counter((sequence, word) for (sequence, _), own in moments.items() if len(own) > 1 for word in own)
+    together = Counter(sequence for (sequence, _), own in moments.items() if len(own) > 1)
+    split = {sequence for sequence, word in cameras if word.startswith("f") or together[sequence] >= FEWEST_TOGETHER}
     return [
         replace(photo, sequence=f"{photo.sequence} {word}")
-        if together[photo.sequence, word] >= FEWEST_TOGETHER and word
+        if photo.sequence in split and (photo.sequence, word) in cameras
         else photo
         for photo, word in zip(photos, words, strict=True)
     ]
@@ -59,7 +66,9 @@ def without_side_cameras(photos: list[Photo]) -> list[Photo]:
     for photo in photos:
         if photo.taken is not None and not photo.fault and (photo.from_track or photo.heading is None):
             cell = (round(photo.longitude / CELL_DEGREES), round(photo.latitude / CELL_DEGREES))
-            moments[round(photo.taken), *cell].add(photo.sequence)
+            # Two cameras' clocks can be a second apart.
+            for second in (round(photo.taken), round(photo.taken) + 1):
+                moments[second, *cell].add(photo.sequence)
             sizes[photo.sequence] += 1
             files[photo.sequence] = str(photo.file)
     together = Counter(pair for cameras in moments.values() for pair in combinations(sorted(cameras), 2))

@@ -34,7 +34,9 @@ def meeting(file: ResultsFile, kind: type[Row], rows: list[Any], conditions: Seq
         try:
             rows = [row for row in rows if _compared(compare, values[row.fid], wanted)]
         except ValueError:
-            raise InputError(f"In {condition!r}, the field holds numbers, and {wanted!r} is not one.") from None
+            raise InputError(
+                f"In {condition!r}, the field holds numbers or levels, and {wanted!r} is not one."
+            ) from None
     return rows
 
 
@@ -44,6 +46,8 @@ def _compared(compare: Callable[[Any, Any], bool], value: object, wanted: str) -
     if isinstance(value, int | float):
         return compare(value, float(wanted))
     text, wanted = str(value).lower(), wanted.lower()
+    if compare not in (operator.eq, operator.ne) and text in RANKS and wanted not in RANKS:
+        raise ValueError(wanted)
     if compare in (operator.eq, operator.ne) or DATE.match(text) or (limit := _amount(wanted)) is None:
         return compare(text, wanted)
     return (amount := _amount(text)) is not None and compare(amount, limit)

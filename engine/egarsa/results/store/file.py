@@ -17,6 +17,7 @@ from egarsa.results.store.schema import (
     Row,
     RunRow,
     Settings,
+    SpotRow,
     UserValueRow,
     cached,
     columns,
@@ -184,14 +185,19 @@ class ResultsFile:
 
     def keep_user_values(self, kind: type[Row], names: list[str], key: str) -> None:
         for name in names:
+            shorter = self.column(kind, "frame_id") if kind is SpotRow else []
             values = list(zip(self._keys(kind, key), self.column(kind, name), strict=True))
-            self.delete(UserValueRow, layer=kind.table, name=name, row_key=[own for own, _ in values])
+            self.delete(UserValueRow, layer=kind.table, name=name, row_key=[own for own, _ in values] + shorter)
             self.add_all([UserValueRow(0, kind.table, name, own, value) for own, value in values if value is not None])
 
     def restore_user_values(self, kind: type[Row], names: list[str]) -> None:
         for name in names:
             kept = dict(self.values(UserValueRow, ["row_key", "value"], layer=kind.table, name=name))
-            self.set_column(kind, name, map(kept.get, self._keys(kind, kind.key)))
+            keys = self._keys(kind, kind.key)
+            if kind is SpotRow:
+                # Release 0.3.0 stored a spot's values under its frame alone.
+                keys = [key if key in kept else key.split()[0] for key in keys]
+            self.set_column(kind, name, map(kept.get, keys))
 
     def _keys(self, kind: type[Row], key: str) -> list[str]:
         return [" ".join(map(str, parts)) for parts in self.values(kind, key.split())]
