@@ -6,11 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import replay as replay_module
 from egarsa.audit.schema import Form
 from egarsa.errors import Cancelled, Stopped
 from egarsa.model.adapted import with_inputs
 from egarsa.model.factory import open_auditor
-from egarsa.model.local import drafts, model_runner
+from egarsa.model.local import drafts, model_runner, scheduler
 from egarsa.model.local.generate import SequenceProcessor
 from egarsa.model.local.hardware import inspect_machine
 from egarsa.model.local.loader import load_model
@@ -268,6 +269,62 @@ def test_answers_that_outgrow_their_slots_wait_for_room_and_stay_the_same(tiny, 
         )
 
 
+def test_a_cache_with_room_gives_each_sequence_slots_for_the_longest_answer(tiny, steps, monkeypatch):
+    monkeypatch.setattr(MemoryNeeds, "answer_slots", lambda *_: 40)
+    tiny.audit([noise(0), noise(1)], Form.SINGLE_HAZARD)
+    assert {len(context.slots) - context.prompt_length for feeds in steps for context, _, _ in feeds} == {1024}
+
+
+def share_passes(auditor, monkeypatch):
+    """Lets three prompts share a pass. Returns the number of prompts in each pass."""
+    seen, prefill = [], model_runner.ModelRunner.prefill
+    monkeypatch.setattr(auditor.loaded, "memory", replace(auditor.loaded.memory, prompts_a_pass=3))
+    monkeypatch.setattr(
+        model_runner.ModelRunner,
+        "prefill",
+        lambda runner, inputs, slots: seen.append(len(slots)) or prefill(runner, inputs, slots),
+    )
+    return seen
+
+
+def assert_same(answers, expected):
+    assert [answer.text for answer in answers] == [answer.text for answer in expected]
+    assert [answer.risk_logits for answer in answers] == [pytest.approx(a.risk_logits, abs=1e-3) for a in expected]
+
+
+@pytest.mark.parametrize("features", [False, True])
+def test_prompts_that_share_a_pass_get_the_answers_that_they_get_alone(tiny, monkeypatch, features):
+    """The first three have the same number of tokens, and each its own 3-D positions."""
+    sizes = [(256, 64), (64, 256), (128, 128), (64, 64), (160, 96), (160, 96)]
+    images = [noise(seed, size) for seed, size in enumerate(sizes)]
+    alone, passes = tiny.audit(images), share_passes(tiny, monkeypatch)
+    finished = with_inputs(tiny, enumerate(images), Form.FULL, features)
+    together = {index: answer for batch in finished for index, answer, _ in batch}
+    assert passes == [3, 1, 2]
+    assert_same([together[index] for index in range(len(images))], alone)
+
+
+def test_prompts_share_a_pass_on_smolvlm(smol, monkeypatch):
+    images, smol.batch_size = [noise(0, (200, 100)), noise(1)], 2
+    alone, passes = smol.audit(images, Form.SINGLE_HAZARD), share_passes(smol, monkeypatch)
+    assert_same(smol.audit(images, Form.SINGLE_HAZARD), alone)
+    assert passes == [2]
+
+
+@pytest.mark.parametrize(("running_per_empty_place", "expected"), [(1, [3] * 4), (100, [3, 3] + [1] * 6)])
+def test_a_large_batch_waits_until_several_frames_can_start(
+    tiny, feedback, steps, monkeypatch, running_per_empty_place, expected
+):
+    """The replayed answers end one at a time."""
+    monkeypatch.setattr(scheduler, "RUNNING_PER_EMPTY_PLACE", running_per_empty_place)
+    monkeypatch.setattr(drafts.Drafter, "guess", lambda *_: [])
+    monkeypatch.setattr(replay_module, "invented_audit", lambda seed: audit_json(advice="x" * (7 * seed % 23 + 1)))
+    auditor = replay_module.ReplayAuditor(tiny.loaded, feedback, batch_size=6)
+    passes = share_passes(auditor, monkeypatch)
+    assert all(answer.audit for answer in auditor.audit([noise(0)] * 12))
+    assert passes == expected and max(map(len, steps)) == 6
+
+
 def test_a_prompt_longer_than_its_estimate_is_audited(tiny):
     tiny.loaded.profile.instructions = {Form.FULL: "সড়ক " * 200}
     tiny.batch_size = 1
@@ -289,7 +346,7 @@ def test_bf16_gives_the_logits_of_fp32_within_its_rounding(qwen_adapter, feedbac
     def first_logits(dtype):
         auditor = open_auditor(ModelOptions(str(qwen_adapter), "cpu", precision=precision, dtype=dtype), feedback)
         runner = model_runner.ModelRunner(auditor.loaded.model, auditor.loaded.machine, 2000)
-        context, prefilled = runner.prefill(auditor.inputs([noise(0, (160, 96))], Form.FULL), range(2000))
+        (context,), prefilled = runner.prefill(auditor.inputs([noise(0, (160, 96))], Form.FULL), [range(2000)])
         return torch.cat([prefilled, runner.decode([(context, 0, [5, 6, 7])])]).float()
 
     exact, rounded = first_logits("float32"), first_logits("bfloat16")
@@ -311,7 +368,7 @@ def test_steps_of_every_size_give_the_logits_of_one_plain_pass(qwen_adapter, dev
     contexts, ours, expected = [], [], []
     for index, answer in enumerate(answers):
         inputs = auditor.inputs([noise(index, (160, 96 + 64 * index))], Form.FULL)
-        context, logits = runner.prefill(inputs, range(1500 - 1499 * index, 3000 - 1500 * index))
+        (context,), logits = runner.prefill(inputs, [range(1500 - 1499 * index, 3000 - 1500 * index)])
         contexts.append(context)
         ours.append([logits])
         tails = {"input_ids": answer, "attention_mask": answer * 0 + 1, "mm_token_type_ids": answer * 0}

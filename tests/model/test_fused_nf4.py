@@ -81,10 +81,10 @@ def test_dora_gives_the_same_logits_after_the_kernel_has_run(qwen, tmp_path, use
     calls = use_kernel()
     model, machine, inputs = load(save_adapter(qwen, tmp_path / "dora", use_dora=True), torch.bfloat16, feedback)
     runner = ModelRunner(model, machine, 2000)
-    context, before = runner.prefill(inputs, range(2000))
+    (context,), before = runner.prefill(inputs, [range(2000)])
     calls.clear()
     runner.decode([(context, 0, [5])])
-    assert len(calls) == 2 * 7 and torch.equal(runner.prefill(inputs, range(2000))[1], before)
+    assert len(calls) == 2 * 7 and torch.equal(runner.prefill(inputs, [range(2000)])[1], before)
 
 
 def test_a_validation_pass_leaves_the_gradients_of_training_as_they_were(qwen, qwen_adapter, use_kernel, feedback):

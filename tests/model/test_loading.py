@@ -150,26 +150,29 @@ def test_a_cpu_with_bf16_holds_merged_and_converted_weights_twice(real_skeleton,
     assert round(needs.weights / GB, 1) == gigabytes
 
 
-def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedback):
+@pytest.mark.parametrize(("ram", "prompts"), [(0.4 * GB, 1), (16 * GB, 2)])
+def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedback, ram, prompts):
     """At a quarter of the real widths, through the layers that a GPU runs, with the largest photo."""
     random_qwen.save_model(tmp_path, "narrow")
-    machine = Machine("cpu", torch.float32, 16 * GB)
+    machine = Machine("cpu", torch.float32, ram)
     loaded = loader.load_model(find_profile(str(tmp_path)), machine, feedback, training=True)
     loaded.model.train()
     skeleton = fit_adapter(loader.skeleton(loaded.profile), tmp_path / "adapter")
-    needs = memory_needs(skeleton, loaded.profile, replace(machine, device="cuda:0", free_gpu=16 * GB))
+    needs = memory_needs(skeleton, loaded.profile, replace(machine, device="cuda:0", free_gpu=GB))
     stored = sum(tensor.nbytes for name, tensor in loaded.model.state_dict().items() if "embed_tokens" not in name)
     assert stored == pytest.approx(needs.weights, rel=0.01)
 
-    inputs = dict(encode_prompts(loaded.processor, [noise(0, (1024, 1024))], [Form.FULL.instruction], 1024))
-    runner = ModelRunner(loaded.model, machine, needs.longest_sequence)
+    on_cpu, longest = memory_needs(skeleton, loaded.profile, machine), needs.longest_sequence
+    assert on_cpu.prompts_a_pass == prompts
+    photos = [noise(0, (1024, 1024))] * prompts
+    inputs = dict(encode_prompts(loaded.processor, photos, [Form.FULL.instruction] * prompts, 1024))
+    runner = ModelRunner(loaded.model, machine, prompts * longest)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
-        runner.prefill(inputs, range(needs.longest_sequence))
+        runner.prefill(inputs, [range(row * longest, (row + 1) * longest) for row in range(prompts)])
     changes = [event for event in profile.profiler.kineto_results.events() if event.name() == "[memory]"]
     peak = max(accumulate(event.nbytes() for event in sorted(changes, key=lambda event: event.start_ns())))
     working = peak + inputs["pixel_values"].nbytes
-    estimate = memory_needs(skeleton, loaded.profile, machine).working
-    assert 0.5 * estimate < working <= estimate
+    assert 0.5 * on_cpu.working < working <= on_cpu.working
 
 
 @pytest.mark.parametrize("precision", ["full", "nf4"])

@@ -32,29 +32,30 @@ class Span:
 class CachedAttention(ABC):
     """The attention of one pass. It is made once, and serves every layer."""
 
-    def __init__(self, cache: KVCache, slots: slice | torch.Tensor) -> None:
-        """`slots` are where the keys and values of the pass's tokens go."""
+    def __init__(self, cache: KVCache, slots: torch.Tensor) -> None:
+        """`slots` are where the keys and values of the pass's tokens go, as [rows, tokens]."""
         self.cache, self.slots = cache, slots
 
     @abstractmethod
     def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
-        """`stored` is one layer of the cache. The result is [1, tokens, heads, head size]."""
+        """`stored` is one layer of the cache. The result is [rows, tokens, heads, head size]."""
 
 
 class PrefillAttention(CachedAttention):
-    """A prompt has a pass to itself."""
+    """Each row is a whole prompt."""
 
     def attend(self, query: torch.Tensor, stored: torch.Tensor, scale: float) -> torch.Tensor:
         # The heads are repeated, since not every GPU has a kernel for grouped ones.
-        own = stored[:, :, self.slots].repeat_interleave(query.shape[1] // stored.shape[1], dim=1)
-        return _whole_attention(query, own[:1], own[1:], scale, causal=True)
+        group = query.shape[1] // stored.shape[1]
+        keys, values = stored[:, :, self.slots].transpose(1, 2).repeat_interleave(group, dim=2)
+        return _whole_attention(query, keys, values, scale, causal=True)
 
 
 class CpuDecodeAttention(CachedAttention):
     """One sequence after another."""
 
     def __init__(self, cache: KVCache, spans: list[Span]) -> None:
-        super().__init__(cache, torch.tensor([slot for span in spans for slot in span.new_slots]))
+        super().__init__(cache, torch.tensor([[slot for span in spans for slot in span.new_slots]]))
         self.spans = spans
         self.masks: dict[Span, torch.Tensor] = {}
 
@@ -79,7 +80,7 @@ class GpuDecodeAttention(CachedAttention):
     """
 
     def __init__(self, cache: KVCache, starts: torch.Tensor, slots: torch.Tensor) -> None:
-        super().__init__(cache, slots)
+        super().__init__(cache, slots[None])
         self.lengths = (slots - starts + 1).int()
         # The kernel wants one start more than there are tokens, and does not read the last.
         self.starts = pad(starts, (0, 1)).int()
@@ -127,11 +128,11 @@ def packed_attention(
     cached_attention: CachedAttention | None = None,
     **options: Any,
 ) -> tuple[torch.Tensor, None]:
-    """The tensors are [1, heads, tokens, head size]. With no `cached_attention`, as in training, this is plain SDPA."""
+    """The tensors are [rows, heads, tokens, head size]. With no `cached_attention`, as in training, it is SDPA."""
     if cached_attention is None:
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     stored = cached_attention.cache.layers[module.layer_idx]
-    stored[:, :, cached_attention.slots] = torch.cat([key, value]).to(stored.dtype)
+    stored[:, :, cached_attention.slots] = torch.stack([key, value]).transpose(1, 2).to(stored.dtype)
     return cached_attention.attend(query, stored, options["scaling"]), None
 
 

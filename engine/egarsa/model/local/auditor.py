@@ -132,26 +132,18 @@ class LocalAuditor(Auditor):
         runner = self.idle_runner or ModelRunner(self.loaded.model, self.loaded.machine, self._cache_size())
         # No other stream may write to this cache meanwhile, and a stream that fails lets it go.
         self.idle_runner = None
-        answer_slots = self.loaded.memory.answer_slots(self.loaded.machine, runner.cache.size)
-        scheduler = Scheduler(runner, self.drafter, answer_slots)
+        scheduler = Scheduler(runner, self.drafter, self.loaded.memory, self.batch_size)
         jobs, more = iter(jobs), True
-        # The next frame waits here until the KV cache has room for it.
-        waiting: tuple[Sequence, dict[str, Any]] | None = None
         while more or unfinished:
             self.feedback.stop_if_cancelled()
-            if more and not waiting and len(unfinished) < self.batch_size:
-                try:
-                    if job := next(jobs):
-                        sequence = self.new_sequence(grammar)
-                        unfinished[sequence] = job
-                        waiting = sequence, self.inputs([job[1]], grammar.form)
-                except StopIteration:
-                    more = False
-            if waiting and (slots := scheduler.find_slots(waiting[1])):
-                scheduler.prefill(*waiting, slots)
-                waiting = None
-            else:
-                scheduler.step()
+            try:
+                while more and scheduler.has_room and (job := next(jobs)):
+                    sequence = self.new_sequence(grammar)
+                    unfinished[sequence] = job
+                    scheduler.waiting[sequence] = self.inputs([job[1]], grammar.form)
+            except StopIteration:
+                more = False
+            scheduler.step()
             if finished := [sequence for sequence in unfinished if sequence.finished]:
                 yield [(unfinished.pop(sequence)[0], sequence.answer()) for sequence in finished]
         self.idle_runner = runner

@@ -34,6 +34,8 @@ FRAGMENTATION = 1.5
 CUBLAS_BYTES = 2 * 32 * 2**20
 # Few answers are longer than this.
 USUAL_ANSWER_TOKENS = 512
+# A pass reads one prompt for every so many sequences that there is room for. On a CPU, more than two gain nothing.
+SEQUENCES_PER_PROMPT, MOST_PROMPTS = 10, 2
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class MemoryNeeds:
     """All sizes are bytes on the device."""
 
     weights: float
-    # The peak of the passes, with the longest prompt, besides the weights and the KV cache.
+    # The peak of the passes, with the longest prompts, besides the weights and the KV cache.
     working: float
     kv_per_token: int
     # The longest prompt and the longest answer together.
@@ -51,6 +53,8 @@ class MemoryNeeds:
     offloads_tower: bool = False
     # Whether the `mapped_weights` stay in their file, in the number type that it has.
     maps_weights: bool = False
+    # So many prompts can share a pass within `working`.
+    prompts_a_pass: int = 1
 
     @property
     def least(self) -> float:
@@ -100,8 +104,7 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     size, text = machine.dtype.itemsize, skeleton.config.get_text_config()
     linear = [layer.weight.numel() for name, layer in language_linears(skeleton).items() if "lora_" not in name]
     others = (sum(weight.numel() for weight in skeleton.parameters()) - sum(linear)) * size
-    may_offload = machine.on_gpu and not training
-    offloads_embedding = may_offload and has_own_embedding(skeleton)
+    offloads_embedding = machine.on_gpu and not training and has_own_embedding(skeleton)
     maps_weights = not (machine.on_gpu or training) and profile.precision == "nf4" and is_supported(skeleton)
     embedding = skeleton.get_input_embeddings().weight.numel()
     if offloads_embedding:
@@ -134,10 +137,16 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     kv_per_token = math.prod(slot_shape(text)) * size
     longest = prompt + MAX_NEW_TOKENS
     needs = MemoryNeeds(weights, working, kv_per_token, longest, offloads_embedding, maps_weights=maps_weights)
-
+    if training or not is_supported(skeleton):
+        return needs
+    if not machine.on_gpu:
+        # Prompts that share a pass share the expanding of its NF4 weights.
+        most = MOST_PROMPTS if profile.precision == "nf4" else 1
+        prompts = min(max(needs.kv_tokens(machine) // longest // SEQUENCES_PER_PROMPT, 1), most)
+        return replace(needs, working=prompts * working, prompts_a_pass=prompts)
     # Where the tower's room adds half as many sequences again, they repay the copying of its weights for each image.
     tower = size * sum(layer.weight.numel() for layer in tower_linears(skeleton))
-    if may_offload and is_supported(skeleton) and needs.kv_tokens(machine) * kv_per_token < 2 * tower:
+    if needs.kv_tokens(machine) * kv_per_token < 2 * tower:
         return replace(needs, weights=weights - tower, offloads_tower=True)
     return needs
 

@@ -1,4 +1,4 @@
-"""The model's forward passes: the prefill of one prompt, and a decode step for all running sequences."""
+"""The model's forward passes: the prefill of prompts, and a decode step for all running sequences."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -58,14 +58,16 @@ class ModelRunner:
             self.graphs = DecodeGraphs(self._forward_on_gpu, self._embeddings([0]), self.cache.padding_slot)
 
     @torch.inference_mode()
-    def prefill(self, inputs: dict[str, Any], slots: range) -> tuple[Context, torch.Tensor]:
-        """Reads one prompt into the first of these slots, and returns the logits that follow it."""
+    def prefill(self, inputs: dict[str, Any], slots: list[range]) -> tuple[list[Context], torch.Tensor]:
+        """Reads each row of `inputs` into the first of its slots. Returns a row of logits for what follows each."""
         length = inputs["input_ids"].shape[1]
-        attention = PrefillAttention(self.cache, slice(slots.start, slots.start + length))
+        starts = torch.tensor([[own.start] for own in slots])
+        attention = PrefillAttention(self.cache, (starts + torch.arange(length)).to(self.machine.device))
         # Nothing reads the last layer's output for the other tokens, so its largest part skips them.
         with self.decoder.layers[-1].mlp.register_forward_pre_hook(lambda _, hidden: hidden[0][:, -1:]):
             logits = self.model(**inputs, cached_attention=attention, use_cache=False, logits_to_keep=1).logits
-        return Context(slots, length, int(self.rope_owner.rope_deltas) if self.rope_owner else 0), logits[0]
+        shifts = self.rope_owner.rope_deltas.flatten().tolist() if self.rope_owner else [0] * len(slots)
+        return [Context(own, length, shift) for own, shift in zip(slots, shifts, strict=True)], logits[:, 0]
 
     @torch.inference_mode()
     def decode(self, feeds: list[tuple[Context, int, list[int]]]) -> torch.Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from PIL import Image
 
 from egarsa.audit.vocabulary import LEVELS
@@ -40,6 +41,18 @@ def encode_prompts(processor: Any, images: Sequence[Image.Image], instructions: 
         padding_side="left",
         return_tensors="pt",
     )
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Joins the model inputs of several batches into one. Their tensors may lie in dictionaries and lists."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, torch.Tensor):
+        return torch.cat(list(parts))
+    if isinstance(first, dict):
+        return type(first)(**{name: joined([part[name] for part in parts]) for name in first})
+    return [joined(items) for items in zip(*parts, strict=True)]
 
 
 def risk_tokens(tokenizer: Any, before: str) -> list[int]:

@@ -11,7 +11,7 @@ from transformers.utils import ModelOutput
 
 from egarsa.io.digest import digest
 from egarsa.model.local.loader import LoadedModel
-from egarsa.model.local.prompting import encode_prompts
+from egarsa.model.local.prompting import encode_prompts, joined
 
 # What the language model reads from the tower. The second is Qwen3-VL's: one list for each depth.
 FEATURES = ("pooler_output", "deepstack_features")
@@ -49,10 +49,6 @@ class VisionCache:
 
     def replace_pixels(self, inputs: dict[str, Any], images: list[Image.Image]) -> dict[str, Any]:
         """The same model inputs, with these images' features in place of their pixels."""
-        rows = [self.features(image) for image in images]
-        joined: dict[str, Any] = {"pooler_output": [part for row in rows for part in row["pooler_output"]]}
-        if "deepstack_features" in rows[0]:
-            depths = zip(*(row["deepstack_features"] for row in rows), strict=True)
-            joined["deepstack_features"] = [[part for row in depth for part in row] for depth in depths]
+        features = joined([self.features(image) for image in images])
         rest = {name: value for name, value in inputs.items() if name not in PIXEL_INPUTS}
-        return rest | {"mm_encoder_outputs": {"image": ModelOutput(**joined)}}
+        return rest | {"mm_encoder_outputs": {"image": ModelOutput(**features)}}
