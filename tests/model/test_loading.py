@@ -128,6 +128,13 @@ def test_the_tower_stays_in_ram_only_on_a_small_card_and_never_in_training(real_
     assert [round(needs.weights / GB, 2) for needs in (small, large, training)] == [4.87, 6.01, 7.26]
 
 
+def test_only_a_card_with_room_reads_several_prompts_in_a_pass_and_never_in_training(real_skeleton):
+    needs = [memory_needs(real_skeleton, DEFAULT, card(free_mib)) for free_mib in (7099, 11_195, 15_200, 23_400)]
+    assert [own.prompts_a_pass for own in needs] == [1, 1, 2, 4]
+    assert needs[1].working < needs[2].working < needs[3].working
+    assert memory_needs(real_skeleton, DEFAULT, card(80_000), training=True).prompts_a_pass == 1
+
+
 @pytest.mark.parametrize(
     ("machine", "cause"),
     [

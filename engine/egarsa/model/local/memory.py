@@ -35,7 +35,7 @@ CUBLAS_BYTES = 2 * 32 * 2**20
 # Few answers are longer than this.
 USUAL_ANSWER_TOKENS = 512
 # A pass reads one prompt for every so many sequences that there is room for. On a CPU, more than two gain nothing.
-SEQUENCES_PER_PROMPT, MOST_PROMPTS = 10, 2
+SEQUENCES_PER_PROMPT, MOST_PROMPTS_ON_CPU, MOST_PROMPTS_ON_GPU = 10, 2, 4
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,8 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     token_bytes = (WIDE_TENSORS * wide + HIDDEN_TENSORS * text.hidden_size) * size
     # One NF4 layer at a time is expanded.
     expanded = max(linear) * size if profile.precision == "nf4" else 0
-    working: float = prompt * token_bytes + expanded + profile.image_size**2 * BYTES_A_PIXEL
+    prompt_bytes = prompt * token_bytes + expanded + profile.image_size**2 * BYTES_A_PIXEL
+    working: float = prompt_bytes
     if machine.on_gpu:
         # The CUDA graphs keep the memory of their largest step for themselves.
         step = SIZES[0] * (token_bytes + text.vocab_size * size) + expanded
@@ -140,15 +141,19 @@ def memory_needs(skeleton: Any, profile: Profile, machine: Machine, training: bo
     if training or not is_supported(skeleton):
         return needs
     if not machine.on_gpu:
-        # Prompts that share a pass share the expanding of its NF4 weights.
-        most = MOST_PROMPTS if profile.precision == "nf4" else 1
-        prompts = min(max(needs.kv_tokens(machine) // longest // SEQUENCES_PER_PROMPT, 1), most)
-        return replace(needs, working=prompts * working, prompts_a_pass=prompts)
+        return _sharing_passes(needs, machine, prompt_bytes, MOST_PROMPTS_ON_CPU if profile.precision == "nf4" else 1)
     # Where the tower's room adds half as many sequences again, they repay the copying of its weights for each image.
     tower = size * sum(layer.weight.numel() for layer in tower_linears(skeleton))
     if needs.kv_tokens(machine) * kv_per_token < 2 * tower:
         return replace(needs, weights=weights - tower, offloads_tower=True)
-    return needs
+    return _sharing_passes(needs, machine, FRAGMENTATION * prompt_bytes, MOST_PROMPTS_ON_GPU)
+
+
+def _sharing_passes(needs: MemoryNeeds, machine: Machine, prompt_bytes: float, most: int) -> MemoryNeeds:
+    """Prompts that share a pass share the expanding of its NF4 weights, and the starting of its kernels."""
+    sequences = needs.kv_tokens(machine) // needs.longest_sequence
+    prompts = min(max(sequences // SEQUENCES_PER_PROMPT, 1), most)
+    return replace(needs, working=needs.working + (prompts - 1) * prompt_bytes, prompts_a_pass=prompts)
 
 
 def _changed_at_loading(skeleton: Any) -> int:
