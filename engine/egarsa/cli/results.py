@@ -34,12 +34,9 @@ def review(
     source: Annotated[Path | None, Option("--from", help="A field project, or a sheet of verdicts.")] = None,
 ) -> None:
     """Confirm or correct a frame, decide a site, or read verdicts from the field. The map follows."""
-    if (
-        sum(map(bool, (frame_id, site, source))) != 1
-        or bool(site) != bool(status or (undo and not frame_id))
-        or bool(frame_id) != bool(risk or (undo and not site))
-        or (undo and (risk or status))
-    ):
+    given = {"frame": frame_id, "site": site, "from": source, "risk": risk, "status": status, "undo": undo}
+    forms = [{"frame", "risk"}, {"frame", "undo"}, {"site", "status"}, {"site", "undo"}, {"from"}]
+    if {name for name, value in given.items() if value} not in forms:
         raise InputError("Give a frame with --risk or --undo, or --site with --status or --undo, or --from.")
     if source:
         imported = pipeline.import_verdicts(results, source, reviewer, context.obj)

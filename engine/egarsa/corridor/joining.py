@@ -38,6 +38,10 @@ class Piece:
 Chain = list[Piece]
 
 
+def length_of(chain: Chain) -> float:
+    return sum(piece.length_m for piece in chain)
+
+
 def reversed_chain(chain: Chain) -> Chain:
     return [piece.reversed() for piece in reversed(chain)]
 
@@ -146,7 +150,7 @@ def _as_drawn(chain: Chain) -> Chain:
 def _precedence(chain: Chain) -> tuple[object, ...]:
     """Longest first, then from the west. Rounded, so that a change of CRS does not decide a tie."""
     points = np.concatenate([piece.points for piece in chain])
-    return -round(sum(piece.length_m for piece in chain), 1), points.round(6).tolist()
+    return -round(length_of(chain), 1), points.round(6).tolist()
 
 
 def _in_driving_order(chains: list[Chain]) -> list[Chain]:

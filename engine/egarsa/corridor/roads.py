@@ -17,6 +17,7 @@ from egarsa.corridor.joining import (
     doubles_back,
     groups,
     join,
+    length_of,
     reversed_chain,
     without_repeats,
 )
@@ -159,7 +160,7 @@ def _numbered(road: str, chains: list[Chain], starts: dict[int, float]) -> list[
     routes: list[Route] = []
     from_m, unused = 0.0, {p.feature: starts[p.feature] for chain in chains for p in chain if p.feature in starts}
     for chain in chains:
-        if (length_m := sum(piece.length_m for piece in chain)) < SHORTEST_M:
+        if (length_m := length_of(chain)) < SHORTEST_M:
             continue
         from_m = min((unused.pop(piece.feature) for piece in chain if piece.feature in unused), default=from_m)
         routes.append(Route(road, len(routes) + 1, from_m, chain))

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
-from egarsa.corridor.joining import SNAP_M, Chain, reversed_chain
+from egarsa.corridor.joining import SNAP_M, Chain, length_of, reversed_chain
 from egarsa.geo.geodesy import in_space
 
 # Metres of chainage, by feature id.
@@ -24,7 +24,7 @@ def with_the_chainage(chains: list[Chain], starts: Starts, is_directed: bool) ->
     if is_directed or len(chains) == 1:
         return chains
     # A chain with one value has no direction of its own. Its start is the end at which a lower one leads into it.
-    values = [(_start_of(chain, starts), _length_m(chain)) for chain in chains]
+    values = [(_start_of(chain, starts), length_of(chain)) for chain in chains]
     votes = np.zeros(len(chains))
     for pair in KDTree(np.concatenate([_ends(chain) for chain in chains])).query_pairs(NEAR_M):
         (lower, at_its_end), (higher, at_their_end) = (divmod(end, 2) for end in sorted(pair))
@@ -40,7 +40,7 @@ def with_the_chainage(chains: list[Chain], starts: Starts, is_directed: bool) ->
 def disagrees(chains: list[Chain], starts: Starts) -> bool:
     """Whether the values do not fit the measured lengths, or a route starts a hair's breadth after the one before."""
     steps = [(_start_of(two, starts) - _start_of(one, starts), one) for one, two in pairwise(chains)]
-    in_kilometres = any(0 < step < 0.05 * _length_m(chain) for step, chain in steps)
+    in_kilometres = any(0 < step < 0.05 * length_of(chain) for step, chain in steps)
     return in_kilometres or any(_strays(chain, starts) for chain in chains)
 
 
@@ -75,10 +75,6 @@ def _given(chain: Chain, starts: Starts) -> list[float]:
 
 def _start_of(chain: Chain, starts: Starts) -> float:
     return min(_given(chain, starts), default=math.inf)
-
-
-def _length_m(chain: Chain) -> float:
-    return sum(piece.length_m for piece in chain)
 
 
 def _ends(chain: Chain) -> np.ndarray:

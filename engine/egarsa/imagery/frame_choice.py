@@ -75,10 +75,9 @@ class Chooser:
                     continue
                 former = min(places, key=lambda place: place.placement.station.road != roads.get(view.frame_id))
                 # That test depends on where the stations stand, and a review must outlast a change of spacing.
-                is_vouched_for = matched == AT_JUNCTION and view.frame_id in reviewed
-                placement = (None if is_vouched_for else matched) or (
-                    SET_ASIDE if unusable.get(view.frame_id) == SET_ASIDE else former.placement
-                )
+                if matched == AT_JUNCTION and view.frame_id in reviewed:
+                    matched = None
+                placement = matched or (SET_ASIDE if unusable.get(view.frame_id) == SET_ASIDE else former.placement)
                 if isinstance(placement, Placement):
                     self._offer(offer, view, placement, always=view.frame_id in reviewed)
                 elif view.frame_id not in self.unusable:
