@@ -121,7 +121,7 @@ def open_audit(project: QgsProject) -> QgsVectorLayer | None:
 
 
 def require_saved(path: Path, project: QgsProject | None) -> None:
-    """QGIS holds edits by feature id. The engine numbers the rows afresh, so they would be saved onto other sites."""
+    """QGIS holds edits by feature id, and could not save them once the engine has numbered the rows afresh."""
     if edited := [layer.name() for layer in (layers_of(path, project) if project else ()) if layer.isModified()]:
         raise QgsProcessingException(tr("Save or discard your edits to the layer {0} first.").format(edited[0]))
 

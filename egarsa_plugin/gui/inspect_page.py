@@ -111,7 +111,9 @@ class InspectPage(QWidget):
     def _neighbour(self, by: int) -> Row | None:
         """Frames are numbered along their roads."""
         results, frame = self.session.results, self.session.frame
-        return results.row("frames", fid=frame["fid"] + by if frame else 1) if results else None
+        if not results:
+            return None
+        return results.row("frames", fid=frame["fid"] + by if frame else results.layer("frames").minimumValue(0))
 
     def _clicked(self, point: QgsPointXY, *_: object) -> None:
         reach, to_map = CLICK_PIXELS * self.canvas.mapUnitsPerPixel(), self.session.to_map()

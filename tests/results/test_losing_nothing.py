@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pyogrio
 import pytest
 
 from egarsa import pipeline
@@ -127,6 +128,32 @@ def test_columns_of_the_users_own_survive_reviews_and_reruns(audited):
     write_roads(audited.roads, [(0, 0), (300, 0)])
     audited.audit()
     assert "lanes" not in audited.rows("segments")[0]
+
+
+def test_a_feature_id_never_passes_to_another_row(audited):
+    def look():
+        ids = {}
+        for layer, key in {"stretches": "site_id", "segments": "segment_id", "frames": "frame_id"}.items():
+            rows = pyogrio.read_dataframe(audited.output, layer=layer, fid_as_index=True, bbox=(-180, -90, 180, 90))
+            assert sorted(rows[key]) == sorted(audited.column(layer, key)), "The spatial index finds every row."
+            ids |= {(layer, fid): own for fid, own in rows[key].items()}
+        assert all(ever.setdefault(place, own) == own for place, own in ids.items())
+        return ids
+
+    ever = {}
+    before, sites = look(), audited.column("stretches", "site_id")
+    audited.audit()
+    assert look() == before
+    for frame_id in audited.column("frames", "frame_id")[:2]:
+        pipeline.review(audited.output, frame_id, "Low")
+        look()
+    assert audited.column("stretches", "site_id") != sites
+    assert audited.column("stretches", "rank") == list(range(1, len(audited.rows("stretches")) + 1))
+    write_roads(audited.roads, [(300, 0), (0, 0)])
+    audited.audit()
+    assert {layer for layer, _ in look().keys() & before.keys()} <= {"segments"}
+    assert audited.column("frames", "risk") == ["High", "High", "Low", "Low", "Low", "Low"]
+    assert all(audited.column("frames", "file"))
 
 
 def test_a_users_values_stay_with_each_hazard_and_each_spot_of_one_frame(site):

@@ -211,11 +211,11 @@ def test_the_spatial_index_is_sound_and_finds_what_a_scan_finds(count, seed):
     db.execute("CREATE VIRTUAL TABLE tree USING rtree(id, minx, maxx, miny, maxy)")
     corners = chance.uniform(-90, 90, (count, 2))
     bounds = np.hstack([corners, corners + chance.uniform(0, 3, (count, 2))])
-    spatial_index.rebuild(db, "tree", bounds)
+    spatial_index.rebuild(db, "tree", bounds, 1 + seed)
     db.execute("INSERT INTO tree VALUES (9999, -5, -5, -5, -5)")
     db.execute("DELETE FROM tree WHERE id = 1")
     found = {row[0] for row in db.execute("SELECT id FROM tree WHERE maxx >= 0 AND minx <= 40 AND maxy >= 0")}
     assert db.execute("SELECT rtreecheck('tree')").fetchone() == ("ok",)
     assert found == {
-        fid for fid, (west, _, east, north) in enumerate(bounds, 1) if east >= 0 and west <= 40 and north >= 0
+        fid for fid, (west, _, east, north) in enumerate(bounds, 1 + seed) if east >= 0 and west <= 40 and north >= 0
     } - {1}

@@ -17,6 +17,7 @@ from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.derived.site_ids import relocate_sites
 from egarsa.results.store.attributes import attribute_names, sql_type_of
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.rebuilding import replace_columns, replace_layer
 from egarsa.results.store.schema import (
     AnswerRow,
     ContextRow,
@@ -64,7 +65,7 @@ def lay_out_drives(file: ResultsFile, found: Iterable[tuple[Photo, str | None, s
             )
         )
         places.append((photo.longitude, photo.latitude))
-    file.replace_layer(DriveRow, rows, shapely.points(np.reshape(places, (-1, 2))))
+    replace_layer(file, DriveRow, rows, shapely.points(np.reshape(places, (-1, 2))))
     file.change(Settings, {"layers": layer_titles(with_drives=bool(rows))})
 
 
@@ -83,7 +84,7 @@ def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:
         "chainage": map(chainage_text, chainages),
         "heading": (headings.round(1) % 360).tolist(),
     }
-    file.replace_columns(FrameRow, list(columns), zip(*columns.values(), strict=True), points)
+    first_fid = replace_columns(file, FrameRow, list(columns), zip(*columns.values(), strict=True), points)
     seen = [
         FrameRow(
             fid,
@@ -92,7 +93,7 @@ def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:
             yaw=view.yaw,
             offset_m=round(frame.placement.offset_m, 1),
         )
-        for fid, frame in enumerate(frames, 1)
+        for fid, frame in enumerate(frames, first_fid)
         if (view := frame.view)
     ]
     file.save(seen, IMAGE_COLUMNS)
@@ -113,7 +114,7 @@ def _lay_out_segments(file: ResultsFile, segments: list[Segment]) -> None:
         )
         for s in segments
     )
-    file.replace_columns(SegmentRow, [*placed, *unrated, *own], rows, np.array([s.line for s in segments]))
+    replace_columns(file, SegmentRow, [*placed, *unrated, *own], rows, np.array([s.line for s in segments]))
 
 
 def _lay_out_roads(file: ResultsFile, segments: list[Segment]) -> None:
@@ -125,7 +126,7 @@ def _lay_out_roads(file: ResultsFile, segments: list[Segment]) -> None:
         owners.append(len(lengths) - 1)
     lines = joined_lines([segment.line for segment in segments], list(map(len, routes)))
     rows = [RoadRow(road=road, length_m=round(m, 3), unknown_m=round(m, 3)) for road, m in lengths.items()]
-    file.replace_layer(RoadRow, rows, shapely.multilinestrings(lines, indices=owners))
+    replace_layer(file, RoadRow, rows, shapely.multilinestrings(lines, indices=owners))
 
 
 def _lay_out_sections(file: ResultsFile, sections: list[Section]) -> None:

@@ -13,6 +13,7 @@ from egarsa.results.derived.refresh import refresh_all, refresh_ranking
 from egarsa.results.store import geopackage
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.migrations import add_missing_tables, format_of, migrate, stored_format
+from egarsa.results.store.rebuilding import keep_user_values, restore_user_values, user_columns
 from egarsa.results.store.schema import FORMAT_VERSION, ROW_TYPES, SegmentRow, StretchRow, UserValueRow
 
 LOGS = ("-wal", "-shm", "-journal")
@@ -104,15 +105,15 @@ def _upgrade(file: ResultsFile) -> None:
             if format_of(file) < FORMAT_VERSION:
                 migrate(file)
                 # Stretches had no ids, so what a user wrote on one goes to the site that has its worst frame.
-                own = file.user_columns(StretchRow)
-                file.keep_user_values(StretchRow, own, "frame_id")
+                own = user_columns(file, StretchRow)
+                keep_user_values(file, StretchRow, own, "frame_id")
                 refresh_all(file)
                 for segment in file.rows(SegmentRow) if own else ():
                     if segment.site_id:
                         file.change(
                             UserValueRow, {"row_key": segment.site_id}, row_key=segment.frame_id, layer="stretches"
                         )
-                file.restore_user_values(StretchRow, own)
+                restore_user_values(file, StretchRow, own)
 
 
 def create_file(path: Path, fill: Callable[[ResultsFile], None] = lambda file: None) -> None:

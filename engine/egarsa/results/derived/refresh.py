@@ -14,6 +14,7 @@ from egarsa.results.derived.spots import refresh_spots
 from egarsa.results.derived.stretches import refresh_stretches
 from egarsa.results.derived.weights import set_ranking
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.rebuilding import keep_user_values, replace_layer, user_columns, user_values_kept
 from egarsa.results.store.schema import (
     ContextRow,
     FrameRow,
@@ -36,10 +37,9 @@ def refresh(file: ResultsFile, frame_ids: Collection[str], ranking: bool = True)
 
     The ranking reads the whole audit, so a run leaves it out between most answers. It is then marked as due.
     """
-    own = file.user_columns(HazardRow)
-    file.keep_user_values(HazardRow, own, HazardRow.key)
-    segments = refresh_segments(file, {frame.segment_id for frame in refresh_frames(file, frame_ids)})
-    file.restore_user_values(HazardRow, own)
+    with user_values_kept(file, HazardRow, user_columns(file, HazardRow), frame_id=list(frame_ids)):
+        frames = refresh_frames(file, frame_ids)
+    segments = refresh_segments(file, {frame.segment_id for frame in frames})
     if ranking:
         refresh_ranking(file)
     else:
@@ -64,7 +64,7 @@ def refresh_all(
     refresh_radii(file)
     for context in file.rows(ContextRow):
         refresh_context(file, context)
-    file.keep_user_values(HazardRow, file.user_columns(HazardRow), HazardRow.key)
+    keep_user_values(file, HazardRow, user_columns(file, HazardRow), HazardRow.key)
     file.delete(HazardRow)
     with_images = [frame_id for frame_id, image in file.values(FrameRow, ["frame_id", "image_id"]) if image]
     for start in range(0, len(with_images), FRAMES_AT_A_TIME):
@@ -88,6 +88,6 @@ def refresh_all(
 def _clear_ranking(file: ResultsFile) -> None:
     """Nothing is rated, so a plan of a whole nation need not be read again."""
     for kind in (StretchRow, SpotRow):
-        file.replace_layer(kind, [], file.geometries([]))
+        replace_layer(file, kind, [], file.geometries([]))
     clear_overview(file)
     file.change(Settings, {"ranked": 1})

@@ -7,6 +7,7 @@ from egarsa.results.derived.estimates import Ratings
 from egarsa.results.derived.names import name_fields, place_name
 from egarsa.results.derived.segments import joined_credits, oldest
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.rebuilding import replace_layer
 from egarsa.results.store.schema import FrameRow, SegmentRow, SpotRow
 
 
@@ -44,4 +45,4 @@ def refresh_spots(file: ResultsFile, ratings: Ratings) -> None:
                     model_note=middle.model_note,
                 )
             )
-    file.replace_layer(SpotRow, spots, file.geometries(frames))
+    replace_layer(file, SpotRow, spots, file.geometries(frames))

@@ -18,6 +18,7 @@ from egarsa.results.derived.verdicts import decided_spans, latest_verdicts
 from egarsa.results.derived.weights import read_weights
 from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.rebuilding import replace_layer, user_columns
 from egarsa.results.store.schema import ContextRow, SegmentRow, StretchRow
 
 RANKED_COLUMNS = ("est", "est_low", "est_high", "priority", "rank", "site_id")
@@ -38,7 +39,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
         verdicts={span: Verdict(SiteStatus(own.status), own.priority) for span, own in decided.items()},
     )
     own = file.other_columns(SegmentRow)
-    renamed = attribute_names(StretchRow, list(own), file.user_columns(StretchRow))
+    renamed = attribute_names(StretchRow, list(own), user_columns(file, StretchRow))
     builder = _StretchBuilder(ratings, ranking, renamed, file.rows(ContextRow))
     stretches = [builder.stretch(rank, site) for rank, site in enumerate(ranking.sites, 1)]
     members = [row for site in ranking.sites for row in rows[site.start : site.end]]
@@ -53,7 +54,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
         if verdict := latest.get(stretch.site_id):
             stretch.status_on, stretch.site_note = verdict.date, verdict.note
     file.set_other_columns(StretchRow, {renamed[name]: sql_type for name, sql_type in own.items()})
-    file.replace_layer(StretchRow, stretches, lines)
+    replace_layer(file, StretchRow, stretches, lines)
     _save_segments(file, ratings, ranking, stretches)
     return stretches
 

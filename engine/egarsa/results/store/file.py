@@ -11,14 +11,11 @@ from typing import Any, TypeVar
 from egarsa.results.store.geopackage import GeoPackage, quoted, read_geometries
 from egarsa.results.store.schema import (
     ROW_TYPES,
-    ContextRow,
     FrameRow,
     HazardRow,
     Row,
     RunRow,
     Settings,
-    SpotRow,
-    UserValueRow,
     cached,
     columns,
     plain_columns,
@@ -112,7 +109,7 @@ class ResultsFile:
 
     def add(self, row: Row) -> None:
         names = columns(type(row))
-        stored = dict(zip(names, _values_of(row), strict=True)) | ({"fid": row.fid} if row.fid else {})
+        stored = dict(zip(names, values_of(row), strict=True)) | ({"fid": row.fid} if row.fid else {})
         row.fid = self.package.insert(row.table, [stored])
 
     def add_all(self, rows: Sequence[Row]) -> None:
@@ -122,16 +119,18 @@ class ResultsFile:
             query = (
                 f"INSERT INTO {rows[0].table} ({', '.join(map(quoted, names))}) VALUES ({', '.join('?' * len(names))})"  # nosec B608
             )
-            self._db.executemany(query, map(_values_of, rows))
+            self._db.executemany(query, map(values_of, rows))
 
     def set_column(self, kind: type[Row], name: str, values: Iterable[object], sql_type: str | None = None) -> None:
         """Gives each row of a layer its value, in order. With `sql_type`, the column is made first."""
         if sql_type:
             self.drop_column(kind, name)
             self.package.add_columns(kind.table, {name: sql_type})
-        changes = (
-            (value, fid) for value, fid in zip(values, self.column(kind, "fid"), strict=True) if value is not None
-        )
+        self.set_cells(kind, name, zip(self.column(kind, "fid"), values, strict=True))
+
+    def set_cells(self, kind: type[Row], name: str, cells: Iterable[tuple[int, object]]) -> None:
+        """Each cell is a `fid` with its value. None leaves the cell as it is."""
+        changes = ((value, fid) for fid, value in cells if value is not None)
         self._db.executemany(f"UPDATE {kind.table} SET {quoted(name)} = ? WHERE fid = ?", changes)  # nosec B608
 
     def drop_column(self, kind: type[Row], name: str) -> None:
@@ -149,7 +148,7 @@ class ResultsFile:
         """Writes changed rows of one table back: these of their columns, or else all of ours."""
         if rows:
             settings = ", ".join(f"{quoted(name)} = ?" for name in names or columns(type(rows[0])))
-            values = map(attrgetter(*names, "fid"), rows) if names else ((*_values_of(row), row.fid) for row in rows)
+            values = map(attrgetter(*names, "fid"), rows) if names else ((*values_of(row), row.fid) for row in rows)
             self._db.executemany(f"UPDATE {rows[0].table} SET {settings} WHERE fid = ?", values)  # nosec B608
 
     def change(self, kind: type[Row], changes: dict[str, object], **conditions: object) -> None:
@@ -160,47 +159,6 @@ class ResultsFile:
     def delete(self, kind: type[Row], **conditions: object) -> None:
         where, values = _where(kind, conditions)
         self._db.execute(f"DELETE FROM {kind.table} {where}", values)  # nosec B608
-
-    def replace_layer(self, kind: type[R], rows: Sequence[R], geometries: Any) -> None:
-        """Gives a layer these rows, numbered from 1. They all have the same attributes."""
-        names = [*columns(kind), *(rows[0].attributes if rows else ())]
-        self.replace_columns(kind, names, ((*_values_of(row), *row.attributes.values()) for row in rows), geometries)
-
-    def replace_columns(
-        self, kind: type[Row], names: Sequence[str], values: Iterable[Sequence[object]], geometries: Any
-    ) -> None:
-        """Does the same from bare values, which is quicker for a whole network.
-
-        What the user has written into columns of their own stays with its row's key, even while that row is gone.
-        """
-        own = [name for name in self.user_columns(kind) if name not in names] if kind.key else []
-        self.keep_user_values(kind, own, kind.key)
-        self.package.replace_all(kind.table, names, geometries, values)
-        self.restore_user_values(kind, own)
-
-    def user_columns(self, kind: type[Row]) -> list[str]:
-        """Returns the columns that the user added, as against those that are copied from the roads or a context."""
-        ours = {*json.loads(self.settings().copied).get(kind.table, ()), *self.column(ContextRow, "name")}
-        return [name for name in self.other_columns(kind) if name not in ours]
-
-    def keep_user_values(self, kind: type[Row], names: list[str], key: str) -> None:
-        for name in names:
-            shorter = self.column(kind, "frame_id") if kind is SpotRow else []
-            values = list(zip(self._keys(kind, key), self.column(kind, name), strict=True))
-            self.delete(UserValueRow, layer=kind.table, name=name, row_key=[own for own, _ in values] + shorter)
-            self.add_all([UserValueRow(0, kind.table, name, own, value) for own, value in values if value is not None])
-
-    def restore_user_values(self, kind: type[Row], names: list[str]) -> None:
-        for name in names:
-            kept = dict(self.values(UserValueRow, ["row_key", "value"], layer=kind.table, name=name))
-            keys = self._keys(kind, kind.key)
-            if kind is SpotRow:
-                # Release 0.3.0 stored a spot's values under its frame alone.
-                keys = [key if key in kept else key.split()[0] for key in keys]
-            self.set_column(kind, name, map(kept.get, keys))
-
-    def _keys(self, kind: type[Row], key: str) -> list[str]:
-        return [" ".join(map(str, parts)) for parts in self.values(kind, key.split())]
 
     def set_other_columns(self, kind: type[Row], wanted: dict[str, str]) -> None:
         """Gives a layer these copied columns, and takes away those copied before. Its rows must then be replaced."""
@@ -228,7 +186,7 @@ class ResultsFile:
                 self.package.update("gpkg_contents", "table_name", kind.table, {"description": text})
 
 
-def _values_of(row: Row) -> tuple[object, ...]:
+def values_of(row: Row) -> tuple[object, ...]:
     values = _getter(type(row))(row)[1:]
     return (*values, *row.severities) if row.has_hazards else values
 

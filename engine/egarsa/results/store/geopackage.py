@@ -124,10 +124,14 @@ class GeoPackage:
             last = self.db.execute(_insertion(table, list(row)), list(row.values())).lastrowid or 0
         return last
 
+    def unused_fid(self, table: str) -> int:
+        """Returns an id above all that the table has ever had."""
+        return (self.value("SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0) + 1
+
     def replace_all(
-        self, layer: str, columns: Sequence[str], geometries: Any, rows: Iterable[Sequence[object]]
+        self, layer: str, columns: Sequence[str], geometries: Any, rows: Iterable[Sequence[object]], first_fid: int = 1
     ) -> None:
-        """Gives a layer these rows, numbered from 1."""
+        """Gives a layer these rows, numbered from `first_fid`."""
         # Its triggers and indexes are many times quicker to build afterwards.
         query = "SELECT type, name, sql FROM sqlite_master WHERE tbl_name = ? AND type != 'table' AND sql IS NOT NULL"
         helpers = self.db.execute(query, (layer,)).fetchall()
@@ -135,15 +139,14 @@ class GeoPackage:
             self.db.execute(f"DROP {kind} {quoted(name)}")
         self.db.execute(f"DELETE FROM {layer}")  # nosec B608
         bounds = shapely.bounds(geometries).reshape(-1, 4)
-        values = (
-            (fid, blob, *row) for fid, (blob, row) in enumerate(zip(_blobs(geometries, bounds), rows, strict=True), 1)
-        )
+        numbered = enumerate(zip(_blobs(geometries, bounds), rows, strict=True), first_fid)
+        values = ((fid, blob, *row) for fid, (blob, row) in numbered)
         names = ["fid", "geom", *columns]
         # Many rows go into one statement, which halves the time.
         while some := list(islice(values, max(1, VALUES_A_STATEMENT // len(names)))):
             self.db.execute(_insertion(layer, names, len(some)), list(chain.from_iterable(some)))
         if self.columns(f"rtree_{layer}_geom"):
-            spatial_index.rebuild(self.db, f"rtree_{layer}_geom", bounds)
+            spatial_index.rebuild(self.db, f"rtree_{layer}_geom", bounds, first_fid)
         for _, _, sql in helpers:
             self.db.execute(sql)
         extent = [*bounds.min(axis=0)[:2].tolist(), *bounds.max(axis=0)[2:].tolist()] if len(bounds) else [None] * 4

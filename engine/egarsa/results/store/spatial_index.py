@@ -15,8 +15,8 @@ HEADER = struct.Struct(">HH")
 ROOT = 1
 
 
-def rebuild(db: sqlite3.Connection, index: str, bounds: np.ndarray) -> None:
-    """Fills the index for rows numbered from 1, whose `bounds` are west, south, east and north.
+def rebuild(db: sqlite3.Connection, index: str, bounds: np.ndarray, first_fid: int) -> None:
+    """Fills the index for rows numbered from `first_fid`, whose `bounds` are west, south, east and north.
 
     `index` is a name of ours, and never a user's text.
     """
@@ -28,7 +28,7 @@ def rebuild(db: sqlite3.Connection, index: str, bounds: np.ndarray) -> None:
     # Rounded outwards, since the index has only single precision.
     outwards = np.array([-np.inf, np.inf, -np.inf, np.inf], np.float32)
     cells["id"], cells["box"] = (
-        np.arange(len(bounds)) + 1,
+        np.arange(len(bounds)) + first_fid,
         np.nextafter(bounds[:, [0, 2, 1, 3]].astype(np.float32), outwards),
     )
     next_node = ROOT + 1
