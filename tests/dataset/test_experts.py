@@ -6,11 +6,14 @@ import pytest
 
 from egarsa.audit.vocabulary import Category
 from egarsa.dataset.experts.building import build_records, write_alignment
+from egarsa.dataset.experts.classifiers import by_language_model
 from egarsa.dataset.experts.mapping import Mapped, map_findings, mapping_tables, read_mapping
 from egarsa.dataset.records import read_records
-from egarsa.errors import InputError
+from egarsa.errors import InputError, Stopped
 from egarsa.io.spreadsheets import write_sheet
+from egarsa.model.served.client import ChatServer
 from tests.support.samples import noise, record, write_jsonl
+from tests.support.servers import Reply
 
 FADED, PONDING, FORMULA = "The centre line paint has faded away", "Rain water ponds on the road", "=General neglect"
 REPORTS = [
@@ -42,6 +45,27 @@ def fill_in(path, column, value_of):
             [list(rows[0]), *((row | {column: value_of(row)}).values() for row in rows)]
         )
     return rows
+
+
+def test_a_finding_that_the_language_model_does_not_read_is_left_to_a_person(server, feedback):
+    def reply(request):
+        return Reply({"error": "Refused"}, 400) if "refused" in str(request.body) else answer(request)
+
+    answer, server.reply = server.reply, reply
+    server.auditor = lambda prompt: ('{"first": "drainage", "second": null}' if "pond" in prompt else "Hm.", None)
+    chat = ChatServer(server.url, "student", None, feedback)
+    assert by_language_model(["pond", "refused", "other"], chat, feedback) == [["drainage"], [], []]
+    assert "did not read 2 finding(s)" in feedback.messages[-1]
+    with pytest.raises(Stopped, match=r"read no finding.*'refused'"):
+        by_language_model(["refused"], chat, feedback)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("m.xlsx", "must end in .csv"), ("m.csv", "row 3.*Signage")])
+def test_mapping_fails_before_anything_is_paid_for(tmp_path, server, feedback, name, cause):
+    (tmp_path / "r.csv").write_text("Findings,,,,\nlocation,photo,finding,risk,category\nA,a.jpg,x,High,Signage\n")
+    with pytest.raises(InputError, match=cause):
+        map_findings(tmp_path / "r.csv", tmp_path / name, server.url, "student", feedback)
+    assert not server.requests
 
 
 def test_from_reports_to_records_with_the_real_entailment_model(reports, server, feedback, tmp_path):

@@ -82,10 +82,14 @@ def missing_columns(path: Path, header: Sequence[str], columns: Columns, require
     return InputError(f"{path} has no {' or '.join(absent)} column. Its header reads: {', '.join(header):.300}.")
 
 
-def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """CSV that Excel reads as UTF-8, and in which text stays text."""
+def require_csv(path: Path) -> None:
     if path.suffix.lower() != ".csv":
         raise InputError(f"The sheet is written as CSV, so its name must end in .csv, unlike {path.name}.")
+
+
+def write_sheet(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """CSV that Excel reads as UTF-8, and in which text stays text."""
+    require_csv(path)
     with staged(path, overwrite=True) as new, new.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows(
             [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]

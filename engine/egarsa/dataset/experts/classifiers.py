@@ -1,6 +1,7 @@
 """Two independent zero-shot readings of a free-text finding: a language model's, and an entailment model's."""
 
 import json
+from contextlib import suppress
 
 from egarsa.audit.schema import answer_fields
 from egarsa.audit.vocabulary import Category
@@ -48,18 +49,30 @@ def by_language_model(findings: list[str], server: ChatServer, feedback: Feedbac
         for text in findings
     )
     rankings: dict[int, Ranking] = {}
+    fault = ""
     for replies in server.stream(enumerate(requests)):
         for index, reply in replies:
-            if reply.fault:
-                raise Stopped(f"{reply.fault} Nothing was written; run the same command again.")
-            server.window.grow()
-            try:
-                said = answer_fields(reply.text)
-                rankings[index] = list(dict.fromkeys(Category(said[key]) for key in ("first", "second")))
-            except (ValueError, KeyError):
-                rankings[index] = []
+            rankings[index] = _ranking(reply.text)
+            if not rankings[index]:
+                fault = f"For {findings[index]!r:.80}: {reply.fault or 'The reply names no category.'}"
+            if not reply.fault:
+                server.window.grow()
         feedback.progress("Asking the language model", len(rankings), len(findings))
+    if not any(rankings.values()):
+        raise Stopped(f"The language model read no finding, so nothing was written. {fault}")
+    if unread := sum(not ranking for ranking in rankings.values()):
+        feedback.warning(f"The language model did not read {unread:,} finding(s), so a person decides them. {fault}")
     return [rankings[index] for index in range(len(findings))]
+
+
+def _ranking(reply: str) -> Ranking:
+    ranking = []
+    # A first choice counts even without a second.
+    with suppress(ValueError, KeyError):
+        said = answer_fields(reply)
+        for key in ("first", "second"):
+            ranking.append(Category(said[key]))
+    return list(dict.fromkeys(ranking))
 
 
 def by_entailment(findings: list[str], feedback: Feedback) -> list[tuple[Ranking, float]]:

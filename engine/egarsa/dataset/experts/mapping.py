@@ -12,12 +12,12 @@ from sklearn.metrics import cohen_kappa_score
 from egarsa.audit.vocabulary import Category
 from egarsa.dataset.experts.classifiers import Ranking, by_entailment, by_language_model
 from egarsa.dataset.experts.reports import COLUMNS as REPORT_COLUMNS
-from egarsa.dataset.experts.reports import plain, word
+from egarsa.dataset.experts.reports import REQUIRED, plain, word
 from egarsa.dataset.records import require_new
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.html_report import Table
-from egarsa.io.spreadsheets import read_sheet, write_sheet
+from egarsa.io.spreadsheets import read_sheet, require_csv, write_sheet
 from egarsa.model.served.client import ChatServer
 
 HEADER = ("finding", "to_do", "decision", "llm", "llm_second", "nli", "nli_second", "nli_share", "confidence")
@@ -54,8 +54,10 @@ class Mapped:
 def map_findings(sheet: Path, output: Path, url: str, model: str, feedback: Feedback) -> list[Mapped]:
     """Maps the findings that have no category, into a sheet with the disagreements first."""
     require_new(output)
-    rows = read_sheet(sheet, REPORT_COLUMNS, ["finding"]).values()
-    findings = list(dict.fromkeys(plain(row["finding"]) for row in rows if row["finding"] and not row["category"]))
+    require_csv(output)
+    rows = read_sheet(sheet, REPORT_COLUMNS, REQUIRED).items()
+    unmapped = [row for number, row in rows if not word(Category, row["category"], f"{sheet}, row {number}")]
+    findings = list(dict.fromkeys(plain(row["finding"]) for row in unmapped if row["finding"]))
     if not findings:
         raise InputError(f"{sheet} has no finding that lacks a category.")
     server = ChatServer(url, model, None, feedback)

@@ -24,6 +24,7 @@ COLUMNS = {
     "latitude": ("latitude", "lat"),
     "longitude": ("longitude", "lon", "lng", "long"),
 }
+REQUIRED = ("location", "photo", "finding", "risk")
 
 Word = TypeVar("Word", Risk, Category)
 
@@ -51,7 +52,7 @@ class Location:
 
 
 def read_reports(path: Path, feedback: Feedback | None) -> list[Location]:
-    rows = read_sheet(path, COLUMNS, ("location", "photo", "finding", "risk"), feedback)
+    rows = read_sheet(path, COLUMNS, REQUIRED, feedback)
     locations: dict[str, Location] = {}
     # Each row's location, photos and finding, and the first spelling of each photo's name.
     lines: list[tuple[Location, list[str], Finding | None]] = []
