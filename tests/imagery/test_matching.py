@@ -22,9 +22,9 @@ from tests.support.samples import REAL_DATA, compass_panorama, needs_real_data, 
 from tests.support.servers import Reply
 
 
-def take(folder, points, every_s=2, **tags):
+def take(folder, points, every_s=2, late_s=0, **tags):
     for index, point in enumerate(points):
-        taken = datetime(2026, 3, 1, 4) + timedelta(seconds=every_s * index)
+        taken = datetime(2026, 3, 1, 4) + timedelta(seconds=every_s * index + late_s)
         save_photo(
             folder / f"{index:03}.jpg",
             noise(len(folder.name) * 1000 + index),
@@ -114,9 +114,17 @@ def test_street_view_does_not_rate_a_side_road_from_the_main_road(site, google):
     assert [frame["image_id"] for frame in planned(site, "streetview")] == ["OWN"]
 
 
-def test_a_second_camera_is_left_out_or_asked_about(site):
-    for name in ("camera a", "left"):
-        take(site.photos / name, [(east, 0) for east in range(0, 300, 20)])
+def test_a_few_photos_of_shop_fronts_are_no_front_camera(site):
+    take(site.photos, [(east, 0) for east in range(0, 300, 5)], every_s=1)
+    for file in sorted(site.photos.iterdir())[:10:2]:
+        file.rename(file.with_stem(f"{file.stem} shop front"))
+    assert len(planned(site)) == 6
+
+
+@pytest.mark.parametrize("late_s", [0, 1])
+def test_a_second_camera_is_left_out_or_asked_about(site, late_s):
+    for name, late in (("camera a", 0), ("left", late_s)):
+        take(site.photos / name, [(east, 0) for east in range(0, 300, 20)], late_s=late)
     with pytest.raises(InputError, match="two cameras"):
         planned(site)
     (site.photos / "camera a").rename(site.photos / "Front")

@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from pathlib import PurePath
 
 from egarsa.domain import Photo
@@ -12,6 +11,8 @@ from egarsa.errors import InputError
 
 OTHER_CAMERA = "It is from a second camera, which does not look ahead."
 FEWEST_TOGETHER = 5
+# A front camera takes at least this share of a vehicle's photos. Fewer are of a shop front, or end in F by chance.
+LEAST_FRONT_SHARE = 0.12
 # Two photos of one second are from one vehicle if they lie in one cell of about 50 m.
 CELL_DEGREES = 0.0005
 SIDE = re.compile(r"(?i:(?<![a-z])(?:front|forward|fwd|back|rear|left|right)(?![a-z]))|(?<=[\d_])[FRL]$")
@@ -25,7 +26,12 @@ def with_cameras_apart(photos: list[Photo]) -> list[Photo]:
     """
     words = [found[0].lower() if (found := SIDE.search(PurePath(photo.file or "").stem)) else "" for photo in photos]
     sizes = Counter((photo.sequence, word) for photo, word in zip(photos, words, strict=True) if word)
-    cameras = {camera for camera, size in sizes.items() if size >= FEWEST_TOGETHER}
+    totals = Counter(photo.sequence for photo in photos)
+    cameras = {
+        (sequence, word)
+        for (sequence, word), size in sizes.items()
+        if size >= FEWEST_TOGETHER and (not word.startswith("f") or size >= LEAST_FRONT_SHARE * totals[sequence])
+    }
     moments: dict[tuple[str, int], set[str]] = defaultdict(set)
     for photo, word in zip(photos, words, strict=True):
         if photo.taken is not None:
@@ -66,12 +72,14 @@ def without_side_cameras(photos: list[Photo]) -> list[Photo]:
     for photo in photos:
         if photo.taken is not None and not photo.fault and (photo.from_track or photo.heading is None):
             cell = (round(photo.longitude / CELL_DEGREES), round(photo.latitude / CELL_DEGREES))
-            # Two cameras' clocks can be a second apart.
-            for second in (round(photo.taken), round(photo.taken) + 1):
-                moments[second, *cell].add(photo.sequence)
+            moments[round(photo.taken), *cell].add(photo.sequence)
             sizes[photo.sequence] += 1
             files[photo.sequence] = str(photo.file)
-    together = Counter(pair for cameras in moments.values() for pair in combinations(sorted(cameras), 2))
+    together = Counter[tuple[str, str]]()
+    for (second, *place), cameras in moments.items():
+        # Two cameras' clocks can be a second apart.
+        near = {own for step in (-1, 0, 1) for own in moments.get((second + step, *place), ())}
+        together.update((one, other) for one in sorted(cameras) for other in sorted(near) if one < other)
     pairs = [
         pair for pair, count in together.items() if count >= max(FEWEST_TOGETHER, min(map(sizes.__getitem__, pair)) / 3)
     ]
