@@ -24,6 +24,7 @@ from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRo
 # Under these names, it is plain what the numbers on points mean.
 ADDED = re.compile(r"(n_)?(crashes|accidents|killed|deaths|fatalities|injured|injuries|casualties)(_?\d+)?")
 ALONG = re.compile(r"(aadt|adt|traffic|vehicles|speed)(_?\d+)?")
+CODE = re.compile(r"0\d+")
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,13 @@ def context(
     if not 0 <= within_m <= 100_000:
         raise InputError(f"The distance is in metres, from 0 to 100,000, not {within_m:g}.")
     geometries, field, values = _read(Path(source), layer, field, name, feedback)
+    are_points = not any(shapely.get_dimensions(shape) for shape in geometries if shape)
     is_count, is_rate = (any(kind.fullmatch(own.lower()) for own in (name, field or "")) for kind in (ADDED, ALONG))
-    # One word among a table's numbers makes QGIS hold the whole column as text. Other text, such as a code, stays.
-    if (is_count or is_rate or points == "add") and all(isinstance(value, str | None) for value in values):
-        values = _values(Path(source), [(value or "").strip() for value in values])
+    # One word among a table's numbers makes QGIS hold the whole column as text. A code such as 007 stays text.
+    if all(isinstance(value, str | None) for value in values):
+        cells = [(value or "").strip() for value in values]
+        if is_count or is_rate or points == "add" or (are_points and not any(map(CODE.fullmatch, cells))):
+            values = _values(Path(source), cells)
     given = [
         (shape, value)
         for shape, value in zip(geometries, values, strict=True)
@@ -94,7 +98,6 @@ def context(
         raise InputError(f"No feature of {source} has both a place and a value.")
     sql_type = sql_type_of(value for _, value in given) if field else "INTEGER"
     shapes = [shape for shape, _ in given]
-    are_points = not shapely.get_dimensions(shapes).any()
     if are_points and sql_type == "TEXT" and is_count and not points:
         word = next((value for _, value in given if _number_or_none(str(value)) is None), "")
         raise InputError(f"The field {field} holds {word!r:.40}, which cannot be added up. Give a field of numbers.")
@@ -152,7 +155,7 @@ def _read(
         return (
             [_point(path, *row) for row in rows.items()],
             (field or name) if any(cells) else None,
-            _values(path, cells),
+            [cell or None for cell in cells],
         )
     features = read_layer(path, layer)[0]
     records = attribute_rows(features)
