@@ -29,14 +29,16 @@ FIRST_SITES = 10
 # With more, the decision would not fit on two pages.
 LISTED_TREATMENTS = 9
 LEGEND_HEIGHT = 18
+# These sites are ranked last, and get no works.
+CLOSED = ("dismissed", "treated")
 
 
 @dataclass
 class Decision:
     results: Results
     run: Row
-    # All the sites that the report is on, and the rows of the first ones.
-    site_ids: list[str]
+    # All the sites that the report is on, with their ids and status, and the whole rows of the first ones.
+    sites: list[Row]
     first_sites: list[Row]
     facts: Row
     pages: Pages
@@ -48,7 +50,7 @@ class Decision:
         self.pages.heading(tr("How sure this is"))
         self.pages.text(" ".join([how_sure(overview), against_crashes(self.facts["crash_check"])]), after=3)
         self._map()
-        if self.site_ids:
+        if self.sites:
             self.pages.new_page()
             self._site_table(overview)
             self._works()
@@ -58,9 +60,11 @@ class Decision:
         pages.new_page()
         pages.text(title, 22, bold=True, after=0)
         pages.text(tr("{0} · {1:,.2f} km of road").format(today, overview["length_km"]), colour=FAINT, after=3)
-        if self.site_ids:
-            names = "; ".join(f"{site['rank']}. {site['site_name']}" for site in self.first_sites[:3])
-            pages.text(tr("Go first to: {0}.").format(names), 11, bold=True)
+        if self.sites:
+            to_visit = [site for site in self.first_sites if site["status"] not in CLOSED][:3]
+            names = "; ".join(f"{site['rank']}. {site['site_name']}" for site in to_visit)
+            advice = tr("Go first to: {0}.").format(names) if names else tr("These sites are all treated or dismissed.")
+            pages.text(advice, 11, bold=True)
             finding = tr("Of the {0:,.2f} km assessed, {1:,.2f} km have priority 1, and {2:,.2f} km priority 2.")
             pages.text(
                 f"{finding.format(overview['assessed_km'], *overview['priority_km'])} {priority_note()}", after=1
@@ -68,9 +72,9 @@ class Decision:
         else:
             finding = tr("All of the {0:,.2f} km assessed rate Low, so there are no sites to rank.")
             pages.text(finding.format(overview["assessed_km"]), 11, bold=True)
-        if len(self.site_ids) < (ranked := sum(overview["priority_sites"])):
+        if len(self.sites) < (ranked := sum(overview["priority_sites"])):
             chosen = tr("This report is on {0:,} chosen site(s) of the {1:,} that are ranked.")
-            pages.text(chosen.format(len(self.site_ids), ranked), after=1)
+            pages.text(chosen.format(len(self.sites), ranked), after=1)
         if (unseen_km := overview["length_km"] - overview["assessed_km"]) > 0.001:
             pages.text(
                 tr("{0:,.2f} km could not be assessed, and must not be taken for safe.").format(unseen_km), after=1
@@ -132,15 +136,22 @@ class Decision:
 
     def _works(self) -> None:
         pages, listed = self.pages, self.facts["works"]
-        funded = {work["site_id"] for work in listed["table"] if work["funded"] == "yes"} & set(self.site_ids)
-        chosen = funded or set(self.site_ids[:FIRST_SITES])
+        site_ids = [site["site_id"] for site in self.sites if site["status"] not in CLOSED]
+        all_funded = {work["site_id"] for work in listed["table"] if work["funded"] == "yes"}
+        funded = all_funded & set(site_ids)
+        chosen = funded or set(site_ids[:FIRST_SITES])
         totals: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for work in (work for work in listed["table"] if work["site_id"] in chosen):
             totals[work["treatment"], work["unit"]].append(work)
         if not totals:
             return
-        title = tr("Works at the {0:,} funded site(s)") if funded else tr("Works at these {0:,} site(s)")
-        pages.heading(title.format(len(chosen)))
+        if not funded:
+            title = tr("Works at these {0:,} site(s)")
+        elif funded == all_funded:
+            title = tr("Works at the {0:,} funded site(s)")
+        else:
+            title = tr("Works at {0:,} of the {1:,} funded sites")
+        pages.heading(title.format(len(chosen), len(all_funded)))
         rows = []
         costliest = sorted(totals.items(), key=lambda item: -(_cost(item[1]) or 0))
         for (treatment, unit), works in costliest[:LISTED_TREATMENTS]:

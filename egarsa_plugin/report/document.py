@@ -26,14 +26,14 @@ class Report:
         facts: Row,
     ) -> None:
         """With `site_ids`, the report is on those sites alone. `facts` are the engine's figures."""
-        run = results.last_run()
+        run = facts["run"]
         if run is None or not results.overview()["assessed_km"]:
             raise QgsProcessingException(
                 tr("Nothing in {0} has been audited yet, so there is nothing to report.").format(results.path.name)
             )
         self.results, self.project, self.run = results, project, run
         # A network has many thousands of sites, so whole rows are read only for those that are printed.
-        ranked = results.rows("stretches", ["site_id", "road"])
+        ranked = results.rows("stretches", ["site_id", "road", "status"])
         self.sites = [site for site in ranked if site_ids is None or site["site_id"] in site_ids]
         self.pages = Pages(project)
         self.maps = Maps(results, project, self.pages, background)
@@ -42,7 +42,8 @@ class Report:
     def build(self, title: str, sheets: int) -> None:
         ids = [site["site_id"] for site in self.sites]
         printed = self.results.rows("stretches", site_id=ids[: max(sheets, FIRST_SITES)])
-        Decision(self.results, self.run, ids, printed[:FIRST_SITES], self.facts, self.pages, self.maps).add(title)
+        first = printed[:FIRST_SITES]
+        Decision(self.results, self.run, self.sites, first, self.facts, self.pages, self.maps).add(title)
         for site in printed[:sheets]:
             Sheets(self.results, self.pages, self.maps).add(
                 site, [work for work in self.facts["works"]["table"] if work["site_id"] == site["site_id"]]

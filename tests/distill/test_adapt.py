@@ -86,8 +86,13 @@ def test_an_audit_learns_from_its_reviews_and_can_go_back(tmp_path):
     assert egarsa("learn", path, "--apply").returncode == 0
     assert [frame["own_risk"] for frame in read_layer(path, "frames")] == [frame["model_risk"] for frame in before]
     assert pipeline.summary(path).agreed > agreed
+    about = pipeline.export(path, tmp_path / "high.csv").about
+    assert "fitted to 179 reviews" in about["Model"] and about["Measured quality"].startswith("Of the model alone")
+    assert "fitted to 179 reviews" in str(pipeline.summary(path))
     pipeline.review(path, frames[20]["frame_id"], "High")
     assert pipeline.summary(path).sampled == 21
+    with pytest.raises(InputError, match="only 0 of the 200 may be used"):
+        pipeline.learn(path)
     pipeline.undo_review(path, frames[20]["frame_id"])
     pipeline.unlearn(path)
     assert read_layer(path, "frames") == before
@@ -130,6 +135,8 @@ def test_an_audit_learns_from_its_photos_and_rates_new_frames_alike(site, qwen, 
 
     assert not pipeline.learn(site.output, apply=True).is_better and risks() == ["High"] * 70
     assert pipeline.learn(site.output, True, pipeline.ModelOptions(str(qwen), "cpu")).is_better
+    worst = {stretch["frame_id"] for stretch in site.rows("stretches") if stretch["priority"] <= 2}
+    assert worst and worst <= set(site.column("photos", "frame_id"))
     add_photo(70), add_photo(71)
     site.audit(model=model, spacing_m=250, segment_m=250)
     assert risks()[60:] == ["Low", "High"] * 6

@@ -17,8 +17,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 from egarsa import pipeline
 from egarsa.errors import InputError
 from egarsa.pipeline import Selection
-from egarsa.planning.context import cut_at_features
 from egarsa.planning.crashes import check_crashes
+from egarsa.planning.cutting import cut_at_features
 from tests.support.samples import place, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
@@ -125,6 +125,14 @@ def test_counts_that_a_layer_holds_as_text_are_added_up(audited):
         pipeline.context(audited.output, layer, "injured")
     pipeline.context(audited.output, write_layer(audited.folder / "b.shp", places, ward=["007"] * 3), "ward")
     assert set(audited.column("segments", "ward")) == {"007"}
+    (audited.folder / "c.csv").write_text("longitude,latitude,zone\n{},{},007\n".format(*place(350, 5)))
+    pipeline.context(audited.output, audited.folder / "c.csv", "zone")
+    assert set(audited.column("segments", "zone")) == {"007"}
+    layer = write_layer(audited.folder / "d.shp", places, flow=["900", "n/a", "12,000"])
+    with pytest.raises(InputError, match="give --points"):
+        pipeline.context(audited.output, layer, "flow")
+    pipeline.context(audited.output, layer, "flow", points="along")
+    assert set(audited.column("segments", "flow")) == {900, 12_000}
 
 
 def test_a_condition_orders_levels_chainages_and_numbers_in_text_by_their_meaning(site):
@@ -217,14 +225,31 @@ def test_a_summary_onto_districts_accounts_for_every_metre(audited):
     assert [row["high_m"] for row in rows] == pytest.approx([255, 245, 0], abs=0.1)
 
 
+def test_a_section_that_only_crosses_the_road_gets_none_of_it(audited):
+    crossing, branch, main = [(550, -90), (550, 90)], [(300, -20), (500, 60)], [(0, 6), (1800, 6)]
+    lines = write_layer(audited.folder / "a.gpkg", list(map(shapely.LineString, (crossing, branch, main, main))))
+    rows = pipeline.summarise(audited.output, audited.folder / "a.csv", onto=lines).rows
+    assert [row["length_m"] for row in rows] == pytest.approx([0, 0, 1800, 0, 200], abs=0.1)
+    assert rows[3]["other_m"] == 0 and "1,800 m of its audited road count in an earlier" in rows[3]["note"]
+    assert (audited.folder / "a.csv").read_text("utf-8-sig").splitlines()[-1].endswith(",")
+
+
+def test_a_town_within_a_district_says_where_its_road_counts(audited):
+    areas = write_layer(audited.folder / "a.gpkg", [shapely.box(-9, -50, 2100, 50), shapely.box(250, -9, 700, 9)])
+    district, town = pipeline.summarise(audited.output, onto=areas, feedback=audited.feedback).rows
+    assert (district["length_m"], town["length_m"]) == pytest.approx((2000, 0), abs=0.1)
+    assert not district["note"] and "450 m" in town["note"] and "1 feature(s) share" in audited.feedback.messages[-1]
+
+
 @settings(max_examples=30)
 @given(st.lists(st.floats(1, 999), min_size=1, max_size=8, unique=True), st.booleans())
 def test_pieces_add_up_to_their_features(borders, as_areas):
     ends = sorted({0, 1000, *(round(border) for border in borders)})
     segments = np.array([shapely.LineString([(x, 0), (x + 100, 0)]) for x in range(0, 1000, 100)])
     shapes = [shapely.box(a, -9, b, 9) if as_areas else shapely.LineString([(a, 3), (b, 3)]) for a, b in pairwise(ends)]
-    _, spans, groups = cut_at_features(segments, np.array(shapes), 25)
-    assert np.bincount(groups, 100 * np.diff(spans)[:, 0]) == pytest.approx(np.diff(ends), abs=1e-3)
+    cut, yielded_m = cut_at_features(segments, np.array(shapes), 25)
+    assert np.bincount(cut.groups, 100 * np.diff(cut.spans)[:, 0]) == pytest.approx(np.diff(ends), abs=1e-3)
+    assert not yielded_m.any()
 
 
 @pytest.mark.parametrize("radius", [30, 120, 400])

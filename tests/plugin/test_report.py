@@ -75,6 +75,21 @@ def test_the_appendix_adds_up_the_whole_audit(qgis, site):
     assert "reviewed 1 of the 4 rated frames" in text and "Dates: 2020-01-02 – 2024-01-02" in text
 
 
+def test_nobody_is_sent_to_a_closed_site_and_a_part_of_the_funded_ones_is_called_a_part(qgis, site):
+    write_roads(site.roads, [(0, 0), (800, 0)])
+    site.rate(*[(0.9, ["drainage"]), (0.9, ["drainage"]), None, None] * 4)
+    site.audit()
+    first, *_, last = site.column("stretches", "site_id")
+    pipeline.review_site(site.output, last, "treated")
+    (site.folder / "rates.csv").write_text("hazard,treatment,unit,rate\ndrainage,Drains,km,1000\n")
+    pipeline.works(site.output, rates=site.folder / "rates.csv", budget=1000)
+    pages, _ = report(qgis, site, SHEETS=0, SITES=f"{first},{last}")
+    assert f"Go first to: 1. {site.column('stretches', 'site_name')[0]}. Of the" in pages[0]
+    assert "Works at 1 of the 3 funded sites" in pages[1]
+    pages, _ = report(qgis, site, SHEETS=0, SITES=last, OVERWRITE=1)
+    assert "These sites are all treated or dismissed." in pages[0] and "Go first" not in pages[0]
+
+
 def test_two_hundred_sites_make_a_short_report(qgis, site):
     write_roads(site.roads, [(0, 0), (15_000, 0), (30_000, 0), (40_000, 0)], properties=[{"name": BANGLA}])
     chance, kinds = (

@@ -18,7 +18,7 @@ from egarsa.pipeline import Selection
 from egarsa.results.export.field_project import data_file
 from egarsa.results.opening import reading, writing
 from egarsa.results.reviews import queue
-from egarsa.results.store.schema import SegmentRow
+from egarsa.results.store.schema import SegmentRow, Settings
 from tests.support.samples import place, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
@@ -242,6 +242,31 @@ def test_works_show_and_noise_does_not(tmp_path):
     )
     assert worked["untreated road called changed"] <= 0.05 and worked["treated road called better"] >= 0.6
     assert worked["effect is clear"] and worked["effect"] < -10 and not idle["effect is clear"]
+
+
+def test_works_on_a_third_of_the_road_are_not_taken_for_noise(tmp_path):
+    found = change_trial(tmp_path, 1, fall=2, km=15, sites=22)
+    assert found["treated road called better"] >= 0.5 and found["untreated road called changed"] <= 0.1
+
+
+@pytest.mark.parametrize("again_m", [400, 600])
+def test_old_road_that_was_not_surveyed_again_is_not_compared_and_its_file_is_kept(site, again_m):
+    write_roads(site.roads, [(0, 0), (1000, 0)])
+    site.rate(*[0.9] * 20)
+    site.audit(segment_m=1000)
+    later, roads = site.folder / "later.gpkg", write_roads(site.folder / "later.geojson", [(again_m, 0), (0, 0)])
+    pipeline.audit(roads, later, site.photos, pipeline.ModelOptions("student", server=site.server.url))
+    found = pipeline.compare(site.output, later)
+    assert found.km["not_compared"] == pytest.approx(1 - again_m / 1000, abs=0.001)
+    assert sum(found.km.values()) == pytest.approx(1, abs=0.001)
+    with pytest.raises(InputError, match="never replaced"):
+        pipeline.compare(site.output, later, site.roads, overwrite=True)
+    with pytest.raises(InputError, match="never replaced"):
+        pipeline.summarise([site.output, later], site.roads, overwrite=True)
+    with writing(later, Feedback()) as file, file.transaction():
+        file.change(Settings, {"head": "{}"})
+    with pytest.raises(InputError, match="learned from its own reviews"):
+        pipeline.summarise([site.output, later])
 
 
 def test_only_works_between_the_two_surveys_count_and_the_earlier_audit_comes_first(tmp_path):

@@ -130,6 +130,41 @@ def test_columns_of_the_users_own_survive_reviews_and_reruns(audited):
     assert "lanes" not in audited.rows("segments")[0]
 
 
+@pytest.mark.parametrize(
+    "start, end, options, expected",
+    [
+        (0, 300, {"reverse": True}, [None, 20, 10]),
+        (-100, 300, {}, [None, 10, 20, None]),
+        (0, 300, {"road_field": "ref", "start_field": "start"}, [10, 20, None]),
+        (0, 300, {"segment_m": 50}, [10, None, 20, None, None, None]),
+        (300, 0, {"segment_m": 50}, [None, None, 20, None, None, None]),
+    ],
+)
+def test_a_users_value_on_a_segment_stays_at_its_place(audited, start, end, options, expected):
+    run_sql(
+        audited.output,
+        "ALTER TABLE segments ADD cost INTEGER; UPDATE segments SET cost = 10 * fid WHERE fid < 3; "
+        "ALTER TABLE roads ADD owner TEXT; UPDATE roads SET owner = 'LGED'",
+    )
+    write_roads(audited.roads, [(start, 3), (end, 3)], properties=[{"ref": "N1", "start": 12_000}])
+    for _ in range(2):
+        audited.audit(**options)
+        assert audited.column("segments", "cost") == expected and audited.column("roads", "owner") == ["LGED"]
+    assert ("1 value(s) in your own columns" in " ".join(audited.feedback.messages)) == (10 not in expected)
+
+
+def test_a_carriageway_that_is_left_out_gives_the_other_none_of_its_values(site):
+    def plan(*norths):
+        lines, names = [[(0, north), (200, north)] for north in norths], [{"ref": north > 5} for north in norths]
+        write_roads(site.roads, *lines, properties=names)
+        pipeline.plan(site.roads, site.output, sampling=pipeline.RoadOptions(road_field="ref"))
+        return site.column("segments", "cost") if "cost" in site.rows("segments")[0] else None
+
+    plan(0, 12)
+    run_sql(site.output, "ALTER TABLE segments ADD cost INTEGER; UPDATE segments SET cost = fid")
+    assert [plan(13), plan(0, 12)] == [[3, 4], [1, 2, 3, 4]]
+
+
 def test_a_feature_id_never_passes_to_another_row(audited):
     def look():
         ids = {}

@@ -1,25 +1,30 @@
 """What changed between two audits of the same roads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
+from shapely.ops import substring
 
 from egarsa.errors import InputError
 from egarsa.geo.layers import in_metres
 from egarsa.pipeline.exporting import write_extract
+from egarsa.pipeline.one_scale import require_one_scale, scale_of
 from egarsa.planning.change import Z_98, Effect, common_shift, effect_of_works, pooled_changes
-from egarsa.planning.context import NONE, alongside
+from egarsa.planning.context import NONE, REDRAWN_M, alongside
 from egarsa.planning.estimate import UNKNOWN, Estimate, estimate, mean_answers
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.estimates import Ratings, read_ratings
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.export.selection import Extract, about_audit
+from egarsa.results.moved import known_inputs
 from egarsa.results.opening import reading
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import Column, RunRow, SegmentRow, StretchRow
+from egarsa.results.store.schema import Column, SegmentRow, StretchRow
 from egarsa.results.styles.layers import CHANGES, change_rules, table_style
 
 FIELDS = {
@@ -33,20 +38,10 @@ FIELDS = {
     "diff_high": Column("REAL", "Difference, high end of its 98% interval"),
     "treated": Column("TEXT", "Treated site"),
 }
-# A redrawn road may lie so many metres from its old line.
-REDRAWN_M = 20
 # Untreated road counts as one place for so many metres.
 GROUP_M = 500
 # A smaller shift of all scores is not worth a sentence.
 NOTABLE_SHIFT = 2
-SAME_MODEL = {
-    "model": "name",
-    "revision": "revision",
-    "adapter": "adapter",
-    "prompt": "instruction",
-    "offsets": "operating point",
-    "image_size": "image size",
-}
 
 
 @dataclass(frozen=True)
@@ -97,11 +92,9 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         overwrite: Whether an existing output may be replaced.
     """
     with reading(Path(old)) as old_file, reading(Path(new)) as file:
-        _require_one_model(old_file.last_run(), file.last_run())
-        if old_file.settings().head != file.settings().head:
-            raise InputError(
-                "One audit has learned from its reviews, so their scores do not compare. Give it `egarsa learn --undo`."
-            )
+        if not (old_file.last_run() and file.last_run()):
+            raise InputError("One of these files is only a plan. Give two audits.")
+        require_one_scale([scale_of(old_file), scale_of(file)])
         earlier, later = read_ratings(old_file), read_ratings(file)
         lines, old_lines = file.all_geometries(SegmentRow), old_file.all_geometries(SegmentRow)
         in_plane, old_in_plane = in_metres(lines, old_lines)
@@ -115,13 +108,14 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         if np.isnan(answers - before).all():
             raise InputError("No road is assessed in both audits, so there is nothing to compare.")
         noise = later.estimate.process.nugget / frames.clip(min=1)
-        change, deviation = pooled_changes(later.segments.route, answers - before, old_deviation, noise)
         old_treated = _treated(old_file, earlier)
         middles = matches[:, matches.shape[1] // 2].tolist()
         treated = [
             own or (old_treated[at] if at != NONE else None)
             for own, at in zip(_treated(file, later), middles, strict=True)
         ]
+        is_treated = np.array(treated, bool)
+        change, deviation = pooled_changes(later.segments.route, answers - before, old_deviation, noise, is_treated)
         taken = [
             (earlier.rows[at].captured if at != NONE else None, row.captured)
             for row, at in zip(later.rows, middles, strict=True)
@@ -130,7 +124,7 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
             raise InputError(f"Most photos of {old} are newer than those of {new}. Give the earlier audit first.")
         left_out = _not_between(_dates_of_works(old_file) | _dates_of_works(file), treated, taken)
         # The shift may be real or not, so a change must be clear both with it and without it.
-        shift = common_shift(change, np.array(treated, bool))
+        shift = common_shift(change, is_treated)
         low, high = change - Z_98 * deviation - max(shift, 0), change + Z_98 * deviation - min(shift, 0)
         scores = [expected.score(before + own) - expected.score(before) for own in (change, low, high)]
         kinds = np.select(
@@ -139,8 +133,10 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         shift_in_score = round(float(np.nanmean(expected.score(before + shift) - expected.score(before))), 2)
         figures = np.column_stack([expected.score(before), *scores]).round(2).tolist()
         rows = list(map(_row, later.rows, lines, kinds, figures, treated))
-        gone = np.flatnonzero((alongside(old_in_plane, in_plane, REDRAWN_M) == NONE).mean(axis=1) > 0.5)
-        rows += [_row(earlier.rows[at], old_lines[at], "not_compared", [], old_treated[at]) for at in gone]
+        gone = alongside(old_in_plane, in_plane, REDRAWN_M) == NONE
+        for at in np.flatnonzero(gone.any(axis=1)):
+            for part, line in _parts(earlier.rows[at], old_lines[at], gone[at]):
+                rows.append(_row(part, line, "not_compared", [], old_treated[at]))
 
         # Their date may be that of a later visit, so they are no untreated road either.
         known = ~np.isnan(change) & np.array([site not in left_out for site in treated])
@@ -149,10 +145,11 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         level = np.nanmean(before[known & (sites >= 0)]) if (known & (sites >= 0)).any() else 0.0
         works = effect_of_works(before[known], (answers - before)[known], sites[known], groups[known])
         about = about_audit(file, later.rows) | {"Compared": f"{Path(old).name} with the later {Path(new).name}"}
-        style = table_style("change", FIELDS, file.last_run(), change_rules(file.last_run()))
+        run = described_run(file)
+        style = table_style("change", FIELDS, run, change_rules(run))
         table = Extract("change", FIELDS, rows, about, style, file.settings().crs)
         if output:
-            write_extract(table, Path(output), file, overwrite)
+            write_extract(table, Path(output), file, overwrite, inputs=known_inputs(old_file))
     km = {
         kind: round(sum(row["to_m"] - row["from_m"] for row in rows if row["change"] == kind) / 1000, 6)
         for kind in CHANGES
@@ -167,16 +164,6 @@ def _in_scores(works: Effect, scale: Estimate, level: float) -> Effect:
 
     effects = (moved(own, works.untreated) for own in (works.effect, works.low, works.high))
     return Effect(works.sites, moved(works.treated), moved(works.untreated), *effects)
-
-
-def _require_one_model(old: RunRow | None, new: RunRow | None) -> None:
-    if not old or not new:
-        raise InputError("One of these files is only a plan. Give two audits.")
-    if differing := [name for field, name in SAME_MODEL.items() if getattr(old, field) != getattr(new, field)]:
-        raise InputError(
-            f"The two audits' models differ in their {differing[0]} ({old.model} and {new.model}), so their scores do "
-            "not compare. Audit the earlier photos again with the later model."
-        )
 
 
 def _by_the_model(ratings: Ratings) -> Estimate:
@@ -208,6 +195,15 @@ def _not_between(
 def _is_before(one: str | None, other: str | None) -> bool:
     """A date may give only its year or its month, and is then not before any day within that."""
     return bool(one and other and one[: len(other)] < other[: len(one)])
+
+
+def _parts(
+    segment: SegmentRow, line: shapely.LineString, chosen: np.ndarray
+) -> Iterator[tuple[SegmentRow, shapely.LineString]]:
+    """Yields the runs of a segment's equal parts that are chosen."""
+    for first, last in np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2) / len(chosen):
+        from_m, to_m = (round(segment.from_m + float(share) * segment.length_m, 3) for share in (first, last))
+        yield replace(segment, from_m=from_m, to_m=to_m), substring(line, first, last, normalized=True)
 
 
 def _row(

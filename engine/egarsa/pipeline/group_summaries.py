@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,18 @@ from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import GEOD
 from egarsa.geo.layers import attribute_rows, in_metres, read_layer
 from egarsa.pipeline.exporting import write_extract
+from egarsa.pipeline.one_scale import require_one_scale, scale_of
 from egarsa.pipeline.shared_road import Repeats, find_repeats
-from egarsa.planning.context import NONE, cut_at_features, split
+from egarsa.planning.context import NONE
+from egarsa.planning.cutting import Cut, cut_at_features, split
 from egarsa.planning.estimate import Integers
 from egarsa.planning.summaries import Pieces, Totals, add_up
 from egarsa.results.derived.estimates import LEVEL_NUMBERS, segment_table, severity_table
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.weights import own_column
 from egarsa.results.export.selection import Extract, about_audit, free_name
 from egarsa.results.export.summary_fields import SUMMARY_FIELDS
+from egarsa.results.moved import known_inputs
 from egarsa.results.opening import reading
 from egarsa.results.store.attributes import names_beside, sql_type_of
 from egarsa.results.store.file import ResultsFile
@@ -32,16 +36,9 @@ from egarsa.results.styles.layers import summary_rules, table_style
 
 # A section's line may lie so many metres from the audited one.
 SECTION_WITHIN_M = 25
+# Two drawings of one road never end at quite the same point, which is not worth a row.
+SLIVER_M = 0.05
 OUTSIDE = "Audited road that lies on none of these features"
-
-
-@dataclass
-class _Cut:
-    """One audit's segments in pieces: each piece's segment, its two ends as shares of that, and its group."""
-
-    segments: Integers
-    spans: np.ndarray
-    groups: Integers
 
 
 def summarise(
@@ -78,7 +75,7 @@ def summarise(
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A results file is given twice.")
     repeats = dict(zip(paths, find_repeats(paths), strict=True)) if len(paths) > 1 else {}
-    parts, sites, models = [], dict[tuple[Path, str], int](), set[str]()
+    parts, sites, scales, inputs = [], dict[tuple[Path, str], int](), [], [Path(onto)] if onto else []
     for path in paths:
         with reading(path) as file:
             segments = file.rows(SegmentRow)
@@ -88,11 +85,9 @@ def summarise(
             parts.append(_pieces(segments, lengths_m, numbers, cut, repeats.get(path)))
             if (km := (lengths_m.sum() - parts[-1].length_m.sum()) / 1000) >= 0.005:
                 feedback.warning(f"{km:,.2f} km of {path.name} are also in another of these audits, and count there.")
-            models.update(run.model for run in [file.last_run()] if run)
-    if len(models) > 1:
-        raise InputError(
-            f"These audits are by different models, whose scores do not add up: {', '.join(sorted(models))}."
-        )
+            scales.append(scale_of(file))
+            inputs += known_inputs(file)
+    require_one_scale(scales)
     pieces = Pieces(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(Pieces)))
     groups = grouping.rows()
     if (pieces.group == NONE).any():
@@ -106,7 +101,7 @@ def summarise(
         if name not in (*SUMMARY_FIELDS, "geom")
     }
     with reading(paths[-1]) as file:
-        about, run = about_audit(file, segments), file.last_run()
+        about, run = about_audit(file, segments), described_run(file)
         if len(paths) > 1:
             about["Priority"] += " Each of these audits has its own priorities, so compare them by their estimates."
             about["Not assessed"] = f"{sum(row['unknown_m'] for row in rows) / 1000:,.2f} km in the {len(paths)} audits"
@@ -116,7 +111,7 @@ def summarise(
         )
         table = Extract("summary", own | SUMMARY_FIELDS, rows, about, style, grouping.crs or file.settings().crs)
         if output:
-            write_extract(table, Path(output), file, overwrite, crs, inputs=[Path(onto)] if onto else [])
+            write_extract(table, Path(output), file, overwrite, crs, inputs)
     return table
 
 
@@ -128,7 +123,7 @@ class _By:
         self.numbers: dict[object, int] = {}
         self.lines: dict[int, list[Any]] = defaultdict(list)
 
-    def cut(self, file: ResultsFile, segments: list[SegmentRow], feedback: Feedback) -> _Cut:
+    def cut(self, file: ResultsFile, segments: list[SegmentRow], feedback: Feedback) -> Cut:
         column = "road" if self.field.lower() == "road" else own_column(file, self.field)
         sections = file.rows(SectionRow)
         attributes = [json.loads(section.fields) for section in sections]
@@ -147,7 +142,7 @@ class _By:
         groups = [self.numbers.setdefault(value, len(self.numbers)) for value in values]
         for line, span, group in zip(file.all_geometries(SegmentRow)[owners], spans.tolist(), groups, strict=True):
             self.lines[group].append(line if span == [0, 1] else substring(line, span[0], span[1], normalized=True))
-        return _Cut(owners, spans, np.array(groups))
+        return Cut(owners, spans, np.array(groups))
 
     def rows(self) -> list[dict[str, Any]]:
         name = free_name(self.field, [*SUMMARY_FIELDS, "geom"])
@@ -168,25 +163,35 @@ class _Onto:
         records = attribute_rows(features)
         names = names_beside([*SUMMARY_FIELDS, "other_m"], list(records[0]))
         self.note = free_name("note", list(names.values()))
+        self.yielded_m = np.zeros(len(records))
         self.records = [
             {names[name]: value for name, value in own.items()} | {self.note: None, "geom": shape}
             for own, shape in zip(records, features.geometry, strict=True)
         ]
 
-    def cut(self, file: ResultsFile, segments: list[SegmentRow], feedback: Feedback) -> _Cut:
+    def cut(self, file: ResultsFile, segments: list[SegmentRow], feedback: Feedback) -> Cut:
         # A border runs straight in degrees, as the layer has it, and must still do so in metres.
         shapes = shapely.segmentize(self.shapes, 0.005) if self.symbol_type == "fill" else self.shapes
         lines, features = in_metres(file.all_geometries(SegmentRow), shapes)
-        return _Cut(*cut_at_features(lines, features, SECTION_WITHIN_M))
+        cut, yielded_m = cut_at_features(lines, features, SECTION_WITHIN_M)
+        self.yielded_m += yielded_m
+        if overlapping := int((yielded_m >= 1).sum()):
+            feedback.warning(
+                f"{overlapping:,} feature(s) share road with an earlier one, in which it counts. "
+                f"The field {self.note} says how much."
+            )
+        return cut
 
     def rows(self) -> list[dict[str, Any]]:
         return list(self.records)
 
     def finish(self, rows: list[dict[str, Any]]) -> None:
-        """A section may run on beyond the audited roads, and that part must not pass for assessed."""
-        if self.symbol_type == "line":
-            for row in rows:
-                beyond_m = GEOD.geometry_length(row["geom"]) - row["length_m"] if row["geom"] else 0
+        for row, yielded_m in zip(rows, [*self.yielded_m.tolist(), 0], strict=False):
+            if yielded_m >= 1:
+                row[self.note] = f"Another {yielded_m:,.0f} m of its audited road count in an earlier feature"
+            # A section may run on beyond the audited roads, and that part must not pass for assessed.
+            if self.symbol_type == "line":
+                beyond_m = GEOD.geometry_length(row["geom"]) - row["length_m"] - yielded_m if row["geom"] else 0
                 row["other_m"] = float(max(0, round(beyond_m)))
 
 
@@ -207,12 +212,12 @@ def _cut_at_sections(segments: list[SegmentRow], sections: list[SectionRow]) -> 
 
 
 def _pieces(
-    segments: list[SegmentRow], lengths_m: np.ndarray, sites: list[int], cut: _Cut, repeats: Repeats | None
+    segments: list[SegmentRow], lengths_m: np.ndarray, sites: list[int], cut: Cut, repeats: Repeats | None
 ) -> Pieces:
     shares = np.diff(cut.spans)[:, 0] - (repeats.shares(cut.segments, cut.spans) if repeats else 0)
     # What is left of a repeated piece is only rounding, and must not count as a site.
-    kept = shares > 1e-6
-    cut, shares = _Cut(cut.segments[kept], cut.spans[kept], cut.groups[kept]), shares[kept]
+    kept = (shares > 1e-6) & ((cut.groups != NONE) | (shares * lengths_m[cut.segments] >= SLIVER_M))
+    cut, shares = Cut(cut.segments[kept], cut.spans[kept], cut.groups[kept]), shares[kept]
     return Pieces(
         group=cut.groups,
         length_m=lengths_m[cut.segments] * shares,

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from egarsa.audit.schema import Form
 from egarsa.audit.vocabulary import Risk
 from egarsa.domain import Status, View, square_of
 from egarsa.errors import InputError
-from egarsa.evaluation.head_fitting import Example, Fitted, fit_head
+from egarsa.evaluation.head_fitting import FEWEST_EXAMPLES, Example, Fitted, fit_head
 from egarsa.feedback import Feedback
 from egarsa.imagery.opening import view_again
 from egarsa.imagery.registry import may_be_stored
@@ -21,6 +21,7 @@ from egarsa.model.auditor import Auditor
 from egarsa.model.factory import open_model
 from egarsa.model.options import ModelOptions
 from egarsa.model.profile import Precision
+from egarsa.pipeline.reviewing import supply_photos
 from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.earlier_runs import views_of
 from egarsa.results.opening import locked, reading, writing
@@ -57,10 +58,9 @@ def learn(
             head, frames = fitted.head, file.rows(FrameRow, frame_id=list(inputs.answers))
             for frame, own in zip(frames, inputs.of(frames, "Rating the frames again"), strict=True):
                 inputs.answers[frame.frame_id].adapted = json.dumps(head.logits(own))
-        with writing(results, feedback) as file, file.transaction():
+        with _rating_again(results, feedback) as file:
             file.change(Settings, {"head": head.model_dump_json(), "learned_from": json.dumps(head.learned_from)})
             file.save(list(inputs.answers.values()), ["adapted"])
-            refresh_all(file)
     return fitted
 
 
@@ -71,12 +71,21 @@ def unlearn(results: str | Path, feedback: Feedback | None = None) -> None:
         results: The GeoPackage that an audit wrote.
         feedback: Receives messages.
     """
-    with locked(Path(results)), writing(Path(results), feedback or Feedback()) as file, file.transaction():
+    with locked(Path(results)), _rating_again(Path(results), feedback or Feedback()) as file:
         if not file.settings().head:
             raise InputError("This audit has not learned from its reviews, so there is nothing to undo.")
         file.change(Settings, {"head": None, "learned_from": None})
         file.change(AnswerRow, {"adapted": None})
-        refresh_all(file)
+
+
+@contextmanager
+def _rating_again(results: Path, feedback: Feedback) -> Iterator[ResultsFile]:
+    with writing(results, feedback) as file:
+        with file.transaction():
+            yield file
+            refresh_all(file)
+        # Other frames are now the worst of their sites.
+        supply_photos(file, results.parent, feedback)
 
 
 class _Inputs:
@@ -126,6 +135,12 @@ def _examples(file: ResultsFile, inputs: _Inputs) -> list[Example]:
     sample = set(random_sample(file))
     reviewed = file.rows(FrameRow, review=["confirmed", "corrected"], status=Status.AUDITED)
     frames = [frame for frame in reviewed if may_be_stored(frame.source) and frame.frame_id not in sample]
+    if len(frames) < FEWEST_EXAMPLES <= len(reviewed):
+        raise InputError(
+            f"Learning needs {FEWEST_EXAMPLES} reviews, and only {len(frames)} of the {len(reviewed):,} may be used. "
+            "The others are of Street View, or in the random sample, which must stay apart to measure the map. "
+            "Review more frames of the sites."
+        )
     found = zip(frames, file.geometries(frames), inputs.of(frames, "Reading the reviewed frames"), strict=True)
     return [
         Example(frame.frame_id, square_of(point.x, point.y), own, Risk(str(frame.risk)), Risk(str(frame.own_risk)))

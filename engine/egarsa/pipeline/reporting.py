@@ -9,6 +9,7 @@ from egarsa.io.staging import staged
 from egarsa.pipeline.summaries import summary
 from egarsa.pipeline.works_lists import works_of
 from egarsa.results.derived.estimates import segment_table, severity_table
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.segments import joined_credits
 from egarsa.results.opening import reading
 from egarsa.results.rates import stored_rates
@@ -19,15 +20,20 @@ WORK_FIELDS = ("site_id", "treatment", "quantity", "unit", "cost", "site_cost", 
 
 
 def report_facts(results: Path, copy: Path) -> dict[str, Any]:
-    """Saves a copy of the audit as it is now, and returns that copy's works, totals and check against crashes."""
+    """Saves a copy of the audit as it is now, and returns that copy's works, totals, check of crashes and last run."""
     with reading(results) as file, staged(copy, overwrite=False) as new:
         file.save_copy(new)
     with reading(copy) as file:
-        segments = file.rows(SegmentRow)
+        segments, run = file.rows(SegmentRow), described_run(file)
         works, totals = works_of(file, segments, stored_rates(file), file.settings().budget), _totals(file, segments)
     rows = [{name: row[name] for name in WORK_FIELDS} for row in works.table.rows]
     check = summary(copy).crash_check
-    return {"works": vars(works) | {"table": rows}, "totals": totals, "crash_check": check and asdict(check)}
+    return {
+        "works": vars(works) | {"table": rows},
+        "totals": totals,
+        "crash_check": check and asdict(check),
+        "run": run and asdict(run),
+    }
 
 
 def _totals(file: ResultsFile, segments: list[SegmentRow]) -> dict[str, Any]:

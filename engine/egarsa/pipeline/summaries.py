@@ -12,6 +12,7 @@ from egarsa.errors import InputError
 from egarsa.planning.agreement import Agreement
 from egarsa.planning.crashes import CrashCheck, check_crashes
 from egarsa.results.derived.overview import Overview, read_overview
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.weights import own_column, read_weights
 from egarsa.results.opening import reading
 from egarsa.results.store.file import ResultsFile
@@ -88,7 +89,7 @@ def summary(results: str | Path, crashes: str | None = None, traffic: str | None
         traffic: The context or field with the traffic. The default is one called aadt, adt or traffic.
     """
     with reading(Path(results)) as file:
-        run = file.last_run()
+        run = described_run(file)
         model, finished = (run.caveat, run.outcome == "finished") if run else (None, False)
         check = _crash_check(file, crashes, traffic)
         return AuditSummary(**vars(read_overview(file)), model=model, finished=finished, crash_check=check)

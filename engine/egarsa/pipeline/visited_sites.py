@@ -75,15 +75,16 @@ def save_visited(file: ResultsFile, site: SiteRow) -> None:
 def _chainages(file: ResultsFile, site: SiteRow, line: shapely.LineString) -> tuple[float, float]:
     # These are imported here, because reviews of frames need neither PROJ nor GDAL.
     from egarsa.geo.layers import in_metres
-    from egarsa.planning.context import NONE, cut_at_features
+    from egarsa.planning.context import NONE
+    from egarsa.planning.cutting import cut_at_features
 
     if segments := file.rows(SegmentRow, road=site.road, route=site.route):
         visited, lines = in_metres([line], file.geometries(segments))
         # The reach is as small as can be, so that the other leg of a hairpin is not taken for the same road.
         moved_m = shapely.distance(shapely.points(visited[0].coords), shapely.multilinestrings(lines)).max()
-        owners, spans, groups = cut_at_features(lines, visited, min(moved_m + SIMPLIFIED_M, REDRAWN_M))
-        from_m, length_m = np.array([(segment.from_m, segment.length_m) for segment in segments])[owners].T
-        pieces = (from_m[:, None] + spans * length_m[:, None])[groups != NONE]
+        cut, _ = cut_at_features(lines, visited, min(moved_m + SIMPLIFIED_M, REDRAWN_M))
+        from_m, length_m = np.array([(segment.from_m, segment.length_m) for segment in segments])[cut.segments].T
+        pieces = (from_m[:, None] + cut.spans * length_m[:, None])[cut.groups != NONE]
         # A route can cross itself, so the pieces may form several runs.
         runs = np.split(pieces, np.flatnonzero(pieces[1:, 0] - pieces[:-1, 1] > 1) + 1)
         ends = [(round(run[0, 0], 3), round(run[-1, 1], 3)) for run in runs if len(run)]

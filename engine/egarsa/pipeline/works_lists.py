@@ -15,6 +15,7 @@ from egarsa.pipeline.exporting import write_extract
 from egarsa.planning.sites import SiteStatus
 from egarsa.planning.treatments import Funding, Rate, fund, list_works
 from egarsa.results.derived.estimates import segment_table, severity_table
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.export.selection import Extract, about_audit
 from egarsa.results.opening import reading, writing
 from egarsa.results.rates import BLANK_SHEET, COLUMNS, read_rates, store_rates, stored_rates
@@ -167,7 +168,9 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
         about["Left out"] = _left_out_text(left_out)
     funded = [cost for cost in costs.values() if cost.funding is Funding.FUNDED]
     return WorksList(
-        table=Extract("works", FIELDS, rows, about, table_style("works", FIELDS, file.last_run()), file.settings().crs),
+        table=Extract(
+            "works", FIELDS, rows, about, table_style("works", FIELDS, described_run(file)), file.settings().crs
+        ),
         sites=len(costs),
         budget=budget,
         priced_total=max((cost.priced_total for cost in costs.values()), default=0),

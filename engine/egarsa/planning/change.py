@@ -35,7 +35,9 @@ class Effect:
     high: float | None
 
 
-def pooled_changes(routes: Integers, changes: Floats, old_deviation: Floats, noise: Floats) -> tuple[Floats, Floats]:
+def pooled_changes(
+    routes: Integers, changes: Floats, old_deviation: Floats, noise: Floats, is_treated: np.ndarray
+) -> tuple[Floats, Floats]:
     """Returns each segment's change and its standard deviation. `changes` is NaN where nothing can be compared."""
     known = ~np.isnan(changes)
     linked = NEIGHBOUR_WEIGHT * (known[1:] & known[:-1] & (routes[1:] == routes[:-1]))
@@ -48,9 +50,9 @@ def pooled_changes(routes: Integers, changes: Floats, old_deviation: Floats, noi
     pooled = with_neighbours(changes) / weights
     # The old estimate's errors at neighbours are nearly one error, and the new noise is independent.
     deviation = np.sqrt(with_neighbours(old_deviation) ** 2 + with_neighbours(noise, 2)) / weights
-    if known.sum() >= FEWEST_TO_FIT:
-        # Most road does not change, so its scatter shows how noisy these two surveys really are.
-        standard = (pooled / deviation)[known]
+    if (untreated := known & ~is_treated).sum() >= FEWEST_TO_FIT:
+        # Most untreated road does not change, so its scatter shows how noisy these two surveys really are.
+        standard = (pooled / deviation)[untreated]
         deviation *= max(0.7, MAD_TO_DEVIATION * np.median(abs(standard - np.median(standard))))
     return pooled, deviation
 

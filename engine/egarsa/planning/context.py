@@ -8,6 +8,8 @@ import shapely
 from egarsa.planning.estimate import Integers
 
 NONE = -1
+# A redrawn road may lie so many metres from its old line.
+REDRAWN_M = 20
 
 
 def nearest_segments(segments: Any, points: Any, within_m: float) -> Integers:
@@ -65,10 +67,15 @@ def alongside(segments: Any, others: Any, within_m: float) -> Integers:
     points = shapely.line_interpolate_point(lines, shares, normalized=True)
     near, owners = shapely.STRtree(others).query(points, "dwithin", within_m)
     here = _directions(lines, shares * shapely.length(lines))[near]
-    there = _directions(others[owners], shapely.line_locate_point(others[owners], points[near]))
-    # A road that only crosses is near too, and runs another way.
-    order = np.argsort(-shapely.distance(points[near], others[owners]))
-    order = order[abs((here * there).sum(axis=1))[order] > np.cos(np.radians(35))]
+    metres = shapely.line_locate_point(others[owners], points[near])
+    there, nearest = _directions(others[owners], metres), shapely.line_interpolate_point(others[owners], metres)
+    offsets = shapely.get_coordinates(points[near]) - shapely.get_coordinates(nearest)
+    distances = np.linalg.norm(offsets, axis=1)
+    # A road that only crosses is near too, and runs another way. One that has ended lies ahead or behind.
+    is_beside = abs((here * there).sum(axis=1)) > np.cos(np.radians(35))
+    is_beside &= abs((offsets * there).sum(axis=1)) <= 0.7 * distances + 1e-3
+    order = np.argsort(-distances)
+    order = order[is_beside[order]]
     found = np.full(len(points), NONE)
     found[near[order]] = owners[order]
     return found.reshape(-1, 5)
@@ -89,45 +96,3 @@ def _along_routes(owners: Integers, routes: Integers) -> Integers:
     candidates = points[(owners[points].searchsorted(here) + np.array([[-1], [0]])).clip(0, len(points) - 1)]
     steps = np.where(routes[owners[candidates]] == routes, abs(owners[candidates] - here), np.inf)
     return np.where(np.isfinite(steps.min(axis=0)), candidates[steps.argmin(axis=0), here], NONE)
-
-
-def cut_at_features(segments: Any, features: Any, within_m: float) -> tuple[Integers, np.ndarray, Integers]:
-    """Cuts segments at the borders of polygons or the ends of lines.
-
-    Returns each piece's segment, its start and end as shares of that segment, and its one feature or NONE.
-    """
-    are_areas, tree = (shapely.get_dimensions(features) == 2).any(), shapely.STRtree(segments)
-    borders = shapely.boundary(features)
-    if are_areas:
-        near, cut = tree.query(borders, "intersects")
-        places, pairs = shapely.get_coordinates(shapely.intersection(borders[near], segments[cut]), return_index=True)
-        cut, points = cut[pairs], shapely.points(places)
-    else:
-        ends = np.asarray(shapely.points(shapely.get_coordinates(borders)))
-        near, cut = tree.query(ends, "dwithin", within_m)
-        points = ends[near]
-    owners, spans = split(len(segments), cut, shapely.line_locate_point(segments[cut], points, normalized=True))
-    middles = shapely.line_interpolate_point(segments[owners], spans.mean(axis=1), normalized=True)
-    if are_areas:
-        # A road along a border goes to the first of the two, even where rounding puts it between them.
-        found, pieces = shapely.STRtree(middles).query(shapely.buffer(features, 1e-3), "intersects")
-    else:
-        pieces, found = shapely.STRtree(features).query_nearest(middles, max_distance=within_m)
-        # Road that lies beyond the end of a line is no part of it.
-        to_line, to_ends = (shapely.distance(own[found], middles[pieces]) for own in (features, borders))
-        beside = ~(to_ends <= to_line + 1e-6)
-        pieces, found = pieces[beside], found[beside]
-    groups = np.full(len(owners), len(features))
-    np.minimum.at(groups, pieces, found)
-    return owners, spans, np.where(groups < len(features), groups, NONE)
-
-
-def split(count: int, cut: Integers, shares: np.ndarray) -> tuple[Integers, np.ndarray]:
-    """Splits `count` segments, those in `cut` at these shares. Returns each piece's segment, and its two shares."""
-    inner = (shares > 1e-6) & (shares < 1 - 1e-6)
-    starts = np.unique(
-        np.column_stack([np.append(np.arange(count), cut[inner]), np.append(np.zeros(count), shares[inner].round(8))]),
-        axis=0,
-    )
-    ends = np.where(np.diff(starts[:, 0], append=-1) == 0, np.roll(starts[:, 1], -1), 1)
-    return starts[:, 0].astype(np.intp), np.column_stack([starts[:, 1], ends])

@@ -30,6 +30,7 @@ from egarsa.results.store.schema import (
     Settings,
     layer_titles,
 )
+from egarsa.results.user_values import values_following_places
 
 IMAGE_COLUMNS = ("source", "image_id", "file", "captured", "credit", "licence", "pixels", "link", "yaw", "offset_m")
 
@@ -43,8 +44,10 @@ def lay_out(
     file.delete(AnswerRow, frame_id=dropped)
     file.delete(PhotoRow, frame_id=dropped)
     _lay_out_frames(file, frames)
-    _lay_out_segments(file, network.segments)
-    _lay_out_roads(file, network.segments)
+    with values_following_places(file, SegmentRow, feedback):
+        _lay_out_segments(file, network.segments)
+    with values_following_places(file, RoadRow, feedback):
+        _lay_out_roads(file, network.segments)
     _lay_out_sections(file, network.sections())
     relocate_sites(file, network)
     refresh_all(file, feedback, is_plan=is_plan and not audited, remember_ids=is_plan)

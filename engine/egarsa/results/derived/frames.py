@@ -17,15 +17,13 @@ from egarsa.audit.vocabulary import (
 )
 from egarsa.domain import SET_ASIDE
 from egarsa.imagery.registry import SERVICES
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import AnswerRow, FrameRow, HazardRow, ReviewRow, RunRow
 
 
 def refresh_frames(file: ResultsFile, frame_ids: Collection[str]) -> list[FrameRow]:
-    wanted, run = list(frame_ids), file.last_run()
-    settings = file.settings()
-    # A model's own head is described in its scope.
-    learned = len(json.loads(settings.learned_from or "[]")) if settings.head else 0
+    wanted, run = list(frame_ids), described_run(file)
     answers = {answer.frame_id: answer for answer in file.rows(AnswerRow, frame_id=wanted)}
     reviews = defaultdict(list)
     for review in file.rows(ReviewRow, frame_id=wanted):
@@ -36,7 +34,7 @@ def refresh_frames(file: ResultsFile, frame_ids: Collection[str]) -> list[FrameR
         if frame.reason == SET_ASIDE:
             continue
         answer = answers.get(frame.frame_id)
-        file.replace_hazards(frame, _apply_answer(frame, answer, run, learned) if answer and run else [])
+        file.replace_hazards(frame, _apply_answer(frame, answer, run) if answer and run else [])
         if own := reviews.get(frame.frame_id):
             _apply_reviews(frame, own)
     file.save(frames)
@@ -56,14 +54,12 @@ def _clear(frame: FrameRow) -> None:
     frame.severities = UNKNOWN_SEVERITIES
 
 
-def _apply_answer(frame: FrameRow, answer: AnswerRow, run: RunRow, learned: int) -> list[HazardRow]:
+def _apply_answer(frame: FrameRow, answer: AnswerRow, run: RunRow) -> list[HazardRow]:
     audit = parse_audit(answer.answer, Form.FULL)
     frame.scene, frame.advice = audit.location_description, audit.additional_recommendations
     logits, offsets = json.loads(answer.logits), tuple(json.loads(run.offsets))
     risk = frame.own_risk = likeliest(logits, offsets) if logits else audit.overall_risk_level
     frame.model, frame.model_note = run.model, run.scope
-    if learned:
-        frame.model_note = f"{run.scope} Its risk was fitted to {learned:,} reviews of this audit."
     if answer.adapted:
         logits, offsets = json.loads(answer.adapted), NO_OFFSETS
     if logits:

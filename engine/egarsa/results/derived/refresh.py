@@ -9,6 +9,7 @@ from egarsa.results.derived.context import refresh_context, refresh_radii
 from egarsa.results.derived.estimates import read_ratings
 from egarsa.results.derived.frames import refresh_frames
 from egarsa.results.derived.overview import clear_overview, refresh_overview
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.segments import refresh_roads, refresh_segments
 from egarsa.results.derived.spots import refresh_spots
 from egarsa.results.derived.stretches import refresh_stretches
@@ -79,7 +80,7 @@ def refresh_all(
         refresh_ranking(file, remember_ids)
     else:
         _clear_ranking(file)
-    run = None if is_plan else file.last_run()
+    run = None if is_plan else described_run(file)
     file.change(RoadRow, {"model": run and run.model, "model_note": run and run.scope})
     store_styles(file.package, results_styles(run.caveat if run else None))
     file.describe_layers(f"{run.caveat} {run.quality}" if run else "A plan: nothing is rated yet.")

@@ -11,7 +11,7 @@ from egarsa.results.export.selection import Extract, free_name
 
 def write_csv(extract: Extract, path: Path, crs: CRS) -> None:
     header, rows = as_table(extract, crs)
-    lines = placed(extract, crs).to_wkt(rounding_precision=7 if crs.is_geographic else 2)
+    lines = placed(extract, crs).to_wkt(rounding_precision=7 if crs.is_geographic else 2).fillna("")
     write_sheet(
         path, [*header, free_name("WKT", extract.fields)], [[*row, line] for row, line in zip(rows, lines, strict=True)]
     )

@@ -11,6 +11,7 @@ from egarsa.options import documented, option
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.frames import credit
 from egarsa.results.derived.overview import read_overview
+from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.segments import joined_credits
 from egarsa.results.export.conditions import meeting
 from egarsa.results.store.file import ResultsFile
@@ -111,7 +112,7 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
             "are not assessed. Try a lower --min-risk, a later --priority, or fewer conditions."
         )
 
-    run, kind = file.last_run(), TABLES[selection.layer]
+    run, kind = described_run(file), TABLES[selection.layer]
     # A photo's path means nothing on another machine, and tells of this one.
     fields = {name: own for name, own in columns(kind).items() if (kind, name) != (FrameRow, "file")}
     others = file.other_columns(kind).items()
@@ -141,7 +142,7 @@ def select(file: ResultsFile, selection: Selection) -> Extract:
 
 def about_audit(file: ResultsFile, rows: Sequence[Any]) -> dict[str, str]:
     """Returns what must be known to read these rows rightly."""
-    run, overview = file.last_run(), read_overview(file)
+    run, overview = described_run(file), read_overview(file)
     unseen_km = overview.length_km - overview.assessed_km
     credits = joined_credits(credit(row) if isinstance(row, FrameRow) else row.credit for row in rows)
     dates = sorted(filter(None, (row.captured for row in rows)))
