@@ -108,7 +108,10 @@ class EnginePage(QWidget):
 
     def _show_state(self) -> None:
         receipt, ready, busy = installed(), self.is_ready(), self.progress.feedback is not None
-        if ready:
+        if ready and chosen_python():
+            # Its version is known only once it has run.
+            self.state.say(tr("The engine is the one in {0}.").format(chosen_python()))
+        elif ready:
             self.state.say(tr("The engine is set up."))
         elif receipt and not chosen_python():
             self.state.say(
@@ -130,19 +133,17 @@ class EnginePage(QWidget):
 
     def _set_up(self) -> None:
         self.findings.say("")
+        if os.environ.get(PYTHON_SETTING):
+            self.findings.say(
+                tr("The variable {0} chooses the engine. Unset it to choose another here.").format(PYTHON_SETTING)
+            )
+            return
         if self.existing.isChecked():
             python = self.python.filePath()
             if not python:
                 self.findings.say(tr("Choose the Python that has the engine installed."))
                 return
             self.session.tasks.ask(["cache"], lambda _, error: self._finish(error, python), python)
-            return
-        if os.environ.get(PYTHON_SETTING):
-            self.findings.say(
-                tr("The variable {0} chooses the engine. Unset it to use one that is set up here.").format(
-                    PYTHON_SETTING
-                )
-            )
             return
         try:
             install = Install(self.with_model.isChecked())

@@ -29,7 +29,7 @@ def plugin_version() -> str:
 def home() -> Path:
     """Outside the plugin's folder and the QGIS profile, which upgrades replace and Windows may roam."""
     data = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
-    return Path(os.environ.get("EGARSA_HOME") or Path(data, "egarsa"))
+    return Path(os.environ.get("EGARSA_HOME") or Path(data, "egarsa")).expanduser().absolute()
 
 
 def installed() -> dict[str, Any] | None:

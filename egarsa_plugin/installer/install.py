@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+import re
 import shutil
 import subprocess  # nosec B404 - only for a constant
 import time
@@ -23,6 +24,8 @@ from .recipe import CARD_QUERY, CUDA_13_DRIVER, Recipe
 
 # Gigabytes on disk, by whether the model's libraries are included.
 NEEDED_GB = {False: 1.0, True: 8.0}
+# An engine is named by the millisecond of its set-up.
+OUR_ENGINE = re.compile("engine-[0-9a-f]{11}")
 
 
 class Install:
@@ -42,6 +45,8 @@ class Install:
         lock = QLockFile(str(self.home / "install.lock"))
         lock.setStaleLockTime(0)
         if not lock.tryLock(0):
+            if lock.error() != QLockFile.LockError.LockFailedError:
+                raise QgsProcessingException(tr("The folder {0} cannot be written to.").format(self.home))
             raise QgsProcessingException(tr("Another QGIS is setting up the engine."))
         try:
             self._build(feedback)
@@ -57,14 +62,17 @@ class Install:
             shutil.rmtree(self.home / self.recipe.name, ignore_errors=True)
             raise
         else:
-            for old in [*self.home.glob("engine-*"), self.home / "downloads"]:
-                if old.name != self.recipe.name:
+            shutil.rmtree(self.recipe.downloads, ignore_errors=True)
+            # The user may keep other things in this folder.
+            for old in self.home.iterdir():
+                if OUR_ENGINE.fullmatch(old.name) and old.name != self.recipe.name:
                     shutil.rmtree(old, ignore_errors=True)
         finally:
             lock.unlock()
 
     def _build(self, feedback: QgsProcessingFeedback) -> None:
-        needed, free = NEEDED_GB[self.recipe.with_model], shutil.disk_usage(self.home).free / 1e9
+        kept = sum(path.lstat().st_size for path in Path(self.recipe.downloads).rglob("*"))
+        needed, free = NEEDED_GB[self.recipe.with_model], (shutil.disk_usage(self.home).free + kept) / 1e9
         if free < needed:
             message = tr("The engine needs about {0:g} GB in {1}, and {2:.1f} GB is free.")
             raise QgsProcessingException(message.format(needed, self.home, free))

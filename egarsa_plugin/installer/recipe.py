@@ -102,6 +102,11 @@ class Recipe:
         return self.home / UV / ("uv.exe" if self.system == "Windows" else "uv")
 
     @property
+    def downloads(self) -> PurePath:
+        """It is deleted after the set-up, so its name must be none that a user would give a folder."""
+        return self.home / "egarsa-uv-cache"
+
+    @property
     def python(self) -> PurePath:
         return self.home / self.name / ("Scripts/python.exe" if self.system == "Windows" else "bin/python")
 
@@ -109,7 +114,7 @@ class Recipe:
         kept = {n: v for n, v in inherited.items() if n.upper() in MIRRORS or not n.upper().startswith(FOREIGN)}
         return {
             **kept,
-            "UV_CACHE_DIR": str(self.home / "downloads"),
+            "UV_CACHE_DIR": str(self.downloads),
             "UV_PYTHON_INSTALL_DIR": str(self.home / "python"),
             "UV_HTTP_TIMEOUT": "300",
         }

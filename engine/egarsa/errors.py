@@ -56,5 +56,5 @@ def requires_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         server = ", or use a model server (--server URL)" if extra == "model" else ""
         raise MissingExtra(
-            f"This engine was installed without {error.name}. Install it again with its [{extra}] extra{server}."
+            f"This engine lacks the [{extra}] libraries, such as {error.name}. Install it again with them{server}."
         ) from error

@@ -49,4 +49,4 @@ def test_an_installed_engine_audits_a_corridor(site, form):
     site.photo(25)
     run(sys.executable, "-I", "-c", RUN, target, *site.command(), cwd=site.folder)
     assert site.column("segments", "risk") == ["High", None, None]
-    assert "[model] extra" in run(sys.executable, "-I", "-c", RUN, target, "doctor", cwd=site.folder).stdout
+    assert "[model] libraries" in run(sys.executable, "-I", "-c", RUN, target, "doctor", cwd=site.folder).stdout

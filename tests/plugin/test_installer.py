@@ -49,12 +49,14 @@ def test_a_polluted_qgis_builds_a_working_engine(new_qgis, home, nothing_there, 
     }
     for name, value in pollution.items():
         monkeypatch.setenv(name, str(value))
-    (home / "engine-killed").mkdir(parents=True)
+    for name in ("engine-19b7c0ffee0", "engine-source", "downloads"):
+        (home / name).mkdir(parents=True)
     assert in_desktop(new_qgis, "first_run", interrupt=True, poison=poison).startswith("Wrote 3 row")
     assert adapter_digest(home / "sample" / "student") == adapter_digest(STUDENT)
     assert read_profile(home / "sample" / "student" / "profile.json") == read_profile(STUDENT / "profile.json")
     receipt = json.loads((home / "engine.json").read_text())
-    assert [Path(receipt["python"]).parents[1]] == list(home.glob("engine-*")) and not (home / "downloads").exists()
+    assert {Path(receipt["python"]).parents[1], home / "engine-source"} == set(home.glob("engine-*"))
+    assert (home / "downloads").exists() and not list(home.glob("*cache*"))
     assert subprocess.run([receipt["python"], "-I", "-c", "import torch"], capture_output=True).returncode
     assert all("cpython" in request.path for request in nothing_there.requests)
 
