@@ -118,7 +118,8 @@ def _imagery_options() -> list[Option]:
         (tr("Ends at the file's time"), "end"),
         (tr("With the track"), "track"),
     )
-    video = partial(Option, needed_for=(VIDEO,))
+    # A folder may hold clips.
+    video = partial(Option, needed_for=(VIDEO, FOLDER))
     basic = partial(Option, advanced=False)
     return [
         basic("IMAGERY", Kind.IMAGERY, tr("Imagery")),
@@ -128,7 +129,7 @@ def _imagery_options() -> list[Option]:
         basic(
             "PHOTO_TABLE", Kind.TABLE, tr("Photo table or point layer"), tr("Table"), needed_for=(TABLE,), hint=tables
         ),
-        video("VIDEO", Kind.FILE, tr("Video"), advanced=False, hint=videos),
+        basic("VIDEO", Kind.FILE, tr("Video"), needed_for=(VIDEO,), hint=videos),
         Option("SINCE", Kind.TEXT, tr("Oldest date (2022 or 2022-06-30)"), tr("Oldest date"), hint="2022-06-30"),
         Option("BOTH_DIRECTIONS", Kind.SWITCH, tr("Audit both directions")),
         video("GPX", Kind.FILE, tr("The video's track, if it has another name"), tr("Track")),
@@ -170,8 +171,8 @@ def _model_options() -> list[Option]:
         Option("DEVICE", Kind.TEXT, tr("Device (cuda, cuda:1 or cpu)"), tr("Runs on"), advanced=False, choices=devices),
         served("SERVER", Kind.TEXT, tr("Model server (URL ending in /v1)"), tr("Server"), advanced=False, hint=address),
         served("SERVER_KEY", Kind.KEY, tr("Model server key"), tr("Server key"), audit_only=True),
-        served("PROFILE", Kind.TEXT, tr("Profile of the served model"), tr("Served profile"), audit_only=True),
-        audit("PROMPT", Kind.FILE, tr("Instruction file")),
+        served("PROFILE", Kind.TEXT, tr("Profile of the served model"), tr("Served profile")),
+        Option("PROMPT", Kind.FILE, tr("Instruction file")),
         audit("OPERATING_POINT", Kind.SWITCH, tr("Apply the model's operating point")),
         audit("ALLOW_CHANCE_LEVEL", Kind.SWITCH, tr("Allow a model no better than chance")),
     ]

@@ -118,6 +118,8 @@ class SurveyAlgorithm(Algorithm):
         folder, video = (self.parameterAsFile(parameters, name, context) for name in ("PHOTO_FOLDER", "VIDEO"))
         sources = {**SERVICE_AT, FOLDER: folder and Path(folder).resolve(), VIDEO: video and Path(video).resolve()}
         options = []
+        if TABLE in choices and self.table is None and parameters.get("PHOTO_TABLE"):
+            raise QgsProcessingException(self.invalidSourceError(parameters, "PHOTO_TABLE"))
         if TABLE in choices and self.table is not None:
             sources[TABLE] = self.for_engine("PHOTO_TABLE", self.table, parameters, scratch / "photos", context)
             start = (FOLDER not in choices and folder) or (self.table_file and self.table_file.parent)

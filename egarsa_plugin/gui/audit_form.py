@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
-from qgis.core import Qgis, QgsProcessingFeatureSourceDefinition, QgsProject, QgsSettings
-from qgis.gui import QgsFieldComboBox, QgsFileWidget, QgsMapLayerComboBox
+from qgis.core import QgsSettings
+from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtWidgets import QCheckBox, QMessageBox, QWidget
 
 from ..declarations import PROFILES, SERVICES
-from ..layers import file_of, table_of
 from ..options import ON_SERVER, SERVICE_AT, SOURCES, Kind, Option, source_names, survey_options
 from ..words import tr
+from .road_choice import RoadChoice
 from .widgets import (
     Form,
     KeyField,
@@ -23,7 +24,6 @@ from .widgets import (
     file_field,
     folded,
     line,
-    narrow,
     number,
     row,
     set_value,
@@ -36,17 +36,14 @@ NONE = -1
 
 class AuditForm:
     def __init__(self) -> None:
-        self.layer = narrow(QgsMapLayerComboBox())
-        self.layer.setFilters(Qgis.LayerFilter.LineLayer)
-        self.selected = QCheckBox(tr("Selected only"))
         self.about_model = Text()
         self.terms: QMessageBox | None = None
         self.options = {option.name: option for option in survey_options()}
+        self.roads = roads = RoadChoice([name for name, option in self.options.items() if option.kind is Kind.FIELD])
         # Each option's kind decides its widget's class.
-        widgets: dict[str, Any] = {name: _widget(option) for name, option in self.options.items()}
-        self.columns = {name: box for name, box in widgets.items() if self.options[name].kind is Kind.FIELD}
-        self.fields = fields = {name: widget for name, widget in widgets.items() if name not in self.columns}
-        basic: list[tuple[str, QWidget]] = [(tr("Roads"), row(self.layer, self.selected))]
+        fields: dict[str, Any] = {name: _widget(own) for name, own in self.options.items() if name not in roads.columns}
+        self.fields, widgets = fields, {**fields, **roads.columns}
+        basic: list[tuple[str, QWidget]] = [(tr("Roads"), row(roads.layer, roads.selected))]
         advanced: list[tuple[str, QWidget]] = []
         for name, option in self.options.items():
             if option.kind is Kind.OUTPUT:
@@ -56,14 +53,12 @@ class AuditForm:
             (advanced if option.advanced else basic).append((label, widgets[name]))
         self.forms = [Form(*basic), Form(*advanced)]
         self.widget = column(self.forms[0], folded(tr("More options"), "audit", self.forms[1]))
-        self.remembered = json.loads(QgsSettings().value(FORM_SETTING, "{}"))
-        self.fill({name: value for name, value in self.remembered.items() if name in fields})
-        self.layer.layerChanged.connect(self._layer_changed)
+        remembered = json.loads(QgsSettings().value(FORM_SETTING, "{}"))
+        self.fill({name: value for name, value in remembered.items() if name in fields})
         for name in (*SOURCES, "DEVICE"):
             fields[name].currentIndexChanged.connect(self._show_what_applies)
         for name in ("MODEL", "PROFILE"):
             fields[name].textChanged.connect(self._show_what_applies)
-        self._layer_changed()
         self._show_what_applies()
 
     def fill(self, values: dict[str, Any]) -> None:
@@ -78,12 +73,13 @@ class AuditForm:
         values = {
             name: value_of(field) for name, field in self.fields.items() if name not in (*self.key_names(), "OVERWRITE")
         }
-        self.remembered = {**values, **{name: box.currentField() for name, box in self.columns.items()}}
-        QgsSettings().setValue(FORM_SETTING, json.dumps(self.remembered))
+        # QGIS's settings are not encrypted, and an address can hold a password.
+        values["SERVER"] = re.sub(r"(?<=//)[^/]*@", "", values["SERVER"])
+        QgsSettings().setValue(FORM_SETTING, json.dumps(values))
+        self.roads.remember()
 
     def parameters(self) -> dict[str, Any]:
         values = {name: value_of(field) for name, field in self.fields.items() if name not in self._idle()}
-        values.update({name: box.currentField() for name, box in self.columns.items()})
         values = {
             name: value for name, value in values.items() if value != "" and not (name in SOURCES and value == NONE)
         }
@@ -92,35 +88,17 @@ class AuditForm:
                 del values[name]
         if values["DEVICE"] == ON_SERVER:
             del values["DEVICE"]
-        layer = self.layer.currentLayer()
-        return {
-            **values,
-            "INPUT": layer and QgsProcessingFeatureSourceDefinition(layer.id(), self.selected.isChecked()),
-        }
+        return {**values, **self.roads.parameters()}
 
     def fault(self) -> str | None:
-        layer, values = self.layer.currentLayer(), self.parameters()
-        if layer is None:
-            return tr("Add a line layer of roads to the project.")
-        if self.selected.isChecked() and not layer.selectedFeatureCount():
-            return tr("No road is selected.")
+        if fault := self.roads.fault():
+            return fault
+        values = self.parameters()
         if not Path(values.get("OUTPUT", "")).is_absolute():
             return tr("Choose a results file.")
         if "DEVICE" not in values and "SERVER" not in values:
             return tr("Give the model server's address.")
         return None
-
-    def hide_result_layers(self) -> None:
-        """An audit's own lines are no roads to audit."""
-        layers = QgsProject.instance().mapLayers().values()
-        ours = [
-            x
-            for x in layers
-            if table_of(x) in ("segments", "stretches", "roads")
-            and file_of(x)
-            and x.fields().indexOf("model_note") >= 0
-        ]
-        self.layer.setExceptedLayerList(ours)
 
     def key_names(self) -> list[str]:
         return [name for name, option in self.options.items() if option.kind is Kind.KEY]
@@ -134,11 +112,6 @@ class AuditForm:
         return [
             name for name, option in self.options.items() if option.needed_for and chosen.isdisjoint(option.needed_for)
         ]
-
-    def _layer_changed(self, *_: object) -> None:
-        for name, box in self.columns.items():
-            box.setLayer(self.layer.currentLayer())
-            box.setField(self.remembered.get(name, ""))
 
     def _show_what_applies(self, *_: object) -> None:
         idle = self._idle()
@@ -196,10 +169,6 @@ def _widget(option: Option) -> QWidget:
     kind = option.kind
     if kind is Kind.KEY:
         return KeyField(option.name, option.label)
-    if kind is Kind.FIELD:
-        box = narrow(QgsFieldComboBox())
-        box.setAllowEmptyFieldName(True)
-        return box
     if kind is Kind.NUMBER:
         least, most, decimals = option.bounds
         box = number(option.default or 0, least, most, option.hint, decimals)

@@ -44,9 +44,8 @@ class AuditPage(QWidget):
         self.refresher.timeout.connect(self._refresh)
         self.pause_ms = 0
         session.changed.connect(self._name_the_button)
-        session.layers_added.connect(self.form.hide_result_layers)
+        session.layers_added.connect(self.form.roads.hide_result_layers)
         session.cleared.connect(lambda: setattr(self, "is_shown", True))
-        self.form.hide_result_layers()
         self.form.fields["OUTPUT"].fileChanged.connect(self._name_the_button)
 
     def keys(self) -> dict[str, str]:
@@ -65,9 +64,9 @@ class AuditPage(QWidget):
             QgsVectorLayer(str(folder / "road.geojson"), tr("Sample road"))
         )
         self.form.reset()
-        self.form.layer.setLayer(roads)
-        self.form.selected.setChecked(False)
-        self.form.columns["ROAD_FIELD"].setField("name")
+        self.form.roads.layer.setLayer(roads)
+        self.form.roads.selected.setChecked(False)
+        self.form.roads.columns["ROAD_FIELD"].setField("name")
         paths = {"PHOTO_TABLE": "photos.csv", "MODEL": "student", "OUTPUT": "my-audit.gpkg"}
         self.form.fill(
             {"IMAGERY": TABLE, "DEVICE": "cpu", **{name: str(folder / file) for name, file in paths.items()}}
@@ -175,6 +174,6 @@ def _plan_text(plan: dict[str, Any]) -> str:
 
 
 def _run_text(counts: dict[str, int]) -> str:
-    return tr(
-        "Finished: {audited:,} frames audited, {no_imagery:,} stations with no imagery, {unusable:,} frames unusable."
-    ).format(**counts)
+    figures = tr("{audited:,} frames audited, {no_imagery:,} stations with no imagery, {unusable:,} frames unusable.")
+    text = tr("{0} Another {1:,} frames are still to audit.") if counts["pending"] else tr("Finished: {0}")
+    return text.format(figures.format(**counts), counts["pending"])

@@ -153,6 +153,16 @@ def test_a_users_value_on_a_segment_stays_at_its_place(audited, start, end, opti
     assert ("1 value(s) in your own columns" in " ".join(audited.feedback.messages)) == (10 not in expected)
 
 
+def test_a_run_says_that_it_renames_the_roads_and_a_plan_that_it_drops_answers(audited):
+    write_roads(audited.roads, [(0, 0), (300, 0)], properties=[{"ref": "N1"}])
+    audited.audit(road_field="ref")
+    assert not any("The last run took" in message for message in audited.feedback.messages)
+    write_roads(audited.roads, [(0, 0), (190, 0)])
+    pipeline.plan(audited.roads, audited.output, audited.photos, overwrite=True, feedback=audited.feedback)
+    said = " ".join(audited.feedback.messages)
+    assert "the roads' names from ref" in said and "2 of the 6 answers in audit.gpkg are dropped" in said
+
+
 def test_a_carriageway_that_is_left_out_gives_the_other_none_of_its_values(site):
     def plan(*norths):
         lines, names = [[(0, north), (200, north)] for north in norths], [{"ref": north > 5} for north in norths]

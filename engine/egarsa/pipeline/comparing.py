@@ -197,9 +197,7 @@ def _is_before(one: str | None, other: str | None) -> bool:
     return bool(one and other and one[: len(other)] < other[: len(one)])
 
 
-def _parts(
-    segment: SegmentRow, line: shapely.LineString, chosen: np.ndarray
-) -> Iterator[tuple[SegmentRow, shapely.LineString]]:
+def _parts(segment: SegmentRow, line: shapely.LineString, chosen: np.ndarray) -> Iterator[tuple[SegmentRow, Any]]:
     """Yields the runs of a segment's equal parts that are chosen."""
     for first, last in np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2) / len(chosen):
         from_m, to_m = (round(segment.from_m + float(share) * segment.length_m, 3) for share in (first, last))

@@ -76,9 +76,16 @@ class Survey:
             if is_results_file(output):
                 with reading(output) as file:
                     self.earlier = read_earlier_runs(file)
+                self._warn_of_other_fields()
             elif not overwrite and output.exists() and output.stat().st_size:
                 raise InputError(f"{output} exists, and is not an audit. Choose another file, or give --overwrite.")
             yield
+
+    def _warn_of_other_fields(self) -> None:
+        """They lose no answer, so nothing else would show that a continued run renames the roads."""
+        for name, effect in {"road_field": "names", "start_field": "chainages"}.items():
+            if (last := self.earlier.settings.get(name)) and last != getattr(self.corridor.options, name):
+                self.feedback.warning(f"The last run took the roads' {effect} from {last}. This one changes them.")
 
     def choose(self, model_keys: set[str] | None, overwrite: bool) -> None:
         """Gives the stations their frames, and marks those that have an answer by this model, or by any if None."""
@@ -126,6 +133,8 @@ class Survey:
                 f"This would drop {dropped} of the {stored} answers in {output}: the roads, spacing, imagery or "
                 "model differ. Choose another file, or give --overwrite."
             )
+        if dropped:
+            self.feedback.warning(f"{dropped:,} of the {stored:,} answers in {output.name} are dropped.")
 
     def waiting(self) -> list[Frame]:
         return [frame for frame in self.frames if frame.view and frame.status is Status.PENDING]

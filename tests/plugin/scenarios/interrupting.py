@@ -4,13 +4,14 @@ import shutil
 from pathlib import Path
 
 import processing
-from qgis.core import QgsFeature, QgsField, QgsProject, QgsVectorLayer
+import qgis.utils
+from qgis.core import QgsFeature, QgsField, QgsProject, QgsSettings, QgsVectorLayer
 from qgis.PyQt.QtCore import QMetaType, Qt
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QApplication
 from qgis.utils import iface
 
-from scenarios.driving import click, idle, layer, open_results, pause, shot, wait
+from scenarios.driving import PLUGIN, click, idle, layer, open_dock, open_results, pause, shot, wait
 from scenarios.reviewing import open_review_window
 
 
@@ -76,6 +77,39 @@ def rank_while_editing(results):
     wait(lambda: len(errors) == 2)
     sites.rollBack()
     return seen | {"refusals": errors}
+
+
+def roads_are_remembered(roads):
+    def add(name):
+        copy = Path(roads).with_name(f"{name}.geojson")
+        copy.write_text(Path(roads).read_text().replace('"properties": {}', '"properties": {"ref": "N1", "km": 2}'))
+        return QgsProject.instance().addMapLayer(QgsVectorLayer(str(copy), name))
+
+    def shown():
+        chosen = form.parameters()
+        return [form.roads.layer.currentText(), *map(chosen.get, names), chosen["INPUT"].selectedFeaturesOnly]
+
+    form, names = open_dock().audit.form, ("ROAD_FIELD", "START_FIELD")
+    unrelated, first, second = map(add, "abc")
+    form.roads.layer.setLayer(first)
+    form.roads.selected.setChecked(True)
+    for name, field in zip(names, ("ref", "km"), strict=True):
+        form.roads.columns[name].setField(field)
+    QgsProject.instance().removeMapLayer(unrelated)
+    seen = [shown()]
+    for own in (second, first):
+        form.roads.layer.setLayer(own)
+        form.fill({"SERVER": "http://me:word@localhost/v1"})  # pragma: allowlist secret
+        form.remember()
+        seen.append(shown())
+    QgsProject.instance().clear()
+    qgis.utils.reloadPlugin(PLUGIN)
+    form = open_dock().audit.form
+    for name in "abc":
+        add(name)
+    seen += [shown(), form.fault(), form.fields["SERVER"].text()]
+    QgsSettings().remove("egarsa/roads")
+    return seen
 
 
 def review_while_saving(results):

@@ -19,7 +19,7 @@ def export_and_report(results, folder):
     dock.export.report_to(Path(folder, "report.pdf"), False)
     shot("export")
     layouts = [layout.name() for layout in QgsProject.instance().layoutManager().layouts()]
-    return {"exported": exported, "layouts": layouts, "layers_offered_as_roads": dock.audit.form.layer.count()}
+    return {"exported": exported, "layouts": layouts, "layers_offered_as_roads": dock.audit.form.roads.layer.count()}
 
 
 def rank_through_processing(results):

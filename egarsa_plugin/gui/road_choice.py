@@ -1,0 +1,95 @@
+"""The road layer to audit, with its selection and its fields. Each layer's choices are remembered apart."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+from qgis.core import Qgis, QgsMapLayer, QgsProcessingFeatureSourceDefinition, QgsProject, QgsSettings
+from qgis.gui import QgsFieldComboBox, QgsMapLayerComboBox
+from qgis.PyQt.QtWidgets import QCheckBox
+
+from ..layers import file_of, table_of
+from ..words import tr
+from .widgets import narrow
+
+# The choices of each layer that was planned or audited, the latest last. A crash loses a project, and keeps these.
+SETTING = "egarsa/roads"
+MOST_REMEMBERED = 50
+SELECTED = "selected"
+
+
+class RoadChoice:
+    def __init__(self, field_options: list[str]) -> None:
+        self.layer = narrow(QgsMapLayerComboBox())
+        self.layer.setFilters(Qgis.LayerFilter.LineLayer)
+        self.selected = QCheckBox(tr("Selected only"))
+        self.columns = {name: narrow(QgsFieldComboBox()) for name in field_options}
+        for box in self.columns.values():
+            box.setAllowEmptyFieldName(True)
+        self.choices: dict[str, dict[str, Any]] = _stored()
+        # The layer whose choices the widgets hold.
+        self.shown = ""
+        self.layer.layerChanged.connect(self._show_choices)
+        self.layer.model().rowsInserted.connect(lambda _, first, last: self._choose_last_roads(range(first, last + 1)))
+        self.hide_result_layers()
+        self._choose_last_roads(range(self.layer.count()))
+        self._show_choices()
+
+    def parameters(self) -> dict[str, Any]:
+        layer = self.layer.currentLayer()
+        source = layer and QgsProcessingFeatureSourceDefinition(layer.id(), self.selected.isChecked())
+        return {"INPUT": source, **{name: field for name, box in self.columns.items() if (field := box.currentField())}}
+
+    def fault(self) -> str | None:
+        if (layer := self.layer.currentLayer()) is None:
+            return tr("Add a line layer of roads to the project.")
+        return tr("No road is selected.") if self.selected.isChecked() and not layer.selectedFeatureCount() else None
+
+    def remember(self) -> None:
+        others = [item for item in _stored().items() if item[0] != self.shown][1 - MOST_REMEMBERED :]
+        QgsSettings().setValue(SETTING, json.dumps({**dict(others), self.shown: self._chosen()}))
+
+    def hide_result_layers(self) -> None:
+        """An audit's own lines are no roads to audit."""
+        self.layer.setExceptedLayerList(
+            [
+                layer
+                for layer in QgsProject.instance().mapLayers().values()
+                if table_of(layer) in ("segments", "stretches", "roads")
+                and file_of(layer)
+                and layer.fields().indexOf("model_note") >= 0
+            ]
+        )
+
+    def _choose_last_roads(self, rows: range) -> None:
+        """After a restart, a run must go on with the same roads."""
+        last = next(reversed(_stored()), None)
+        if layer := next((layer for layer in map(self.layer.layer, rows) if layer and _key(layer) == last), None):
+            self.layer.setLayer(layer)
+
+    def _chosen(self) -> dict[str, Any]:
+        return {SELECTED: self.selected.isChecked(), **{name: box.currentField() for name, box in self.columns.items()}}
+
+    def _show_choices(self, *_: object) -> None:
+        # A layer that is being removed has already left the boxes.
+        if all(box.layer() for box in self.columns.values()):
+            self.choices[self.shown] = self._chosen()
+        layer = self.layer.currentLayer()
+        self.shown = _key(layer) if layer else ""
+        # Another district's layer often has the same fields as the last one.
+        own = self.choices.get(self.shown) or {**next(reversed(_stored().values()), {}), SELECTED: False}
+        self.selected.setChecked(own[SELECTED])
+        for name, box in self.columns.items():
+            box.setLayer(layer)
+            box.setField(own.get(name, ""))
+
+
+def _stored() -> dict[str, dict[str, Any]]:
+    return json.loads(QgsSettings().value(SETTING, "{}"))
+
+
+def _key(layer: QgsMapLayer) -> str:
+    """A source can hold a password, so only its hash is stored."""
+    return hashlib.sha256(layer.source().encode()).hexdigest()[:16]
