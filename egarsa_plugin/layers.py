@@ -86,7 +86,7 @@ def copy_for_engine(source: QgsProcessingFeatureSource, stem: Path, context: Qgs
 
 
 def file_of(layer: QgsMapLayer | None) -> Path | None:
-    path = layer and _parts(layer).get("path")
+    path = layer and source_parts(layer).get("path")
     return Path(path).resolve() if path and Path(path).is_file() else None
 
 
@@ -100,7 +100,7 @@ def has_own_datum_shift(crs: QgsCoordinateReferenceSystem, context: QgsProcessin
 
 
 def table_of(layer: QgsMapLayer) -> str | None:
-    return _parts(layer).get("layerName")
+    return source_parts(layer).get("layerName")
 
 
 def layers_of(path: Path, project: QgsProject) -> list[QgsVectorLayer]:
@@ -196,5 +196,5 @@ def _stored_style(layer: QgsVectorLayer) -> str:
     return str(zlib.crc32("".join(sorted(layer.getStyleFromDatabase(style_id)[0] for style_id in ours)).encode()))
 
 
-def _parts(layer: QgsMapLayer) -> dict[str, str]:
+def source_parts(layer: QgsMapLayer) -> dict[str, str]:
     return QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())

@@ -166,7 +166,9 @@ class InspectPage(QWidget):
                 else tr("Run an audit, or open a results file.")
             )
             return
-        self.marker.setCenter(self.session.to_map().transform(results.geometry("frames", frame).asPoint()))
+        # A run outside QGIS may have numbered the frames afresh.
+        if not (point := results.geometry("frames", frame)).isNull():
+            self.marker.setCenter(self.session.to_map().transform(point.asPoint()))
         self.place.say(f"{frame['road']}  {frame['chainage']}")
         self.site.say(_site_text(results, frame))
         self.photo.show_frame(frame)

@@ -10,7 +10,7 @@ from qgis.core import Qgis, QgsMapLayer, QgsProcessingFeatureSourceDefinition, Q
 from qgis.gui import QgsFieldComboBox, QgsMapLayerComboBox
 from qgis.PyQt.QtWidgets import QCheckBox
 
-from ..layers import file_of, table_of
+from ..layers import file_of, source_parts, table_of
 from ..words import tr
 from .widgets import narrow
 
@@ -33,6 +33,8 @@ class RoadChoice:
         self.shown = ""
         self.layer.layerChanged.connect(self._show_choices)
         self.layer.model().rowsInserted.connect(lambda _, first, last: self._choose_last_roads(range(first, last + 1)))
+        # When the chosen layer is removed and the next one takes its row, QGIS reports no change of layer.
+        self.layer.model().rowsRemoved.connect(self._show_choices)
         self.hide_result_layers()
         self._choose_last_roads(range(self.layer.count()))
         self._show_choices()
@@ -74,7 +76,7 @@ class RoadChoice:
 
     def _show_choices(self, *_: object) -> None:
         # A layer that is being removed has already left the boxes.
-        if all(box.layer() for box in self.columns.values()):
+        if all(box.layer() and box.count() > 1 for box in self.columns.values()):
             self.choices[self.shown] = self._chosen()
         layer = self.layer.currentLayer()
         self.shown = _key(layer) if layer else ""
@@ -91,5 +93,6 @@ def _stored() -> dict[str, dict[str, Any]]:
 
 
 def _key(layer: QgsMapLayer) -> str:
-    """A source can hold a password, so only its hash is stored."""
-    return hashlib.sha256(layer.source().encode()).hexdigest()[:16]
+    """A source can hold a password, so only its hash is stored. A filter is no part of it."""
+    parts = sorted(item for item in source_parts(layer).items() if item[1] and item[0] not in ("subset", "sql"))
+    return hashlib.sha256(repr(parts or layer.source()).encode()).hexdigest()[:16]

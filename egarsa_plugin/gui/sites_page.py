@@ -217,7 +217,10 @@ class SitesPage(QWidget):
         site, results = self.chosen(), self.session.results
         self._describe()
         if site and results and not self.is_restoring:
-            self.session.zoom_to(results.geometry("spots" if "hazard" in site else "stretches", site).boundingBox())
+            # A command outside QGIS may have numbered the sites afresh since they were listed.
+            table, key = ("frames", "frame_id") if "hazard" in site else ("stretches", "site_id")
+            if row := results.row(table, **{key: site[key]}):
+                self.session.zoom_to(results.geometry(table, row).boundingBox())
             self.session.go_to(results.row("frames", frame_id=site["frame_id"]))
 
     def _describe(self) -> None:

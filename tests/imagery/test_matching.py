@@ -13,7 +13,9 @@ from pyproj import CRS
 
 from district.drives import draw_drives, matching_trial
 from egarsa import pipeline
+from egarsa.domain import Photo
 from egarsa.errors import InputError
+from egarsa.imagery.local.cameras import without_side_cameras
 from egarsa.imagery.local.fixes import embedded_fixes
 from egarsa.imagery.panorama import open_view
 from egarsa.imagery.source import NoFrame
@@ -129,6 +131,18 @@ def test_a_second_camera_is_left_out_or_asked_about(site, late_s):
         planned(site)
     (site.photos / "camera a").rename(site.photos / "Front")
     assert all("Front" in frame["file"] for frame in planned(site))
+
+
+@pytest.mark.parametrize(("front_s", "rear_s"), [(0.2, 0.2), (10, 11), (10, 9)])
+def test_a_rear_camera_is_found_at_any_interval(front_s, rear_s):
+    photos = [
+        Photo(
+            "photos", f"{name}{n}", *place(14 * n * every_s), file=f"{name}/{n}.jpg", sequence=name, taken=n * every_s
+        )
+        for name, every_s in (("front", front_s), ("rear", rear_s))
+        for n in range(int(1000 / every_s))
+    ]
+    assert {photo.sequence for photo in without_side_cameras(photos) if not photo.fault} == {"front"}
 
 
 def test_cameras_in_one_folder_are_told_apart_by_their_files_names(site):

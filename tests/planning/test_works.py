@@ -128,7 +128,7 @@ def test_counts_that_a_layer_holds_as_text_are_added_up(audited):
     (audited.folder / "c.csv").write_text("longitude,latitude,zone\n{},{},007\n".format(*place(350, 5)))
     pipeline.context(audited.output, audited.folder / "c.csv", "zone")
     assert set(audited.column("segments", "zone")) == {"007"}
-    layer = write_layer(audited.folder / "d.shp", places, flow=["900", "n/a", "12,000"])
+    layer = write_layer(audited.folder / "d.shp", places, flow=["0900", "n/a", "12,000"])
     with pytest.raises(InputError, match="give --points"):
         pipeline.context(audited.output, layer, "flow")
     pipeline.context(audited.output, layer, "flow", points="along")

@@ -18,7 +18,7 @@ from egarsa.pipeline import Selection
 from egarsa.results.export.field_project import data_file
 from egarsa.results.opening import reading, writing
 from egarsa.results.reviews import queue
-from egarsa.results.store.schema import SegmentRow, Settings
+from egarsa.results.store.schema import RunRow, SegmentRow, Settings
 from tests.support.samples import place, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
@@ -263,6 +263,9 @@ def test_old_road_that_was_not_surveyed_again_is_not_compared_and_its_file_is_ke
         pipeline.compare(site.output, later, site.roads, overwrite=True)
     with pytest.raises(InputError, match="never replaced"):
         pipeline.summarise([site.output, later], site.roads, overwrite=True)
+    with writing(later, Feedback()) as file, file.transaction():
+        file.change(RunRow, {"revision": "a copy"})
+    assert pipeline.compare(site.output, later).km == found.km
     with writing(later, Feedback()) as file, file.transaction():
         file.change(Settings, {"head": "{}"})
     with pytest.raises(InputError, match="learned from its own reviews"):

@@ -163,16 +163,27 @@ def test_a_run_says_that_it_renames_the_roads_and_a_plan_that_it_drops_answers(a
     assert "the roads' names from ref" in said and "2 of the 6 answers in audit.gpkg are dropped" in said
 
 
-def test_a_carriageway_that_is_left_out_gives_the_other_none_of_its_values(site):
-    def plan(*norths):
-        lines, names = [[(0, north), (200, north)] for north in norths], [{"ref": north > 5} for north in norths]
-        write_roads(site.roads, *lines, properties=names)
-        pipeline.plan(site.roads, site.output, sampling=pipeline.RoadOptions(road_field="ref"))
-        return site.column("segments", "cost") if "cost" in site.rows("segments")[0] else None
+A, B, FAR = [(0, 0), (360, 0)], [(0, 12), (360, 12)], [(0, 300), (360, 300)]
 
-    plan(0, 12)
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ([B[::-1]], [None, 7, 6, None]),
+        ([B, FAR], [5, 6, 7, 8, 9, 10, 11, 12]),
+        ([B, A, FAR], [5, 6, 7, 8, 1, 2, 3, 4, 9, 10, 11, 12]),
+        ([[(100, 0), (360, 0)], B, FAR], list(range(2, 13))),
+        ([[(x + 150, y + 900) for x, y in line] for line in (A, B, FAR)], list(range(1, 13))),
+    ],
+)
+def test_values_keep_to_their_carriageway_and_come_back_with_their_road(site, lines, expected):
+    def plan(*lines):
+        pipeline.plan(write_roads(site.roads, *lines), site.output)
+        return [row.get("cost") for row in site.rows("segments")]
+
+    plan(A, B, FAR)
     run_sql(site.output, "ALTER TABLE segments ADD cost INTEGER; UPDATE segments SET cost = fid")
-    assert [plan(13), plan(0, 12)] == [[3, 4], [1, 2, 3, 4]]
+    assert [plan(*lines), plan(*lines), plan(A, B, FAR)] == [expected, expected, list(range(1, 13))]
 
 
 def test_a_feature_id_never_passes_to_another_row(audited):

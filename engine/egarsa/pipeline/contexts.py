@@ -24,7 +24,6 @@ from egarsa.results.store.schema import ContextFeatureRow, ContextRow, SegmentRo
 # Under these names, it is plain what the numbers on points mean.
 ADDED = re.compile(r"(n_)?(crashes|accidents|killed|deaths|fatalities|injured|injuries|casualties)(_?\d+)?")
 ALONG = re.compile(r"(aadt|adt|traffic|vehicles|speed)(_?\d+)?")
-CODE = re.compile(r"0\d+")
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,7 @@ def context(
     # One word among a table's numbers makes QGIS hold the whole column as text. A code such as 007 stays text.
     if all(isinstance(value, str | None) for value in values):
         cells = [(value or "").strip() for value in values]
-        if is_count or is_rate or points == "add" or (are_points and not any(map(CODE.fullmatch, cells))):
+        if is_count or is_rate or points == "add" or (are_points and not _are_codes(cells)):
             values = _values(Path(source), cells)
     given = [
         (shape, value)
@@ -163,6 +162,12 @@ def _read(
     if field and not found:
         raise InputError(f"{path} has no field {field}. Its fields are: {', '.join(records[0]) or 'none'}.")
     return features.geometry.array, found, [record.get(found) for record in records]
+
+
+def _are_codes(cells: list[str]) -> bool:
+    """Codes have one width. They are padded with zeros, or have more digits than a number keeps."""
+    given = set(filter(None, cells))
+    return len(set(map(len, given))) == 1 and any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in given)
 
 
 def _values(path: Path, cells: list[str]) -> list[Any]:

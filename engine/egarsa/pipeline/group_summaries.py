@@ -87,7 +87,7 @@ def summarise(
                 feedback.warning(f"{km:,.2f} km of {path.name} are also in another of these audits, and count there.")
             scales.append(scale_of(file))
             inputs += known_inputs(file)
-    require_one_scale(scales)
+    require_one_scale(scales, feedback)
     pieces = Pieces(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(Pieces)))
     groups = grouping.rows()
     if (pieces.group == NONE).any():

@@ -10,6 +10,8 @@ from egarsa.planning.estimate import Integers
 NONE = -1
 # A redrawn road may lie so many metres from its old line.
 REDRAWN_M = 20
+# A line from a GPS receiver wanders by so many metres, also where two of its segments meet.
+END_ERROR_M = 3
 
 
 def nearest_segments(segments: Any, points: Any, within_m: float) -> Integers:
@@ -73,7 +75,8 @@ def alongside(segments: Any, others: Any, within_m: float) -> Integers:
     distances = np.linalg.norm(offsets, axis=1)
     # A road that only crosses is near too, and runs another way. One that has ended lies ahead or behind.
     is_beside = abs((here * there).sum(axis=1)) > np.cos(np.radians(35))
-    is_beside &= abs((offsets * there).sum(axis=1)) <= 0.7 * distances + 1e-3
+    at_an_end = (metres < 1e-3) | (metres > shapely.length(others)[owners] - 1e-3)
+    is_beside &= ~at_an_end | (abs((offsets * there).sum(axis=1)) <= np.maximum(0.7 * distances, END_ERROR_M))
     order = np.argsort(-distances)
     order = order[is_beside[order]]
     found = np.full(len(points), NONE)

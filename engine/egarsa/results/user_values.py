@@ -1,77 +1,118 @@
 """A segment's id is its road and chainage. When those change, what the user wrote on it follows its place."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import compress
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import shapely
 
 from egarsa.feedback import Feedback
 from egarsa.geo.layers import in_metres
 from egarsa.planning.context import NONE, REDRAWN_M, alongside
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.rebuilding import keep_user_values, restore_user_values, user_columns
+from egarsa.results.store.rebuilding import user_columns
 from egarsa.results.store.schema import Row, UserValueRow
 
-# A value may be an amount, such as a cost, so it passes only to a line of about the same length.
+# A value may be an amount, such as a cost, so it passes to another id only on a line of about the same length.
 LEAST_LENGTH_RATIO = 0.75
+# A line that was redrawn keeps its values, unless another line is nearer by so many metres.
+SAME_ID_BONUS_M = 8
+# A corrected datum moves all roads, by less than so many metres.
+DATUM_SHIFT_M = 1000
+# This is about a metre.
+SIMPLIFIED_DEGREES = 1e-5
+SEPARATOR = "\n"
+
+
+@dataclass
+class _Place:
+    """A line of an earlier layout. Earlier releases did not keep the lines of rows that were gone."""
+
+    key: str
+    line: Any
+    values: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def row_key(self) -> str:
+        if self.line is None:
+            return self.key
+        return json.dumps(self.key) + SEPARATOR + shapely.to_wkt(self.line.simplify(SIMPLIFIED_DEGREES), 7)
 
 
 @contextmanager
 def values_following_places(file: ResultsFile, kind: type[Row], feedback: Feedback) -> Iterator[None]:
-    """Surrounds the replacing of a layer of lines."""
+    """Surrounds the replacing of a layer of lines. A value with no line waits in the file until its line is back."""
     if not (names := user_columns(file, kind)):
         yield
         return
-    before = _lines(file, kind)
+    shown = [
+        _Place(key, line, {name: value for name, value in zip(names, values, strict=True) if value is not None})
+        for (key, *values), line in zip(file.values(kind, [kind.key, *names]), file.all_geometries(kind), strict=True)
+    ]
+    places = shown + _waiting(file, kind, names, {place.key for place in shown})
     yield
-    moves = _moves(before, _lines(file, kind))
-    keep_user_values(file, kind, names, kind.key)
-    values = file.rows(UserValueRow, layer=kind.table, row_key=list(moves))
-    affected = [*moves, *filter(None, moves.values())]
-    file.delete(UserValueRow, layer=kind.table, row_key=affected)
-    if unplaced := sum(not moves[value.row_key] for value in values):
+    fids, keys = zip(*file.values(kind, ["fid", kind.key]), strict=True)
+    found = _match(places, list(keys), file.all_geometries(kind))
+    # The roads may have gained a field of the same name, which then fills the column.
+    for name in set(names) & set(user_columns(file, kind)):
+        file.set_cells(kind, name, ((fids[row], places[place].values.get(name)) for place, row in found.items()))
+    waiting = [place for number, place in enumerate(places) if number not in found]
+    file.delete(UserValueRow, layer=kind.table, name=names)
+    file.add_all([UserValueRow(0, kind.table, n, own.row_key, v) for own in waiting for n, v in own.values.items()])
+    if gone := sum(len(place.values) for number, place in enumerate(shown) if number not in found):
         feedback.warning(
-            f"{unplaced:,} value(s) in your own columns of {kind.table} are of road that is now cut differently, so "
-            "they are not shown. The table user_values keeps them."
+            f"{gone:,} value(s) in your own columns of {kind.table} are of road that is left out or cut differently. "
+            "The file keeps them, and shows them when that road is as it was."
         )
-    for value in values:
-        value.row_key = moves[value.row_key] or f"earlier {value.row_key}"
-    file.add_all(values)
-    file.change(kind, dict.fromkeys(names), **{kind.key: affected})
-    restore_user_values(file, kind, names)
 
 
-def _lines(file: ResultsFile, kind: type[Row]) -> dict[str, Any]:
-    return dict(zip(file.column(kind, kind.key), file.all_geometries(kind), strict=True))
+def _waiting(file: ResultsFile, kind: type[Row], names: list[str], shown: set[str]) -> list[_Place]:
+    places: dict[str, _Place] = {}
+    for row in file.rows(UserValueRow, layer=kind.table, name=names):
+        if row.row_key not in shown:
+            key, _, wkt = row.row_key.partition(SEPARATOR)
+            place = _Place(json.loads(key), shapely.from_wkt(wkt)) if wkt else _Place(key, None)
+            places.setdefault(row.row_key, place).values[row.name] = row.value
+    return list(places.values())
 
 
-def _moves(before: dict[str, Any], after: dict[str, Any]) -> dict[str, str | None]:
-    """Returns the new id of each line whose id has changed, or None if another line has its id and none its place."""
-    changed, keys = [key for key, line in before.items() if after.get(key) != line], list(after)
-    if not changed:
-        return {}
-    old, new, namesakes = in_metres(
-        [before[key] for key in changed], list(after.values()), [after.get(key) for key in changed]
-    )
-    # A line that was only redrawn keeps its id, even against the other carriageway of a divided road.
-    is_moved = ~(shapely.hausdorff_distance(old, namesakes) <= REDRAWN_M)
-    changed, old = list(compress(changed, is_moved)), old[is_moved]
-    moves: dict[str, str | None] = {}
-    taken = before.keys() - changed
-    for key, line, found in zip(changed, old, alongside(old, new, REDRAWN_M).tolist(), strict=True):
-        # With no line beside it, the road was left out, or moved as a whole by a corrected CRS. Its id then decides.
-        if not (there := Counter(at for at in found if at != NONE)):
-            continue
-        most = there.most_common(1)[0][0]
-        shorter, longer = sorted(shapely.length([line, new[most]]))
-        if shorter >= LEAST_LENGTH_RATIO * longer and keys[most] not in taken:
-            taken.add(keys[most])
-            if keys[most] != key:
-                moves[key] = keys[most]
-        elif key in after and key not in (keys[at] for at in there):
-            moves[key] = None
-    # A line that has not moved itself makes way for one that moves to its id.
-    return dict.fromkeys(key for key in moves.values() if key and key in before) | moves
+def _match(places: list[_Place], keys: list[str], lines: Any) -> dict[int, int]:
+    """Returns the row of each place that has one. The nearest pairs are made first, and a row takes one place."""
+    rows = {key: row for row, key in enumerate(keys)}
+    pairs, changed = [], []
+    for number, place in enumerate(places):
+        if place.key in rows and place.line is None:
+            pairs.append((np.inf, number, rows[place.key]))
+        elif place.key in rows and place.line == lines[rows[place.key]]:
+            pairs.append((-np.inf, number, rows[place.key]))
+        elif place.line is not None:
+            changed.append(number)
+    if changed:
+        old, new = in_metres([places[number].line for number in changed], lines)
+        namesakes = [rows.get(places[number].key, NONE) for number in changed]
+        pairs += [(metres, changed[own], row) for metres, own, row in _candidates(old, new, np.array(namesakes))]
+    found, taken = dict[int, int](), set[int]()
+    for _, number, row in sorted(pairs):
+        if number not in found and row not in taken:
+            found[number] = row
+            taken.add(row)
+    return found
+
+
+def _candidates(old: Any, new: Any, namesakes: np.ndarray) -> Iterator[tuple[float, int, int]]:
+    """Yields how far apart an old line and a new one are, with their indexes: the one beside it, and its namesake."""
+    beside = alongside(old, new, REDRAWN_M)
+    most = np.array([Counter(own).most_common(1)[0][0] for own in beside.tolist()])
+    points = shapely.line_interpolate_point(old[:, None], [0, 0.25, 0.5, 0.75, 1], normalized=True)
+    to_most, to_namesake = (shapely.distance(points, new[rows, None]).mean(axis=1) for rows in (most, namesakes))
+    lengths = np.sort([shapely.length(old), shapely.length(new[most])], axis=0)
+    for own in np.flatnonzero((most != NONE) & (lengths[0] >= LEAST_LENGTH_RATIO * lengths[1])).tolist():
+        yield to_most[own], own, most[own]
+    is_there = (beside == namesakes[:, None]).any(axis=1) | (to_namesake <= REDRAWN_M)
+    is_shifted = (beside == NONE).all(axis=1) & (to_namesake <= DATUM_SHIFT_M)
+    for own in np.flatnonzero((namesakes != NONE) & (is_there | is_shifted)).tolist():
+        yield to_namesake[own] - SAME_ID_BONUS_M, own, namesakes[own]

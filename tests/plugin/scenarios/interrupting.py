@@ -99,6 +99,7 @@ def roads_are_remembered(roads):
     seen = [shown()]
     for own in (second, first):
         form.roads.layer.setLayer(own)
+        own.setSubsetString("ref = 'N1'")
         form.fill({"SERVER": "http://me:word@localhost/v1"})  # pragma: allowlist secret
         form.remember()
         seen.append(shown())
@@ -108,6 +109,8 @@ def roads_are_remembered(roads):
     for name in "abc":
         add(name)
     seen += [shown(), form.fault(), form.fields["SERVER"].text()]
+    QgsProject.instance().removeMapLayer(form.roads.layer.currentLayer())
+    seen.append([*shown(), form.roads.columns["ROAD_FIELD"].count()])
     QgsSettings().remove("egarsa/roads")
     return seen
 

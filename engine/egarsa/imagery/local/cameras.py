@@ -11,6 +11,8 @@ from egarsa.errors import InputError
 
 OTHER_CAMERA = "It is from a second camera, which does not look ahead."
 FEWEST_TOGETHER = 5
+# Cameras with intervals of their own, such as 10 and 11 s, fire together for only a small share of their photos.
+LEAST_SHARE_TOGETHER = 1 / 6
 # A front camera takes at least this share of a vehicle's photos. Fewer are of a shop front, or end in F by chance.
 LEAST_FRONT_SHARE = 0.12
 # Two photos of one second are from one vehicle if they lie in one cell of about 50 m.
@@ -27,16 +29,18 @@ def with_cameras_apart(photos: list[Photo]) -> list[Photo]:
     words = [found[0].lower() if (found := SIDE.search(PurePath(photo.file or "").stem)) else "" for photo in photos]
     sizes = Counter((photo.sequence, word) for photo, word in zip(photos, words, strict=True) if word)
     totals = Counter(photo.sequence for photo in photos)
-    cameras = {
-        (sequence, word)
-        for (sequence, word), size in sizes.items()
-        if size >= FEWEST_TOGETHER and (not word.startswith("f") or size >= LEAST_FRONT_SHARE * totals[sequence])
-    }
     moments: dict[tuple[str, int], set[str]] = defaultdict(set)
     for photo, word in zip(photos, words, strict=True):
         if photo.taken is not None:
             moments[photo.sequence, round(photo.taken)].add(word)
     together = Counter(sequence for (sequence, _), own in moments.items() if len(own) > 1)
+    both_named = Counter(sequence for (sequence, _), own in moments.items() if len(own - {""}) > 1)
+
+    def is_camera(sequence: str, word: str) -> bool:
+        needs_share = word.startswith("f") and both_named[sequence] < FEWEST_TOGETHER
+        return sizes[sequence, word] >= max(FEWEST_TOGETHER, needs_share * LEAST_FRONT_SHARE * totals[sequence])
+
+    cameras = {camera for camera in sizes if is_camera(*camera)}
     split = {sequence for sequence, word in cameras if word.startswith("f") or together[sequence] >= FEWEST_TOGETHER}
     return [
         replace(photo, sequence=f"{photo.sequence} {word}")
@@ -68,20 +72,22 @@ def front_camera(files: Sequence[str]) -> str:
 
 def without_side_cameras(photos: list[Photo]) -> list[Photo]:
     moments: dict[tuple[int, ...], set[str]] = defaultdict(set)
-    sizes, files = Counter[str](), {}
+    files = {}
     for photo in photos:
         if photo.taken is not None and not photo.fault and (photo.from_track or photo.heading is None):
             cell = (round(photo.longitude / CELL_DEGREES), round(photo.latitude / CELL_DEGREES))
             moments[round(photo.taken), *cell].add(photo.sequence)
-            sizes[photo.sequence] += 1
             files[photo.sequence] = str(photo.file)
     together = Counter[tuple[str, str]]()
     for (second, *place), cameras in moments.items():
         # Two cameras' clocks can be a second apart.
         near = {own for step in (-1, 0, 1) for own in moments.get((second + step, *place), ())}
         together.update((one, other) for one in sorted(cameras) for other in sorted(near) if one < other)
+    sizes = Counter(camera for cameras in moments.values() for camera in cameras)
     pairs = [
-        pair for pair, count in together.items() if count >= max(FEWEST_TOGETHER, min(map(sizes.__getitem__, pair)) / 3)
+        pair
+        for pair, count in together.items()
+        if count >= max(FEWEST_TOGETHER, LEAST_SHARE_TOGETHER * min(sizes[camera] for camera in pair))
     ]
     beside_front = {own for pair in pairs for own in pair if any(looks_ahead(files[other]) for other in pair)}
     others = set[str]()

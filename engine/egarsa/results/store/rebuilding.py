@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from egarsa.results.store.file import ResultsFile, values_of
-from egarsa.results.store.schema import ContextRow, Row, SpotRow, UserValueRow, columns
+from egarsa.results.store.schema import ContextRow, RoadRow, Row, SegmentRow, SpotRow, UserValueRow, columns
+
+# The user's values in these layers follow their place, and not their key. `results.user_values` keeps them.
+BY_PLACE = (SegmentRow, RoadRow)
 
 
 def replace_layer(file: ResultsFile, kind: type[Row], rows: Sequence[Row], geometries: Any) -> None:
@@ -29,7 +32,8 @@ def replace_columns(
         numbered = [(fid, *(row[place] for place in places)) for fid, row in enumerate(values, present[0][0])]
         if numbered == present:
             first_fid = present[0][0]
-    own = [name for name in user_columns(file, kind) if name not in names] if key else []
+    by_key = key and kind not in BY_PLACE
+    own = [name for name in user_columns(file, kind) if name not in names] if by_key else []
     with user_values_kept(file, kind, own):
         file.package.replace_all(kind.table, names, geometries, values, first_fid)
     return first_fid
