@@ -89,7 +89,7 @@ class ReviewSaver(QObject):
             self._finish(answer, error)
             self.changed.emit()
 
-        options = [f"--from={sheet}"] if self.sent[0].risk else self.sent[0].options()
+        options = [f"--from={sheet}", "--new"] if self.sent[0].risk else self.sent[0].options()
         first = self.sent[0]
         # A step that did not reach the engine, as during an unsaved edit, has not had its try.
         if self.tasks.ask(["review", str(self.results), *options], done):

@@ -2,11 +2,13 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import geopandas
 import numpy as np
 import openpyxl
 import pytest
+import shapely
 
 from district.before_after import change_trial
 from district.results_file import simulate
@@ -48,7 +50,9 @@ def test_a_filled_in_workbook_decides_its_sites_once(audited):
     sheet.append([None, None, None, "confirmed", "2026-03-15", "no photo here", *place(1250, 5)[::-1]])
     book.save(path)
     first = pipeline.import_verdicts(audited.output, path)
-    assert first.added == 2 and first.unmatched == ["row 4: There is no site S-NOSUCH in this audit."]
+    assert first.added == 2 and [row[:47] for row in first.unmatched] == [
+        "row 4: There is no site S-NOSUCH in this audit."
+    ]
     expected = [
         (1200, "confirmed", "2026-03-15", "no photo here"),
         (1300, "open", None, None),
@@ -59,6 +63,55 @@ def test_a_filled_in_workbook_decides_its_sites_once(audited):
     audited.audit()
     assert listed(audited) == expected and len(audited.rows("verdicts")) == 2
     assert {row["chainage"] for row in pipeline.works(audited.output).table.rows} == {"1+300 to 1+500"}
+
+
+def read(site, *lines):
+    (site.folder / "visit.csv").write_text("\n".join(lines))
+    site.feedback.messages.clear()
+    return pipeline.import_verdicts(site.output, site.folder / "visit.csv", feedback=site.feedback)
+
+
+def test_a_position_does_not_overrule_a_sites_own_row_and_must_lie_at_its_site(audited):
+    first, second = audited.column("stretches", "site_id")
+    inside, far = ("{},{}".format(*place(east, 5)) for east in (400, 1900))
+    rows = [f",dismissed,{inside}", f"{first},confirmed,{inside}", f"{second},dismissed,{far}", f",open,{far}"]
+    for added in (1, 0):
+        found = read(audited, "site_id,verdict,longitude,latitude", *rows)
+        assert found.added == added and audited.column("stretches", "status") == ["confirmed", "open"]
+        assert f"400 m from {second}" in found.unmatched[0] and "another row gives as confirmed" in found.unmatched[1]
+
+
+def test_an_old_file_does_not_undo_later_work_and_says_so(audited):
+    frame_id, site_id = audited.column("frames", "frame_id")[0], audited.column("stretches", "site_id")[0]
+    rows = "frame_id,site_id,verdict", f"{frame_id},,High", f",{site_id},dismissed"
+    assert read(audited, *rows).added == 2 and not audited.feedback.messages
+    pipeline.review(audited.output, frame_id, "Low")
+    pipeline.review_site(audited.output, site_id, "confirmed")
+    assert read(audited, *rows).added == 0 and audited.column("frames", "risk")[0] == "Low"
+    assert "stays confirmed" in audited.feedback.messages[0] and "reviewed again" in audited.feedback.messages[1]
+    assert read(audited, "site_id,verdict,Date of the visit", f"{site_id},dismissed,2025-01-01").added == 1
+    assert listed(audited)[0][:2] == (300, "confirmed")
+    read(audited, *rows[:2])
+    assert egarsa("review", audited.output, "--from", audited.folder / "visit.csv", "--new").returncode == 0
+    assert audited.column("frames", "risk")[0] == "High"
+
+
+def test_a_field_project_is_replaced_only_once_it_is_read_and_a_pin_closes_no_site(audited):
+    project = audited.folder / "visit.qgs"
+    pipeline.export(audited.output, project)
+    fill_in(project, "treated")
+    with pytest.raises(InputError, match="that the audit lacks"):
+        pipeline.export(audited.output, project, overwrite=True)
+    pipeline.import_verdicts(audited.output, project)
+    (log := Path(f"{data_file(project)}-shm")).touch()
+    pipeline.export(audited.output, project, overwrite=True)
+    assert not log.exists()
+    pin = geopandas.GeoDataFrame({"verdict": ["dismissed"]}, geometry=[shapely.Point(place(1400, 3))], crs=4326)
+    pin.to_file(data_file(project), layer="other_places")
+    (cause,) = pipeline.import_verdicts(audited.output, project).unmatched
+    assert "1+300 to 1+500. To close all of that" in cause
+    pipeline.export(audited.output, audited.folder / "sites.kml", Selection("stretches"))
+    assert "Status: treated" in (audited.folder / "sites.kml").read_text().replace("&lt;/b&gt;", "")
 
 
 def fill_in(path, verdict, date=None):

@@ -163,6 +163,27 @@ def test_a_run_says_that_it_renames_the_roads_and_a_plan_that_it_drops_answers(a
     assert "the roads' names from ref" in said and "2 of the 6 answers in audit.gpkg are dropped" in said
 
 
+def test_a_column_on_the_segments_is_not_copied_over_what_is_written_on_a_site(audited):
+    run_sql(audited.output, "ALTER TABLE segments ADD remark TEXT")
+    pipeline.rank(audited.output)
+    run_sql(audited.output, "ALTER TABLE stretches ADD remark TEXT; UPDATE stretches SET remark = 'mine'")
+    pipeline.rank(audited.output)
+    assert set(audited.column("stretches", "remark")) == {"mine"}
+
+
+def test_relinked_photos_move_with_their_file_even_after_their_tags_were_edited(audited):
+    work = audited.folder / "laptop" / "work"
+    work.mkdir(parents=True)
+    shutil.copy(audited.output, work)
+    for photo in audited.photos.rename(work / "pics").iterdir():
+        photo.write_bytes(b"\xff\xd8\xff\xfe\x00\x04hi" + photo.read_bytes()[2:])
+    assert pipeline.relink(work / "audit.gpkg", work) == 6
+    moved = work.rename(audited.folder / "moved") / "audit.gpkg"
+    assert all(isinstance(jpeg, bytes) for _, jpeg in photos(moved, audited.column("frames", "frame_id"), Recorder()))
+    with pytest.raises(InputError, match="not a folder"):
+        pipeline.relink(moved, work)
+
+
 A, B, FAR = [(0, 0), (360, 0)], [(0, 12), (360, 12)], [(0, 300), (360, 300)]
 
 
@@ -301,3 +322,11 @@ def test_a_read_only_file_is_named_as_the_cause(audited, monkeypatch):
     )
     with pytest.raises(Stopped, match="folder is read-only"):
         pipeline.review(audited.output, frame_id, "Low")
+
+
+def test_a_users_value_on_an_old_station_with_no_image_survives_a_rerun(site):
+    with zipfile.ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
+        archive.extract("audit.gpkg", site.folder)
+    run_sql(site.output, "ALTER TABLE frames ADD why TEXT; UPDATE frames SET why = 'flooded' WHERE chain_m = 175")
+    pipeline.plan(site.roads, site.output, overwrite=True)
+    assert [frame["chain_m"] for frame in site.rows("frames") if frame["why"]] == [175]

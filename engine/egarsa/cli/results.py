@@ -32,6 +32,7 @@ def review(
     status: Annotated[str | None, Option(help="The site is confirmed, dismissed, treated or open.")] = None,
     date: Annotated[str | None, Option(help="The day of the site's verdict. Default: today.")] = None,
     source: Annotated[Path | None, Option("--from", help="A field project, or a sheet of verdicts.")] = None,
+    new: Annotated[bool, Option("--new", hidden=True)] = False,
 ) -> None:
     """Confirm or correct a frame, decide a site, or read verdicts from the field. The map follows."""
     given = {"frame": frame_id, "site": site, "from": source, "risk": risk, "status": status, "undo": undo}
@@ -39,7 +40,7 @@ def review(
     if {name for name, value in given.items() if value} not in forms:
         raise InputError("Give a frame with --risk or --undo, or --site with --status or --undo, or --from.")
     if source:
-        imported = pipeline.import_verdicts(results, source, reviewer, context.obj)
+        imported = pipeline.import_verdicts(results, source, reviewer, context.obj, is_new=new)
         return context.obj.done(str(imported), **vars(imported))
     if site and undo:
         pipeline.undo_site_review(results, site, context.obj)

@@ -5,6 +5,8 @@ from .comparing import compare as compare
 from .contexts import Attached as Attached
 from .contexts import context as context
 from .exporting import export as export
+from .field_verdicts import Imported as Imported
+from .field_verdicts import import_verdicts as import_verdicts
 from .group_summaries import summarise as summarise
 from .learning import learn as learn
 from .learning import unlearn as unlearn
@@ -20,8 +22,6 @@ from .reviewing import review as review
 from .reviewing import undo_review as undo_review
 from .summaries import AuditSummary as AuditSummary
 from .summaries import summary as summary
-from .verdicts import Imported as Imported
-from .verdicts import import_verdicts as import_verdicts
 from .verdicts import review_site as review_site
 from .verdicts import undo_site_review as undo_site_review
 from .works_lists import WorksList as WorksList

@@ -8,13 +8,14 @@ from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING
 
 from egarsa.audit.vocabulary import Category, Risk
-from egarsa.errors import EgarsaError
+from egarsa.errors import EgarsaError, InputError
 from egarsa.feedback import Feedback
 from egarsa.imagery.registry import PHOTOS, VIDEO, may_be_stored
 from egarsa.io.digest import file_digest
 from egarsa.results.derived.refresh import refresh_ranking
 from egarsa.results.derived.weights import set_ranking
 from egarsa.results.earlier_runs import views_of
+from egarsa.results.moved import record_present_folder
 from egarsa.results.opening import reading, writing
 from egarsa.results.reviews import add_review, find_frame, follow_reviews, remove_last_review
 from egarsa.results.store.file import ResultsFile
@@ -112,15 +113,25 @@ def relink(results: str | Path, folder: str | Path, feedback: Feedback | None = 
         folder: The folder that now holds the files, at any depth.
         feedback: Receives messages.
     """
+    from egarsa.imagery.local.photos import pixel_digest
+
+    if not Path(folder).is_dir():
+        raise InputError(f"{folder} is not a folder.")
     by_name, content_of = defaultdict(list), cache(file_digest)
     for path in filter(Path.is_file, Path(folder).resolve().rglob("*")):
         by_name[path.name.lower()].append(path)
+
+    def shows(path: Path, frame: FrameRow) -> bool:
+        is_unchanged = content_of(path) == str(frame.image_id).partition("@")[0]
+        return is_unchanged or bool(frame.pixels and pixel_digest(path) == frame.pixels)
+
     with writing(Path(results), feedback or Feedback()) as file, file.transaction():
+        record_present_folder(file)
         found = []
         for frame in file.rows(FrameRow, source=(PHOTOS, VIDEO)):
             namesakes = by_name[PureWindowsPath(frame.file or "").name.lower()]
-            if same := [path for path in namesakes if content_of(path) == str(frame.image_id).partition("@")[0]]:
-                frame.file = str(same[0])
+            if path_now := next((path for path in namesakes if shows(path, frame)), None):
+                frame.file = str(path_now)
                 found.append(frame)
         file.save(found, ["file"])
     return len(found)

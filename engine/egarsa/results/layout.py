@@ -17,6 +17,7 @@ from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.derived.site_ids import relocate_sites
 from egarsa.results.store.attributes import attribute_names, sql_type_of
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.migrations import renew_station_ids
 from egarsa.results.store.rebuilding import replace_columns, replace_layer
 from egarsa.results.store.schema import (
     AnswerRow,
@@ -43,6 +44,7 @@ def lay_out(
     dropped = set(file.column(AnswerRow, "frame_id")) - keeping_answers(frames)
     file.delete(AnswerRow, frame_id=dropped)
     file.delete(PhotoRow, frame_id=dropped)
+    renew_station_ids(file)
     _lay_out_frames(file, frames)
     with values_following_places(file, SegmentRow, feedback):
         _lay_out_segments(file, network.segments)

@@ -4,7 +4,9 @@ import json
 import os
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from egarsa.imagery.registry import PHOTOS, VIDEO
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.schema import FrameRow, Settings
 
 
 def places_of(stored: str, was_in: str | None, now_in: Path) -> list[Path]:
@@ -24,6 +26,17 @@ def found_again(stored: str, was_in: str | None, now_in: Path) -> str:
 def known_inputs(file: ResultsFile) -> list[Path]:
     settings, folder = file.settings(), file.path.resolve().parent
     return [path for stored in json.loads(settings.inputs) for path in places_of(stored, settings.folder, folder)]
+
+
+def record_present_folder(file: ResultsFile) -> None:
+    """Makes every stored path right for the folder that the file is now in, so that new paths can stand beside them."""
+    settings, folder = file.settings(), file.path.resolve().parent
+    frames = file.rows(FrameRow, source=(PHOTOS, VIDEO))
+    for frame in frames:
+        frame.file = frame.file and found_again(frame.file, settings.folder, folder)
+    file.save(frames, ["file"])
+    inputs = [found_again(stored, settings.folder, folder) for stored in json.loads(settings.inputs)]
+    file.change(Settings, {"inputs": json.dumps(inputs), "folder": str(folder)})
 
 
 def _pure(path: str) -> PureWindowsPath | PurePosixPath:

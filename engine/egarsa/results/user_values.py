@@ -58,7 +58,10 @@ def values_following_places(file: ResultsFile, kind: type[Row], feedback: Feedba
     fids, keys = zip(*file.values(kind, ["fid", kind.key]), strict=True)
     found = _match(places, list(keys), file.all_geometries(kind))
     # The roads may have gained a field of the same name, which then fills the column.
-    for name in set(names) & set(user_columns(file, kind)):
+    filled = set(names) - set(user_columns(file, kind))
+    for place in places if filled else ():
+        place.values = {name: value for name, value in place.values.items() if name not in filled}
+    for name in names:
         file.set_cells(kind, name, ((fids[row], places[place].values.get(name)) for place, row in found.items()))
     waiting = [place for number, place in enumerate(places) if number not in found]
     file.delete(UserValueRow, layer=kind.table, name=names)

@@ -57,7 +57,7 @@ def _site_of(file: ResultsFile, place: str) -> tuple[str, int]:
             file.save([segment], ["site_id"])
         place = segment.site_id
     elif not file.row(SiteRow, site_id=(place := place.upper())):
-        raise InputError(f"There is no site {place} in this audit.")
+        raise InputError(f"There is no site {place} in this audit. If it is from a copy, give its position instead.")
     stretch = file.row(StretchRow, site_id=place)
     if stretch and not SiteStatus(stretch.status).is_closed:
         return place, min(stretch.priority, LOWEST - 1)

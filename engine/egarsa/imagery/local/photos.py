@@ -73,7 +73,7 @@ class OwnPhotos(Source):
         try:
             # A file that cannot be read now may be readable later, so it is not taken for a damaged one.
             changed = file_digest(path) != view.photo.image_id and not (
-                view.photo.pixels and _pixel_digest(path) == view.photo.pixels
+                view.photo.pixels and pixel_digest(path) == view.photo.pixels
             )
         except OSError as error:
             raise NoFrame(Status.FAILED, f"The file {path} cannot be read: {error.strerror}.") from error
@@ -101,10 +101,10 @@ def _identified(photo: Photo) -> Photo:
                 panorama = is_panorama(image)
         except UNREADABLE:
             panorama = False
-    return replace(photo, image_id=file_digest(path), pixels=_pixel_digest(path), panorama=panorama)
+    return replace(photo, image_id=file_digest(path), pixels=pixel_digest(path), panorama=panorama)
 
 
-def _pixel_digest(path: Path) -> str | None:
+def pixel_digest(path: Path) -> str | None:
     """A photo manager rewrites a JPEG's tags, and leaves the compressed picture after them as it is."""
     try:
         with path.open("rb") as file, Image.open(file, formats=["JPEG"]) as image:

@@ -1,5 +1,6 @@
 """The segments' estimates and priorities, and the ranked sites."""
 
+import json
 from operator import attrgetter
 from typing import Any
 
@@ -38,7 +39,10 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
         weights=read_weights(file, settings.weight) if settings.weight else None,
         verdicts={span: Verdict(SiteStatus(own.status), own.priority) for span, own in decided.items()},
     )
-    own = file.other_columns(SegmentRow)
+    # A column that the user added to the segments is not copied: what they then wrote on a site would be replaced.
+    # An upgraded file cannot tell those from the roads' own until its next run.
+    theirs = user_columns(file, SegmentRow) if SegmentRow.table in json.loads(settings.copied) else []
+    own = {name: sql_type for name, sql_type in file.other_columns(SegmentRow).items() if name not in theirs}
     renamed = attribute_names(StretchRow, list(own), user_columns(file, StretchRow))
     builder = _StretchBuilder(ratings, ranking, renamed, file.rows(ContextRow))
     stretches = [builder.stretch(rank, site) for rank, site in enumerate(ranking.sites, 1)]
@@ -61,7 +65,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
 
 class _StretchBuilder:
     def __init__(self, ratings: Ratings, ranking: Ranking, renamed: dict[str, str], contexts: list[ContextRow]) -> None:
-        self.rows, self.prevalence, self.columns = ratings.rows, ratings.prevalence, list(renamed.values())
+        self.rows, self.prevalence, self.renamed = ratings.rows, ratings.prevalence, renamed
         self.severities, self.est = ratings.severities.tolist(), ranking.est.tolist()
         self.name_fields = name_fields(renamed)
         # A point lies on one segment, so a site has their sum. An area can lie along several, and must not add up.
@@ -75,7 +79,7 @@ class _StretchBuilder:
         severities = [max(column) for column in zip(*self.severities[site.start : site.end], strict=True)]
         hazards = self.prevalence.distinctive(severities)
         frames = sum([segment.n_frames for segment in segments])
-        attributes = dict(zip(self.columns, peak.attributes.values(), strict=True))
+        attributes = {column: peak.attributes[name] for name, column in self.renamed.items()}
         for name, column, combine in self.counts:
             attributes[column] = combine([segment.attributes[name] for segment in segments])
         return StretchRow(

@@ -77,13 +77,15 @@ def read_field_project(path: Path) -> dict[str, dict[str, str]]:
             name: pyogrio.read_dataframe(data, name, datetime_as_string=True) for name, _ in pyogrio.list_layers(data)
         }
     except (DataSourceError, DataLayerError) as error:
-        raise InputError(f"{data} cannot be read as a field project: {error}") from error
+        advice = "" if data.exists() else ". If it has another name, give that GeoPackage itself."
+        raise InputError(f"{data} cannot be read as a field project: {error}{advice}") from error
     if not (tables := {name: table for name, table in tables.items() if "verdict" in table}):
         raise InputError(f"{data} has no layer with a verdict field. Give the field project that an export wrote.")
     for name, table in tables.items():
         shapes = table.geometry.to_crs(WGS84) if "geometry" in table else [None] * len(table)
         for number, (record, shape) in enumerate(zip(table.to_dict("records"), shapes, strict=True), 1):
             cells = {key: str(record[key]).strip() for key in (*FORM, "site_id") if pd.notna(record.get(key))}
+            cells["layer"] = name
             if shape:
                 point = shape.representative_point()
                 cells |= {"longitude": str(point.x), "latitude": str(point.y)}

@@ -50,7 +50,7 @@ def write_html(extract: Extract, path: Path, crs: CRS) -> None:
         "about": extract.about,
         "priorities": VOCABULARY["priorities"],
         "unknown": VOCABULARY["not_assessed"],
-        "roads": list(zip(around.priorities, in_metres(around.lines), strict=True)),
+        "roads": list(zip(around.priorities.values(), in_metres(around.lines), strict=True)),
         "places": [
             _place(extract, around, row) | {"line": line} for row, line in zip(extract.rows, lines, strict=True)
         ],
@@ -75,7 +75,7 @@ def _place(extract: Extract, around: Surroundings, row: dict[str, Any]) -> dict[
     return {
         "rank": row.get("rank"),
         "name": row.get("site_name") or f"{row['road']} {row['chainage']}",
-        "priority": row.get("priority"),
+        "priority": row["priority"] if "priority" in row else around.priorities[row["segment_id"]],
         "hazards": row.get("hazards") or row.get("hazard"),
         "facts": [(label, _shown(value)) for label, value in facts],
         "position": f"{latitude:.6f},{longitude:.6f}",

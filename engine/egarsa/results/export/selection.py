@@ -75,8 +75,8 @@ class Selection:
 
 @dataclass(frozen=True)
 class Surroundings:
-    # Every segment's priority, with its line.
-    priorities: list[int | None]
+    # Every segment's priority by its id, and its line.
+    priorities: dict[str, int | None]
     lines: Any
     # By frame id: its small photo, and its credit and link.
     photos: dict[str, bytes]
@@ -159,11 +159,12 @@ def about_audit(file: ResultsFile, rows: Sequence[Any]) -> dict[str, str]:
     }
 
 
-def surroundings(file: ResultsFile, extract: Extract) -> Surroundings:
+def surroundings(file: ResultsFile, extract: Extract, most_photos: int | None) -> Surroundings:
     frame_ids = [row["frame_id"] for row in extract.rows if row.get("frame_id")]
-    photos = dict(file.values(PhotoRow, ["frame_id", "jpeg"], frame_id=frame_ids[:MOST_PHOTOS]))
+    photos = dict(file.values(PhotoRow, ["frame_id", "jpeg"], frame_id=frame_ids[:most_photos]))
     frames = {frame.frame_id: frame for frame in file.rows(FrameRow, frame_id=frame_ids)}
-    return Surroundings(file.column(SegmentRow, "priority"), file.all_geometries(SegmentRow), photos, frames)
+    priorities = dict(file.values(SegmentRow, ["segment_id", "priority"]))
+    return Surroundings(priorities, file.all_geometries(SegmentRow), photos, frames)
 
 
 def selected_rows(file: ResultsFile, selection: Selection) -> list[Any]:

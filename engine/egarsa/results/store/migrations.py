@@ -8,10 +8,11 @@ from pathlib import Path
 from egarsa.domain import chainage_text, span_text
 from egarsa.errors import InputError
 from egarsa.imagery.registry import PHOTOS, link
-from egarsa.io.digest import digest
+from egarsa.io.digest import digest, text_digest
 from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.geopackage import BUSY_TIMEOUT_S, quoted
+from egarsa.results.store.rebuilding import user_columns
 from egarsa.results.store.schema import (
     FORMAT_VERSION,
     ROW_TYPES,
@@ -86,6 +87,15 @@ def migrate(file: ResultsFile) -> None:
     file.change(Settings, {"overview": "{}", "copied": "{}"})
     if version == 1:
         _fill_in_format_1(file)
+
+
+def renew_station_ids(file: ResultsFile) -> None:
+    """Format 1 gave a station with no image another id. Before a rerun, it gets today's, and so keeps its values."""
+    frames = file.rows(FrameRow, image_id=None) if user_columns(file, FrameRow) else []
+    old = [frame for frame in frames if frame.frame_id == digest("station", frame.station_id)]
+    for frame in old:
+        frame.frame_id = text_digest(frame.station_id)
+    file.save(old, ["frame_id"])
 
 
 def _fill_in_format_1(file: ResultsFile) -> None:
