@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -184,3 +186,16 @@ def test_the_coarse_pass_reaches_every_route_and_takes_a_quarter():
 def test_intervals_hold_when_a_run_stops_after_a_few_scattered_frames(name):
     covered = [trials.short_run_coverage(name, seed) for seed in range(200, 212)]
     assert np.mean(covered) > 0.84 and min(covered) > 0.7
+
+
+def test_with_no_probabilities_a_confirmation_does_not_lift_a_site_over_worse_ones():
+    district = District.draw(1, road_lengths(1, 40, 10), 400)
+    frames = rated_frames(district.survey(1))
+    frames = replace(frames, score=50.0 * frames.level)
+    process = fit_process(district.segments, frames)
+    before = estimate(district.segments, frames, process).mean
+    order = np.argsort(-before)
+    for segment in order[20:100:8]:
+        verdicts = np.where((frames.segment == segment) & (frames.level == HIGH), HIGH, UNKNOWN)
+        after = estimate(district.segments, replace(frames, verdict=verdicts), process).mean
+        assert (after > after[segment]).sum() >= 0.6 * (before > before[segment]).sum()

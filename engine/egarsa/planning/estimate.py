@@ -133,6 +133,9 @@ def estimate(segments: Segments, frames: Frames, process: Process) -> Estimate:
     typical = deviates(np.array(TYPICAL_SCORES))
     for level in np.unique(frames.level[answered]):
         typical[level] = values[frames.level == level].mean()
+    if len(highs := frames.segment[frames.level == HIGH]) and (frames.score[frames.level == HIGH] == 100).all():
+        # With no probabilities, a typical High frame is the worst that can be. Its road is not.
+        typical[HIGH] = max(pooled.mean[highs].mean(), deviates(np.array(TYPICAL_SCORES))[HIGH])
     # One part is the frame's answer, and the others are its surroundings, each moved to where the verdict allows.
     verdicts = frames.verdict[reviewed]
     own = np.where(answered, values, typical[frames.verdict])[reviewed]
