@@ -82,7 +82,7 @@ def against_crashes(check: dict[str, Any] | None) -> str:
             check["crashes"]
         )
     share = tr("{value:.0%} (90% interval {low:.0%} to {high:.0%})")
-    sentences = [tr("{0:,} recorded crashes lie on assessed road.").format(check["crashes"])]
+    sentences = [tr("{crashes:,} recorded crashes ({field}) lie on assessed road.").format(**check)]
     for own in check["captures"]:
         road = tr("priority 1") if own["priority"] == 1 else tr("priority 1 and 2")
         caught = tr("{0} of them lie on {1}, where chance would give {2:.0%}.")
@@ -109,7 +109,10 @@ def quantity_text(quantity: float, unit: str) -> str:
 
 
 def money(amount: float | None) -> str:
-    return tr("no rate") if amount is None else f"{amount:,.0f}"
+    if amount is None:
+        return tr("no rate")
+    # A small amount may be in lakh or millions.
+    return f"{amount:,.0f}" if amount >= 1000 else f"{amount:.4g}"
 
 
 def chainage(metres: float) -> str:

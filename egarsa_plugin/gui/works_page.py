@@ -39,7 +39,7 @@ class WorksPage(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session, self.outcome = session, Text()
-        self.rates, self.budget = file_field(kinds="(*.csv *.tsv *.xlsx)"), number(0, 0, 1e15)
+        self.rates, self.budget = file_field(kinds="(*.csv *.tsv *.xlsx)"), number(0, 0, 1e15, decimals=2)
         self.rates.lineEdit().setPlaceholderText(tr("Those that the audit keeps"))
         self.budget.setSpecialValueText(tr("None"))
         self.budget.setGroupSeparatorShown(True)

@@ -166,10 +166,8 @@ class Decision:
         columns = [(tr("Treatment"), 90.0), (tr("Sites"), 20), (tr("Quantity"), 30), (tr("Cost"), 34)]
         pages.table(columns, rows, numbers=(1, 2, 3))
         if listed["budget"] is not None:
-            text = tr(
-                "In order of rank, a budget of {budget:,.0f} funds {funded_sites:,} site(s), for {funded_total:,.0f}."
-            )
-            text = text.format(**listed)
+            text = tr("In order of rank, a budget of {0} funds {1:,} site(s), for {2}.")
+            text = text.format(money(listed["budget"]), listed["funded_sites"], money(listed["funded_total"]))
             if any(work["funded"] == "unknown" for work in listed["table"]):
                 text += " " + tr("Whether it funds more cannot be said until the missing rates are given.")
             elif missed := listed["first_missed"] and self.results.row("stretches", site_id=listed["first_missed"]):
@@ -178,9 +176,8 @@ class Decision:
         if left_out := [hazard_names()[field] for field, own in CATEGORIES.items() if own in listed["left_out"]]:
             text = tr("These hazards are seen but have no row in the rates, so no cost includes them: {0}.")
             pages.text(text.format("; ".join(left_out)), after=1)
-        pages.text(
-            tr("These are first estimates from photos. An engineer must confirm them on site."), SMALL_PT, colour=FAINT
-        )
+        caveat = tr("These are first estimates from photos. An engineer must confirm them on site.")
+        pages.text(" ".join([*listed["gaps"], caveat]), SMALL_PT, colour=FAINT)
 
 
 def _cost(works: list[Row]) -> float | None:

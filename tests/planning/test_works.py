@@ -12,6 +12,7 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from selenium.webdriver.support.wait import WebDriverWait
 
 from egarsa import pipeline
@@ -19,7 +20,7 @@ from egarsa.errors import InputError
 from egarsa.pipeline import Selection
 from egarsa.planning.crashes import check_crashes
 from egarsa.planning.cutting import cut_at_features
-from tests.support.samples import place, write_roads
+from tests.support.samples import audit_json, place, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
 RATES = """Hazard;Treatment;Unit;Rate
@@ -70,6 +71,56 @@ def test_a_budget_funds_sites_in_order_and_a_missing_rate_is_never_free(audited,
     pipeline.works(audited.output, rates=audited.folder / "rates.csv")
     audited.audit(road_field="code")
     assert [row["funded"] for row in pipeline.works(audited.output, budget=budget).table.rows[::2]] == funded
+
+
+@pytest.mark.parametrize(
+    ("other", "camera", "heading"), [([(150, -150), (150, 150)], (150, 25), 0), ([(300, 12), (0, 12)], (175, 12), 270)]
+)
+def test_a_junction_of_two_roads_is_paid_for_once_and_not_again_when_it_is_treated(site, other, camera, heading):
+    write_roads(site.roads, [(0, 0), (300, 0)], other)
+    site.server.auditor = lambda image: (audit_json("High", ["intersection", "road_markings"]), None)
+    site.photo(125, heading=90)
+    site.photo(*camera, heading=heading)
+    site.audit()
+    (site.folder / "rates.csv").write_text(RATES + "road_markings;Paint;km;1\n")
+
+    def junctions():
+        rows = pipeline.works(site.output, rates=site.folder / "rates.csv").table.rows
+        return [row["site_id"] for row in rows if row["treatment"] == "Junction"]
+
+    assert len(site.rows("stretches")) == 2
+    (site_id,) = junctions()
+    (other_id,) = set(site.column("stretches", "site_id")) - {site_id}
+    pipeline.review_site(site.output, other_id, "treated")
+    assert not junctions()
+
+
+def test_rates_in_millions_keep_their_decimals_and_what_is_not_costed_is_named(audited):
+    (audited.folder / "rates.csv").write_text("hazard,treatment,unit,rate\ndrainage,Drains,km,0.04\n")
+    pipeline.review_site(audited.output, "R1:1:1200", "confirmed")
+    listed = pipeline.works(audited.output, rates=audited.folder / "rates.csv", budget=0.01)
+    assert [row["cost"] for row in listed.table.rows] == [0.008, 0.004]
+    assert "The budget of 0.01 funds 1 site(s), for 0.008." in str(listed)
+    assert "1 site(s) end at road that is not assessed" in str(listed)
+    assert "1 confirmed site(s)" in listed.table.about["Not costed"]
+
+
+def test_verdicts_do_not_change_the_check_against_crashes(audited):
+    places = shapely.points([(450, 3)] * 10 + [(1850, 3)] * 15)
+    pipeline.context(audited.output, write_layer(audited.folder / "c.gpkg", places), "crashes_2025")
+    pipeline.context(audited.output, write_layer(audited.folder / "t.gpkg", places[:1], aadt=[-1]), "aadt")
+    before = pipeline.summary(audited.output).crash_check
+    pipeline.review_site(audited.output, "R1:1:1800", "confirmed")
+    pipeline.review_site(audited.output, "R1:1:400", "treated")
+    after = pipeline.summary(audited.output)
+    assert after.crash_check == before and "25 crashes (crashes_2025)" in str(after)
+    assert before.captures[1].crashes.value == 0.4 and before.captures[1].traffic_alone is None
+
+
+def test_crashes_on_one_short_road_still_get_an_interval():
+    crashes, priorities = np.array([2.0, 23]), np.array([1, 4])
+    share = check_crashes(np.zeros(2, int), np.full(2, 100.0), priorities, crashes, None).captures[0].crashes
+    assert (share.low, share.high) == pytest.approx(binomtest(2, 25).proportion_ci(0.9, "wilson"), abs=1e-3)
 
 
 def test_a_hazard_with_no_row_in_the_rates_is_named(audited):

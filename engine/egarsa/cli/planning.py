@@ -38,6 +38,10 @@ def summary(
         figures = pipeline.summary(results[0], crashes, traffic)
         context.obj.done(json.dumps(asdict(figures), indent=1) if as_json else str(figures), summary=asdict(figures))
         return
+    if crashes or traffic:
+        raise InputError(
+            "--crashes and --traffic are for the figures of one whole audit. Leave out --by, --onto and -o."
+        )
     table = pipeline.summarise(
         results, output, by=by, onto=onto, layer=layer, crs=crs, overwrite=overwrite, feedback=context.obj
     )

@@ -1,16 +1,18 @@
 """What a whole audit found, and how sure that is."""
 
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from egarsa.audit.vocabulary import VOCABULARY, Category
+from egarsa.audit.vocabulary import VOCABULARY, Category, Risk
 from egarsa.errors import InputError
 from egarsa.planning.agreement import Agreement
 from egarsa.planning.crashes import CrashCheck, check_crashes
+from egarsa.planning.priority import LOWEST, PriorityScale
 from egarsa.results.derived.overview import Overview, read_overview
 from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.weights import own_column, read_weights
@@ -55,7 +57,8 @@ class AuditSummary(Overview):
             return [
                 f"{self.crash_check.crashes} crash(es) lie on assessed road. That is too few to check the priorities."
             ]
-        lines = [f"Of the {self.crash_check.crashes:,} crashes on assessed road, with 90% intervals:"]
+        crashes = f"{self.crash_check.crashes:,} crashes ({self.crash_check.field})"
+        lines = [f"Of the {crashes} on assessed road, with 90% intervals:"]
         for own in self.crash_check.captures:
             traffic = f", and traffic alone {own.traffic_alone}" if own.traffic_alone else ""
             road = "priority 1" if own.priority == 1 else "priority 1 and 2"
@@ -97,20 +100,35 @@ def summary(results: str | Path, crashes: str | None = None, traffic: str | None
 
 def _crash_check(file: ResultsFile, crashes: str | None, traffic: str | None) -> CrashCheck | None:
     counted = file.column(ContextRow, "name", is_point_count=True)
-    numeric = [name for name, sql_type in file.other_columns(SegmentRow).items() if sql_type in ("INTEGER", "REAL")]
     crashes = crashes or next((name for name in counted if re.search("crash|accident", name.lower())), None)
-    traffic = traffic or next((name for name in numeric if name.lower() in TRAFFIC_NAMES), None)
     if not crashes:
         return None
     crashes = own_column(file, crashes)
     if crashes not in (*counted, *file.column(ContextRow, "name", field=None)):
         raise InputError(f"{crashes} is not a context of counted points. Attach the crashes with `egarsa context`.")
-    roads, from_m, to_m, priorities = zip(*file.values(SegmentRow, ["road", "from_m", "to_m", "priority"]), strict=True)
-    assessed = np.array([priority is not None for priority in priorities])
-    return check_crashes(
+    roads, *figures = zip(*file.values(SegmentRow, ["road", "from_m", "to_m", "est"]), strict=True)
+    from_m, to_m, est = np.array(figures, float)
+    assessed, is_low = ~np.isnan(est), np.array(file.column(SegmentRow, "risk")) == Risk.LOW
+    lengths_m, priorities = (to_m - from_m)[assessed], np.empty(0, int)
+    if assessed.any():
+        # Verdicts on sites are left out, since they may follow from these very crashes.
+        priorities = np.where(
+            is_low[assessed], LOWEST, PriorityScale.of(est[assessed], lengths_m).priority(est[assessed])
+        )
+    vehicles = read_weights(file, own_column(file, traffic)) if traffic else _usual_traffic(file)
+    check = check_crashes(
         np.cumsum([0, *(one != other for one, other in pairwise(roads))])[assessed],
-        np.subtract(to_m, from_m)[assessed],
-        np.array(priorities)[assessed].astype(int),
+        lengths_m,
+        priorities,
         read_weights(file, crashes)[assessed],
-        read_weights(file, own_column(file, traffic))[assessed] if traffic else None,
+        None if vehicles is None else vehicles[assessed],
     )
+    return replace(check, field=crashes)
+
+
+def _usual_traffic(file: ResultsFile) -> np.ndarray | None:
+    """Nobody asked for this field, so a value such as -1 in it must not stop the summary."""
+    for name in (name for name in file.other_columns(SegmentRow) if name.lower() in TRAFFIC_NAMES):
+        with suppress(InputError):
+            return read_weights(file, name)
+    return None

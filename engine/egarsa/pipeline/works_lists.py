@@ -1,26 +1,40 @@
 """From ranked sites to a costed list of works."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, pairwise
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from egarsa.audit.vocabulary import CATEGORIES, Category
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
+from egarsa.geo.layers import in_metres
 from egarsa.io.spreadsheets import write_sheet
 from egarsa.pipeline.exporting import write_extract
 from egarsa.planning.sites import SiteStatus
-from egarsa.planning.treatments import Funding, Rate, fund, list_works
+from egarsa.planning.treatments import (
+    JUNCTION,
+    LARGE_AMOUNT,
+    NO_SITE,
+    TREATED,
+    Funding,
+    Meeting,
+    Rate,
+    SiteCost,
+    fund,
+    list_works,
+)
 from egarsa.results.derived.estimates import segment_table, severity_table
 from egarsa.results.derived.provenance import described_run
 from egarsa.results.export.selection import Extract, about_audit
 from egarsa.results.opening import reading, writing
 from egarsa.results.rates import BLANK_SHEET, COLUMNS, read_rates, store_rates, stored_rates
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import Column, SegmentRow, Settings, StretchRow
+from egarsa.results.store.schema import Column, SegmentRow, Settings, SpotRow, StretchRow
 from egarsa.results.styles.layers import table_style
 
 FIELDS = {
@@ -44,6 +58,8 @@ FIELDS = {
     "model": Column("TEXT", "Model"),
     "model_note": Column("TEXT", "About the model"),
 }
+# The two carriageways of a divided road lie within so many metres at a junction.
+JUNCTION_M = 25
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,8 @@ class WorksList:
     missing_rates: list[str]
     # The hazards that are seen at open sites, and for which the rates have no row. No cost includes them.
     left_out: list[Category]
+    # Sentences on what else may need works, and is in no cost.
+    gaps: list[str]
     funded_sites: int
     funded_total: float
     # The id of the first site that does not fit the budget.
@@ -67,21 +85,20 @@ class WorksList:
     def __str__(self) -> str:
         lines = [f"{len(self.table.rows):,} work(s) at {self.sites:,} site(s)."]
         if self.missing_rates:
-            priced = f" The others cost {self.priced_total:,.0f}." if self.priced_total else ""
+            priced = f" The others cost {_money(self.priced_total)}." if self.priced_total else ""
             lines.append(f"These have no rate, so their cost is missing: {'; '.join(self.missing_rates)}.{priced}")
         else:
-            lines.append(f"They cost {self.priced_total:,.0f} in all.")
+            lines.append(f"They cost {_money(self.priced_total)} in all.")
         if self.left_out:
             lines.append(_left_out_text(self.left_out))
         if self.budget is not None:
-            lines.append(
-                f"The budget of {self.budget:,.0f} funds {self.funded_sites:,} site(s), for {self.funded_total:,.0f}."
-            )
+            funded = f"{self.funded_sites:,} site(s), for {_money(self.funded_total)}"
+            lines.append(f"The budget of {_money(self.budget)} funds {funded}.")
             if any(row["funded"] == Funding.UNKNOWN for row in self.table.rows):
                 lines.append("Whether it funds more cannot be said until the missing rates are given.")
             elif self.first_missed:
                 lines.append(f"The first that it misses is {self.first_missed}.")
-        return " ".join(lines)
+        return " ".join([*lines, *self.gaps])
 
 
 def works(
@@ -142,9 +159,12 @@ def rates_sheet(output: Path, results: Path | None) -> None:
 def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], budget: float | None) -> WorksList:
     sites = [site for site in file.rows(StretchRow) if not SiteStatus(site.status).is_closed]
     numbers = {site.site_id: number for number, site in enumerate(sites)}
-    site_of = np.array([numbers.get(segment.site_id or "", -1) for segment in segments])
+    numbers |= dict.fromkeys(file.column(StretchRow, "site_id", status=SiteStatus.TREATED), TREATED)
+    site_of = np.array([numbers.get(segment.site_id or "", NO_SITE) for segment in segments])
     severities, treated = severity_table(segments), {rate.hazard for rate in rates}
-    found = list_works(segment_table(segments), severities, site_of, rates)
+    found = list_works(
+        segment_table(segments), severities, site_of, rates, _junctions_meeting(file, segments, severities)
+    )
     seen = severities[site_of >= 0].max(axis=0, initial=0) > 0
     left_out = [hazard for hazard in compress(CATEGORIES, seen) if hazard not in treated]
     costs, lines, rows = fund(found, budget), file.geometries(sites), []
@@ -166,6 +186,8 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
     about = about_audit(file, sites) | {"Costs": "An empty cost is a missing rate. It is not free."}
     if left_out:
         about["Left out"] = _left_out_text(left_out)
+    if gaps := _gaps(file, segments, sites, costs):
+        about["Not costed"] = " ".join(gaps)
     funded = [cost for cost in costs.values() if cost.funding is Funding.FUNDED]
     return WorksList(
         table=Extract(
@@ -176,12 +198,47 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
         priced_total=max((cost.priced_total for cost in costs.values()), default=0),
         missing_rates=list(dict.fromkeys(work.treatment for work in found if work.rate is None)),
         left_out=left_out,
+        gaps=gaps,
         funded_sites=len(funded),
         funded_total=funded[-1].priced_total if funded else 0,
         first_missed=next(
             (sites[n].site_id for n, cost in costs.items() if cost.funding is Funding.FIRST_MISSED), None
         ),
     )
+
+
+def _junctions_meeting(file: ResultsFile, segments: list[SegmentRow], severities: np.ndarray) -> Meeting:
+    indexes, meeting = np.flatnonzero(severities[:, CATEGORIES.index(JUNCTION)] > 0), defaultdict(list)
+    if len(indexes):
+        (lines,) = in_metres(file.geometries([segments[index] for index in indexes]))
+        for one, other in indexes[shapely.STRtree(lines).query(lines, "dwithin", JUNCTION_M)].T.tolist():
+            meeting[one].append(other)
+    return meeting
+
+
+def _gaps(
+    file: ResultsFile, segments: list[SegmentRow], sites: list[StretchRow], costs: dict[int, SiteCost]
+) -> list[str]:
+    gaps, costed = [], {sites[number].site_id for number in costs}
+    beside_unseen = {
+        own.site_id
+        for one, other in pairwise(segments)
+        if (one.road, one.route) == (other.road, other.route) and not (one.risk and other.risk)
+        for own in (one, other)
+    }
+    if count := len(beside_unseen & costed):
+        run = file.last_run()
+        unfinished = " The audit is not finished." if run and run.outcome != "finished" else ""
+        gaps.append(f"{count:,} site(s) end at road that is not assessed, where their works may go on.{unfinished}")
+    if count := len(file.column(SpotRow, "fid", site_id=None)):
+        gaps.append(f"{count:,} spot(s) with a rare severe hazard lie in no site. Confirm one to have it costed.")
+    if unseen := [site.site_id for site in sites if site.status == SiteStatus.CONFIRMED and site.site_id not in costed]:
+        gaps.append(f"{len(unseen):,} confirmed site(s), first {unseen[0]}, have no hazard that the rates treat.")
+    return gaps
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= LARGE_AMOUNT else f"{amount:.4g}"
 
 
 def _left_out_text(hazards: list[Category]) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from egarsa.planning.estimate import Integers
+from egarsa.planning.estimate import Z_90, Integers
 from egarsa.planning.smoothing import Floats
 
 # With fewer crashes than this on assessed road, the shares say nothing.
@@ -43,6 +43,8 @@ class CrashCheck:
     crashes: int
     too_few: bool
     captures: list[Capture]
+    # The context that counts them.
+    field: str = ""
 
 
 def check_crashes(
@@ -61,7 +63,10 @@ def check_crashes(
     def share(chosen: np.ndarray) -> Share:
         caught = np.bincount(units, crashes * chosen)
         low, high = np.quantile((draws @ caught)[totals > 0] / totals[totals > 0], [0.05, 0.95])
-        return Share(float(caught.sum() / crashes.sum()), float(low), float(high))
+        # Few roads, or none with a crash, resample to an interval that is narrower than the count alone allows.
+        value = caught.sum() / crashes.sum()
+        least, most = _wilson(value, crashes.sum())
+        return Share(float(value), float(min(low, least)), float(max(high, most)))
 
     captures = []
     for priority in (1, 2):
@@ -69,6 +74,13 @@ def check_crashes(
         busiest = None if traffic is None else share(_busiest(traffic, lengths_m, urgent_m))
         captures.append(Capture(priority, share(priorities <= priority), float(urgent_m / lengths_m.sum()), busiest))
     return CrashCheck(int(crashes.sum()), bool(crashes.sum() < FEWEST_CRASHES), captures)
+
+
+def _wilson(share: float, count: float) -> tuple[float, float]:
+    """Returns the 90% interval of a share. Tied traffic shares a crash out, so the number caught need not be whole."""
+    extra = Z_90**2 / count
+    margin = np.sqrt(extra * max(0, share * (1 - share)) + extra**2 / 4)
+    return max(0, (share + extra / 2 - margin) / (1 + extra)), min(1, (share + extra / 2 + margin) / (1 + extra))
 
 
 def _busiest(traffic: Floats, lengths_m: Floats, wanted_m: float) -> Floats:

@@ -1,7 +1,7 @@
 """From each site's hazards to its treatments, their quantities and their cost."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -13,6 +13,14 @@ from egarsa.planning.hazards import runs
 
 # A hazard that is seen along no more than this is one place, such as a junction, even where two sites meet at it.
 ONE_PLACE_M = 200.01
+# In place of a site's number, a segment can have these.
+NO_SITE, TREATED = -1, -2
+JUNCTION = Category("intersection")
+# A smaller amount may be in lakh or millions, and so needs more decimals.
+LARGE_AMOUNT, FINE_DECIMALS = 1000, 6
+
+# By a segment's index, those of the segments that it meets.
+Meeting = Mapping[int, Sequence[int]]
 
 
 class Unit(StrEnum):
@@ -50,7 +58,9 @@ class Work:
 
     @property
     def cost(self) -> float | None:
-        return None if self.rate is None else round(self.quantity * self.rate, 2)
+        if self.rate is None:
+            return None
+        return round(self.quantity * self.rate, 2 if self.rate >= LARGE_AMOUNT else FINE_DECIMALS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +73,13 @@ class SiteCost:
     funding: Funding | None
 
 
-def list_works(segments: Segments, severities: Integers, site_of: Integers, rates: Sequence[Rate]) -> list[Work]:
-    """Returns the works by site. `site_of` gives each segment's site, numbered in order of rank, or -1.
+def list_works(
+    segments: Segments, severities: Integers, site_of: Integers, rates: Sequence[Rate], meeting: Meeting
+) -> list[Work]:
+    """Returns the works by site. `site_of` gives each segment's site, numbered in order of rank.
 
-    A treatment that serves several hazards is counted once, on all the road that has any of them.
+    A treatment that serves several hazards is counted once, on all the road that has any of them. `meeting` tells
+    which of the segments with a junction meet.
     """
     by_treatment = defaultdict(list)
     for rate in rates:
@@ -80,7 +93,8 @@ def list_works(segments: Segments, severities: Integers, site_of: Integers, rate
         if own[0].unit is Unit.KM:
             quantities = np.bincount(site_of[in_site], (segments.length_m * seen)[in_site], sites).round(3) / 1000
         else:
-            quantities = _places(segments, seen, site_of, sites).astype(float)
+            at_junctions = all(rate.hazard == JUNCTION for rate in own)
+            quantities = _places(segments, seen, site_of, sites, meeting if at_junctions else {}).astype(float)
         for site in np.flatnonzero(quantities).tolist():
             levels = worst[site].tolist()
             hazards = [rate.hazard for rate, level in zip(own, levels, strict=True) if level > 0]
@@ -89,13 +103,22 @@ def list_works(segments: Segments, severities: Integers, site_of: Integers, rate
     return sorted(works, key=lambda work: work.site)
 
 
-def _places(segments: Segments, seen: np.ndarray, site_of: Integers, sites: int) -> Integers:
+def _places(segments: Segments, seen: np.ndarray, site_of: Integers, sites: int, meeting: Meeting) -> Integers:
     """Counts each run of segments with the hazard once in a site, however many frames show it."""
-    counts, owners_of = np.zeros(sites, int), site_of.tolist()
+    counts, owners_of, places = np.zeros(sites, int), site_of.tolist(), []
     for start, end in runs(seen, segments.route):
-        owners = sorted(set(owners_of[start:end]) - {-1})
-        is_one_place = segments.to_m[end - 1] - segments.from_m[start] <= ONE_PLACE_M
-        counts[owners[:1] if is_one_place else owners] += 1
+        owners = sorted(set(owners_of[start:end]) - {NO_SITE})
+        if segments.to_m[end - 1] - segments.from_m[start] > ONE_PLACE_M:
+            counts[[owner for owner in owners if owner != TREATED]] += 1
+        elif owners:
+            places.append((owners[0], range(start, end)))
+    # Each road at a junction shows it. It is paid for at the most urgent one, unless it was treated at any.
+    paid = set[int]()
+    for owner, place in sorted(places, key=lambda own: own[0]):
+        if not any(other in paid for index in place for other in meeting.get(index, ())):
+            paid.update(place)
+            if owner != TREATED:
+                counts[owner] += 1
     return counts
 
 
@@ -106,8 +129,8 @@ def fund(works: Sequence[Work], budget: float | None) -> dict[int, SiteCost]:
         costs[work.site].append(work.cost)
     sites, total, all_priced, has_missed = {}, 0.0, True, False
     for site, own in costs.items():
-        priced = round(sum(cost for cost in own if cost is not None), 2)
-        total, all_priced = round(total + priced, 2), all_priced and None not in own
+        priced = round(sum(cost for cost in own if cost is not None), FINE_DECIMALS)
+        total, all_priced = round(total + priced, FINE_DECIMALS), all_priced and None not in own
         if budget is None:
             funding = None
         elif total > budget:

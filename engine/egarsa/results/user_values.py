@@ -34,7 +34,7 @@ class _Place:
 
     key: str
     line: Any
-    values: dict[str, object] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
 
     @property
     def row_key(self) -> str:

@@ -30,7 +30,7 @@ WIDE = ("site_name", "advice", "hazards", "treatment")
 NUMBER_FORMATS = {
     "p_top": "0%",
     "quantity": "0.0##",
-    **dict.fromkeys(("rate", "cost", "site_cost", "running"), "#,##0"),
+    **dict.fromkeys(("rate", "cost", "site_cost", "running"), "[<1000]General;#,##0"),
 }
 
 
