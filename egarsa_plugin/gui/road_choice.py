@@ -17,7 +17,7 @@ from .widgets import narrow
 # The choices of each layer that was planned or audited, the latest last. A crash loses a project, and keeps these.
 SETTING = "egarsa/roads"
 MOST_REMEMBERED = 50
-SELECTED = "selected"
+SELECTED, SOURCE = "selected", "source"
 
 
 class RoadChoice:
@@ -36,8 +36,8 @@ class RoadChoice:
         # When the chosen layer is removed and the next one takes its row, QGIS reports no change of layer.
         self.layer.model().rowsRemoved.connect(self._show_choices)
         self.hide_result_layers()
-        self._choose_last_roads(range(self.layer.count()))
         self._show_choices()
+        self._choose_last_roads(range(self.layer.count()))
 
     def parameters(self) -> dict[str, Any]:
         layer = self.layer.currentLayer()
@@ -51,7 +51,8 @@ class RoadChoice:
 
     def remember(self) -> None:
         others = [item for item in _stored().items() if item[0] != self.shown][1 - MOST_REMEMBERED :]
-        QgsSettings().setValue(SETTING, json.dumps({**dict(others), self.shown: self._chosen()}))
+        own = {**self._chosen(), SOURCE: _hash(self.layer.currentLayer().source())}
+        QgsSettings().setValue(SETTING, json.dumps({**dict(others), self.shown: own}))
 
     def hide_result_layers(self) -> None:
         """An audit's own lines are no roads to audit."""
@@ -66,10 +67,11 @@ class RoadChoice:
         )
 
     def _choose_last_roads(self, rows: range) -> None:
-        """After a restart, a run must go on with the same roads."""
-        last = next(reversed(_stored()), None)
-        if layer := next((layer for layer in map(self.layer.layer, rows) if layer and _key(layer) == last), None):
-            self.layer.setLayer(layer)
+        """After a restart, a run must go on with the same roads. Two districts may be filters on one file."""
+        key, last = next(reversed(_stored().items()), ("", {}))
+        for layer in filter(None, map(self.layer.layer, rows)):
+            if _hash(layer.source()) == last.get(SOURCE) or _key(layer) == key != self.shown:
+                self.layer.setLayer(layer)
 
     def _chosen(self) -> dict[str, Any]:
         return {SELECTED: self.selected.isChecked(), **{name: box.currentField() for name, box in self.columns.items()}}
@@ -93,6 +95,11 @@ def _stored() -> dict[str, dict[str, Any]]:
 
 
 def _key(layer: QgsMapLayer) -> str:
-    """A source can hold a password, so only its hash is stored. A filter is no part of it."""
+    """It is the same for a layer with any filter."""
     parts = sorted(item for item in source_parts(layer).items() if item[1] and item[0] not in ("subset", "sql"))
-    return hashlib.sha256(repr(parts or layer.source()).encode()).hexdigest()[:16]
+    return _hash(repr(parts or layer.source()))
+
+
+def _hash(source: str) -> str:
+    """A source can hold a password, so it is not stored itself."""
+    return hashlib.sha256(source.encode()).hexdigest()[:16]

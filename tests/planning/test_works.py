@@ -20,6 +20,8 @@ from egarsa.errors import InputError
 from egarsa.pipeline import Selection
 from egarsa.planning.crashes import check_crashes
 from egarsa.planning.cutting import cut_at_features
+from egarsa.planning.estimate import Segments
+from egarsa.planning.treatments import JUNCTION, Rate, Unit, list_works
 from tests.support.samples import audit_json, place, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
@@ -93,6 +95,18 @@ def test_a_junction_of_two_roads_is_paid_for_once_and_not_again_when_it_is_treat
     (other_id,) = set(site.column("stretches", "site_id")) - {site_id}
     pipeline.review_site(site.output, other_id, "treated")
     assert not junctions()
+
+
+@given(st.permutations(range(4)), st.sampled_from([2, 3]))
+def test_each_side_road_is_one_junction_in_any_order_of_rank(ranks, main_segments):
+    """The main road has the first segments. One side road meets its first, and two meet each other at its last."""
+    route, first = np.array([0] * main_segments + [1, 2, 3]), main_segments
+    from_m = np.append(100.0 * np.arange(first), [0, 0, 0])
+    pairs = [(0, first), (first - 1, first + 1), (first - 1, first + 2), (first + 1, first + 2)]
+    meeting = {i: [a + b - i for a, b in pairs if i in (a, b)] for i in range(len(route))}
+    segments, severities = Segments(route, from_m, from_m + 100, np.ones(len(route))), np.ones((len(route), 12), int)
+    rates = [Rate(JUNCTION, "Junction", Unit.SITE, 1)]
+    assert sum(work.quantity for work in list_works(segments, severities, np.array(ranks)[route], rates, meeting)) == 2
 
 
 def test_rates_in_millions_keep_their_decimals_and_what_is_not_costed_is_named(audited):

@@ -170,9 +170,9 @@ def test_a_ranking_keeps_its_weight_and_waits_for_unsaved_edits(seen):
 @pytest.mark.xdist_group("dock")
 def test_each_road_layer_keeps_its_fields_and_its_selection_through_a_restart(seen):
     first, second = ["b", "ref", "km", True], ["c", None, None, False]
-    *shown, after_a_removal = seen("roads_are_remembered")
+    *shown, after_a_removal, district = seen("roads_are_remembered")
     assert shown == [first, second, first, first, "No road is selected.", "http://localhost/v1"]
-    assert after_a_removal == [*second, 3]
+    assert after_a_removal == [*second, 3] and district == "south"
 
 
 @pytest.mark.xdist_group("dock")

@@ -103,6 +103,11 @@ def test_a_field_project_is_replaced_only_once_it_is_read_and_a_pin_closes_no_si
     with pytest.raises(InputError, match="that the audit lacks"):
         pipeline.export(audited.output, project, overwrite=True)
     pipeline.import_verdicts(audited.output, project)
+    pipeline.export(audited.output, project, overwrite=True)
+    fill_in(project, "treated")
+    with pytest.raises(InputError, match="that the audit lacks"):
+        pipeline.export(audited.output, project, overwrite=True)
+    fill_in(project, None)
     (log := Path(f"{data_file(project)}-shm")).touch()
     pipeline.export(audited.output, project, overwrite=True)
     assert not log.exists()
@@ -110,6 +115,8 @@ def test_a_field_project_is_replaced_only_once_it_is_read_and_a_pin_closes_no_si
     pin.to_file(data_file(project), layer="other_places")
     (cause,) = pipeline.import_verdicts(audited.output, project).unmatched
     assert "1+300 to 1+500. To close all of that" in cause
+    with pytest.raises(InputError, match="cannot take"):
+        pipeline.export(audited.output, project, overwrite=True)
     pipeline.export(audited.output, audited.folder / "sites.kml", Selection("stretches"))
     assert "Status: treated" in (audited.folder / "sites.kml").read_text().replace("&lt;/b&gt;", "")
 

@@ -169,6 +169,10 @@ def test_a_column_on_the_segments_is_not_copied_over_what_is_written_on_a_site(a
     run_sql(audited.output, "ALTER TABLE stretches ADD remark TEXT; UPDATE stretches SET remark = 'mine'")
     pipeline.rank(audited.output)
     assert set(audited.column("stretches", "remark")) == {"mine"}
+    run_sql(audited.output, "UPDATE segments SET remark = 'mine too'")
+    write_roads(audited.roads, [(0, 0), (300, 0)], properties=[{"remark": "the road's"}])
+    audited.audit()
+    assert {(row["remark"], row["src_remark"]) for row in audited.rows("segments")} == {("mine too", "the road's")}
 
 
 def test_relinked_photos_move_with_their_file_even_after_their_tags_were_edited(audited):
@@ -180,6 +184,8 @@ def test_relinked_photos_move_with_their_file_even_after_their_tags_were_edited(
     assert pipeline.relink(work / "audit.gpkg", work) == 6
     moved = work.rename(audited.folder / "moved") / "audit.gpkg"
     assert all(isinstance(jpeg, bytes) for _, jpeg in photos(moved, audited.column("frames", "frame_id"), Recorder()))
+    with pytest.raises(InputError, match="never replaced"):
+        pipeline.export(moved, shutil.copy(audited.roads, moved.parent), overwrite=True)
     with pytest.raises(InputError, match="not a folder"):
         pipeline.relink(moved, work)
 
@@ -195,6 +201,7 @@ A, B, FAR = [(0, 0), (360, 0)], [(0, 12), (360, 12)], [(0, 300), (360, 300)]
         ([B, A, FAR], [5, 6, 7, 8, 1, 2, 3, 4, 9, 10, 11, 12]),
         ([[(100, 0), (360, 0)], B, FAR], list(range(2, 13))),
         ([[(x + 150, y + 900) for x, y in line] for line in (A, B, FAR)], list(range(1, 13))),
+        ([A, B, [(0, 700), (360, 700)]], [*range(1, 9), None, None, None, None]),
     ],
 )
 def test_values_keep_to_their_carriageway_and_come_back_with_their_road(site, lines, expected):

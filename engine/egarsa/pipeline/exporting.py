@@ -1,7 +1,6 @@
 """Writing an export by its file's extension, whole or not at all."""
 
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +12,14 @@ from pyproj import CRS
 from egarsa.errors import InputError
 from egarsa.geo.crs import WGS84, parse_crs, require_datum_shift
 from egarsa.io.staging import staged
+from egarsa.pipeline.field_verdicts import require_read_back
 from egarsa.results.export import csv, field_project, geojson, geopackage, gpx, html, kml, shapefile, xlsx
 from egarsa.results.export.selection import MOST_PHOTOS, Extract, Selection, select, surroundings
 from egarsa.results.moved import known_inputs
 from egarsa.results.opening import LOGS, is_results_file, reading
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.geopackage import DatabaseError
-from egarsa.results.store.schema import TABLES, VerdictRow
+from egarsa.results.store.schema import TABLES
 
 WRITERS = {
     ".shp": shapefile.write_shapefile,
@@ -92,7 +92,7 @@ def write_extract(
     package = field_project.data_file(output) if suffix == ".qgs" else output
     stale += [Path(f"{package}{log}") for log in LOGS if suffix in (".gpkg", ".qgs")]
     if suffix == ".qgs" and overwrite and package.exists():
-        _require_read_back(package, file)
+        require_read_back(package, file)
     with staged(output, overwrite, inputs, stale) as new:
         try:
             WRITERS[suffix](extract, new, target)
@@ -101,20 +101,6 @@ def write_extract(
             # GDAL does not pass the system's error on. A small write of our own finds it, if the disk is at fault.
             new.with_name("probe").write_bytes(bytes(PROBE_BYTES))
             raise OSError(str(error)) from error
-
-
-def _require_read_back(project: Path, file: ResultsFile) -> None:
-    """A team's verdicts may exist nowhere but in the project that would be replaced."""
-    try:
-        rows = field_project.read_field_project(project).values()
-    except InputError:
-        return
-    held = Counter(file.values(VerdictRow, ["status", "note"]))
-    given = Counter((row["verdict"].lower(), row.get("note") or None) for row in rows if row.get("verdict"))
-    if unread := (given - held).total():
-        raise InputError(
-            f"{project} holds {unread:,} verdict(s) that the audit lacks. Read them first, or choose another name."
-        )
 
 
 def _read_back(path: Path, rows: int) -> None:

@@ -1,5 +1,6 @@
 """Verdicts that come back from the field in a file."""
 
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -69,23 +70,16 @@ def import_verdicts(
         feedback: Receives messages.
         is_new: The file was never read before, so a frame's risk counts even if an earlier review gave the same.
     """
-    source, feedback = Path(source), feedback or Feedback()
-    rows = {name: cells for name, cells in _read(source, feedback).items() if cells["verdict"] or cells["note"]}
-    try:
-        dates = parse_dates([cells["date"] for cells in rows.values()])
-    except ValueError as fault:
-        raise InputError(f"In the dates of {source}, {fault}.") from None
+    feedback = feedback or Feedback()
+    rows = _filled_rows(Path(source), feedback)
     with writing(Path(results), feedback) as file:
         with file.transaction():
-            frame_ids = [cells["frame_id"] for cells in rows.values() if _is_of_a_frame(cells)]
+            frame_ids = [cells["frame_id"] for _, cells, _ in rows if _is_of_a_frame(cells)]
             if len(frame_ids) < len(rows):
                 refresh_if_due(file)
             reader = _Reader(file, reviewer, [] if is_new else frame_ids)
-            # A row that names its site goes before those that only lie in it.
-            for (name, cells), date in sorted(
-                zip(rows.items(), dates, strict=True), key=lambda r: not r[0][1]["site_id"]
-            ):
-                reader.read(name, cells, date)
+            for row in rows:
+                reader.read(*row)
             reader.tell_what_does_not_count(feedback)
             if reader.outcome.added:
                 follow_reviews(file, frame_ids)
@@ -93,6 +87,32 @@ def import_verdicts(
         with file.transaction():
             refresh_if_due(file)
     return reader.outcome
+
+
+def require_read_back(project: Path, file: ResultsFile) -> None:
+    """Refuses to replace a field project that holds what the audit lacks. A team's words may exist nowhere else."""
+    if not (rows := _filled_rows(project, Feedback())):
+        return
+    with closing(file.copy_in_memory()) as copy, copy.transaction():
+        reader = _Reader(copy, None, [])
+        for row in rows:
+            reader.read(*row)
+    if added := reader.outcome.added:
+        raise InputError(
+            f"{project} holds {added:,} verdict(s) that the audit lacks. Read them first, or choose another name."
+        )
+    if unmatched := reader.outcome.unmatched:
+        raise InputError(f"{project} has a row that the audit cannot take ({unmatched[0]}). Choose another name.")
+
+
+def _filled_rows(source: Path, feedback: Feedback) -> list[tuple[str, Cells, str | None]]:
+    """Returns each row's name, cells and date. A row that names its site goes before those that only lie in it."""
+    rows = {name: cells for name, cells in _read(source, feedback).items() if cells["verdict"] or cells["note"]}
+    try:
+        dates = parse_dates([cells["date"] for cells in rows.values()])
+    except ValueError as fault:
+        raise InputError(f"In the dates of {source}, {fault}.") from None
+    return sorted(zip(rows, rows.values(), dates, strict=True), key=lambda row: not row[1]["site_id"])
 
 
 class _Reader:

@@ -117,23 +117,24 @@ def relink(results: str | Path, folder: str | Path, feedback: Feedback | None = 
 
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is not a folder.")
-    by_name, content_of = defaultdict(list), cache(file_digest)
+    by_name, content_of, pixels_of = defaultdict(list), cache(file_digest), cache(pixel_digest)
     for path in filter(Path.is_file, Path(folder).resolve().rglob("*")):
         by_name[path.name.lower()].append(path)
 
     def shows(path: Path, frame: FrameRow) -> bool:
         is_unchanged = content_of(path) == str(frame.image_id).partition("@")[0]
-        return is_unchanged or bool(frame.pixels and pixel_digest(path) == frame.pixels)
+        return is_unchanged or bool(frame.pixels and pixels_of(path) == frame.pixels)
 
     with writing(Path(results), feedback or Feedback()) as file, file.transaction():
-        record_present_folder(file)
         found = []
         for frame in file.rows(FrameRow, source=(PHOTOS, VIDEO)):
             namesakes = by_name[PureWindowsPath(frame.file or "").name.lower()]
             if path_now := next((path for path in namesakes if shows(path, frame)), None):
                 frame.file = str(path_now)
                 found.append(frame)
-        file.save(found, ["file"])
+        if found:
+            record_present_folder(file)
+            file.save(found, ["file"])
     return len(found)
 
 

@@ -233,7 +233,7 @@ def _gaps(
     if count := len(file.column(SpotRow, "fid", site_id=None)):
         gaps.append(f"{count:,} spot(s) with a rare severe hazard lie in no site. Confirm one to have it costed.")
     if unseen := [site.site_id for site in sites if site.status == SiteStatus.CONFIRMED and site.site_id not in costed]:
-        gaps.append(f"{len(unseen):,} confirmed site(s), first {unseen[0]}, have no hazard that the rates treat.")
+        gaps.append(f"{len(unseen):,} confirmed site(s), first {unseen[0]}, have no works of their own.")
     return gaps
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -73,6 +74,15 @@ class SiteCost:
     funding: Funding | None
 
 
+class _Place(NamedTuple):
+    """A short run of segments with a hazard, or one site's part of a long run."""
+
+    site: int
+    # The run's first segment.
+    run: int
+    segments: set[int]
+
+
 def list_works(
     segments: Segments, severities: Integers, site_of: Integers, rates: Sequence[Rate], meeting: Meeting
 ) -> list[Work]:
@@ -105,20 +115,23 @@ def list_works(
 
 def _places(segments: Segments, seen: np.ndarray, site_of: Integers, sites: int, meeting: Meeting) -> Integers:
     """Counts each run of segments with the hazard once in a site, however many frames show it."""
-    counts, owners_of, places = np.zeros(sites, int), site_of.tolist(), []
+    owners_of, places = site_of.tolist(), list[_Place]()
     for start, end in runs(seen, segments.route):
-        owners = sorted(set(owners_of[start:end]) - {NO_SITE})
+        owners, whole = sorted(set(owners_of[start:end]) - {NO_SITE}), range(start, end)
         if segments.to_m[end - 1] - segments.from_m[start] > ONE_PLACE_M:
-            counts[[owner for owner in owners if owner != TREATED]] += 1
+            places += [_Place(owner, start, {i for i in whole if owners_of[i] == owner}) for owner in owners]
         elif owners:
-            places.append((owners[0], range(start, end)))
-    # Each road at a junction shows it. It is paid for at the most urgent one, unless it was treated at any.
-    paid = set[int]()
-    for owner, place in sorted(places, key=lambda own: own[0]):
-        if not any(other in paid for index in place for other in meeting.get(index, ())):
-            paid.update(place)
-            if owner != TREATED:
-                counts[owner] += 1
+            places.append(_Place(owners[0], start, set(whole)))
+    # Roads that all meet each other are one junction. It is paid for at the most urgent, unless one is treated.
+    counts, junction_of = np.zeros(sites, int), dict[int, list[_Place]]()
+    for place in sorted(places, key=lambda place: place.site):
+        near = {other for index in place.segments for other in meeting.get(index, ())}
+        nearby = (junction_of[index] for index in sorted(near) if index in junction_of)
+        junction = next((own for own in nearby if all(p.run != place.run and p.segments & near for p in own)), [])
+        if not junction and place.site != TREATED:
+            counts[place.site] += 1
+        junction.append(place)
+        junction_of |= dict.fromkeys(place.segments, junction)
     return counts
 
 

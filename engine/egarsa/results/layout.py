@@ -18,7 +18,7 @@ from egarsa.results.derived.site_ids import relocate_sites
 from egarsa.results.store.attributes import attribute_names, sql_type_of
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.migrations import renew_station_ids
-from egarsa.results.store.rebuilding import replace_columns, replace_layer
+from egarsa.results.store.rebuilding import known_user_columns, replace_columns, replace_layer
 from egarsa.results.store.schema import (
     AnswerRow,
     ContextRow,
@@ -107,7 +107,8 @@ def _lay_out_frames(file: ResultsFile, frames: list[Frame]) -> None:
 def _lay_out_segments(file: ResultsFile, segments: list[Segment]) -> None:
     # Segments of one feature share its attributes.
     features = {id(segment.attributes): segment.attributes for segment in segments}.values()
-    names = attribute_names(SegmentRow, list(segments[0].attributes), file.column(ContextRow, "name"))
+    taken = [*file.column(ContextRow, "name"), *known_user_columns(file, SegmentRow)]
+    names = attribute_names(SegmentRow, list(segments[0].attributes), taken)
     own = {column: sql_type_of(row[name] for row in features) for name, column in names.items()}
     file.set_other_columns(SegmentRow, own)
     placed = ("segment_id", "road", "route", "from_m", "to_m", "chainage", "n_stations")

@@ -33,9 +33,12 @@ def record_present_folder(file: ResultsFile) -> None:
     settings, folder = file.settings(), file.path.resolve().parent
     frames = file.rows(FrameRow, source=(PHOTOS, VIDEO))
     for frame in frames:
-        frame.file = frame.file and found_again(frame.file, settings.folder, folder)
+        if frame.file:
+            places = places_of(frame.file, settings.folder, folder)
+            frame.file = os.path.normpath(next((path for path in places if path.exists()), places[0]))
     file.save(frames, ["file"])
-    inputs = [found_again(stored, settings.folder, folder) for stored in json.loads(settings.inputs)]
+    # An input that is not there now may come back to any of its places.
+    inputs = sorted(set(map(os.path.normpath, known_inputs(file))))
     file.change(Settings, {"inputs": json.dumps(inputs), "folder": str(folder)})
 
 

@@ -57,7 +57,7 @@ def values_following_places(file: ResultsFile, kind: type[Row], feedback: Feedba
     yield
     fids, keys = zip(*file.values(kind, ["fid", kind.key]), strict=True)
     found = _match(places, list(keys), file.all_geometries(kind))
-    # The roads may have gained a field of the same name, which then fills the column.
+    # In an upgraded file, some of these columns prove to be fields of the roads.
     filled = set(names) - set(user_columns(file, kind))
     for place in places if filled else ():
         place.values = {name: value for name, value in place.values.items() if name not in filled}
@@ -96,8 +96,12 @@ def _match(places: list[_Place], keys: list[str], lines: Any) -> dict[int, int]:
             changed.append(number)
     if changed:
         old, new = in_metres([places[number].line for number in changed], lines)
-        namesakes = [rows.get(places[number].key, NONE) for number in changed]
-        pairs += [(metres, changed[own], row) for metres, own, row in _candidates(old, new, np.array(namesakes))]
+        namesakes = np.array([rows.get(places[number].key, NONE) for number in changed])
+        beside = alongside(old, new, REDRAWN_M)
+        # A corrected datum moves every road. A few lines with nothing beside them were only left out.
+        is_shifted = not pairs and (beside == NONE).all(axis=1).mean() > 0.5
+        for metres, own, row in _candidates(old, new, namesakes, beside, is_shifted):
+            pairs.append((metres, changed[own], row))
     found, taken = dict[int, int](), set[int]()
     for _, number, row in sorted(pairs):
         if number not in found and row not in taken:
@@ -106,16 +110,18 @@ def _match(places: list[_Place], keys: list[str], lines: Any) -> dict[int, int]:
     return found
 
 
-def _candidates(old: Any, new: Any, namesakes: np.ndarray) -> Iterator[tuple[float, int, int]]:
-    """Yields how far apart an old line and a new one are, with their indexes: the one beside it, and its namesake."""
-    beside = alongside(old, new, REDRAWN_M)
+def _candidates(
+    old: Any, new: Any, namesakes: np.ndarray, beside: np.ndarray, is_shifted: bool
+) -> Iterator[tuple[float, int, int]]:
+    """Yields how far apart an old line and a new one are, with their indexes: its namesake, and the one beside it."""
     most = np.array([Counter(own).most_common(1)[0][0] for own in beside.tolist()])
     points = shapely.line_interpolate_point(old[:, None], [0, 0.25, 0.5, 0.75, 1], normalized=True)
     to_most, to_namesake = (shapely.distance(points, new[rows, None]).mean(axis=1) for rows in (most, namesakes))
-    lengths = np.sort([shapely.length(old), shapely.length(new[most])], axis=0)
-    for own in np.flatnonzero((most != NONE) & (lengths[0] >= LEAST_LENGTH_RATIO * lengths[1])).tolist():
+    is_there = (beside == namesakes[:, None]).any(axis=1) | (
+        to_namesake <= (DATUM_SHIFT_M if is_shifted else REDRAWN_M)
+    )
+    for own in np.flatnonzero((namesakes != NONE) & is_there).tolist():
+        yield to_namesake[own] - (DATUM_SHIFT_M if is_shifted else SAME_ID_BONUS_M), own, namesakes[own]
+    shorter, longer = np.sort([shapely.length(old), shapely.length(new[most])], axis=0)
+    for own in np.flatnonzero((most != NONE) & (shorter >= LEAST_LENGTH_RATIO * longer)).tolist():
         yield to_most[own], own, most[own]
-    is_there = (beside == namesakes[:, None]).any(axis=1) | (to_namesake <= REDRAWN_M)
-    is_shifted = (beside == NONE).all(axis=1) & (to_namesake <= DATUM_SHIFT_M)
-    for own in np.flatnonzero((namesakes != NONE) & (is_there | is_shifted)).tolist():
-        yield to_namesake[own] - SAME_ID_BONUS_M, own, namesakes[own]

@@ -111,6 +111,12 @@ def roads_are_remembered(roads):
     seen += [shown(), form.fault(), form.fields["SERVER"].text()]
     QgsProject.instance().removeMapLayer(form.roads.layer.currentLayer())
     seen.append([*shown(), form.roads.columns["ROAD_FIELD"].count()])
+    for name in ("north", "south"):
+        district = QgsVectorLayer(f"{Path(roads).with_name('a.geojson')}|subset=ref <> '{name}'", name)
+        form.roads.layer.setLayer(QgsProject.instance().addMapLayer(district))
+    form.remember()
+    again = type(form)()
+    seen.append(again.roads.layer.currentText())
     QgsSettings().remove("egarsa/roads")
     return seen
 

@@ -1,6 +1,5 @@
 """The segments' estimates and priorities, and the ranked sites."""
 
-import json
 from operator import attrgetter
 from typing import Any
 
@@ -19,7 +18,7 @@ from egarsa.results.derived.verdicts import decided_spans, latest_verdicts
 from egarsa.results.derived.weights import read_weights
 from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.rebuilding import replace_layer, user_columns
+from egarsa.results.store.rebuilding import known_user_columns, replace_layer, user_columns
 from egarsa.results.store.schema import ContextRow, SegmentRow, StretchRow
 
 RANKED_COLUMNS = ("est", "est_low", "est_high", "priority", "rank", "site_id")
@@ -40,8 +39,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
         verdicts={span: Verdict(SiteStatus(own.status), own.priority) for span, own in decided.items()},
     )
     # A column that the user added to the segments is not copied: what they then wrote on a site would be replaced.
-    # An upgraded file cannot tell those from the roads' own until its next run.
-    theirs = user_columns(file, SegmentRow) if SegmentRow.table in json.loads(settings.copied) else []
+    theirs = known_user_columns(file, SegmentRow)
     own = {name: sql_type for name, sql_type in file.other_columns(SegmentRow).items() if name not in theirs}
     renamed = attribute_names(StretchRow, list(own), user_columns(file, StretchRow))
     builder = _StretchBuilder(ratings, ranking, renamed, file.rows(ContextRow))

@@ -45,6 +45,11 @@ def user_columns(file: ResultsFile, kind: type[Row]) -> list[str]:
     return [name for name in file.other_columns(kind) if name not in ours]
 
 
+def known_user_columns(file: ResultsFile, kind: type[Row]) -> list[str]:
+    """An upgraded file cannot tell the user's columns from the roads' until its next run, and so gives none."""
+    return user_columns(file, kind) if kind.table in json.loads(file.settings().copied) else []
+
+
 @contextmanager
 def user_values_kept(file: ResultsFile, kind: type[Row], names: list[str], **conditions: object) -> Iterator[None]:
     """What the user has written into these columns stays with its row's key, even while that row is gone."""
