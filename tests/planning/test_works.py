@@ -115,7 +115,7 @@ def test_rates_in_millions_keep_their_decimals_and_what_is_not_costed_is_named(a
     listed = pipeline.works(audited.output, rates=audited.folder / "rates.csv", budget=0.01)
     assert [row["cost"] for row in listed.table.rows] == [0.008, 0.004]
     assert "The budget of 0.01 funds 1 site(s), for 0.008." in str(listed)
-    assert "1 site(s) end at road that is not assessed" in str(listed)
+    assert "1 of all 2 site(s) with works end at road that is not assessed" in str(listed)
     assert "1 confirmed site(s)" in listed.table.about["Not costed"]
 
 

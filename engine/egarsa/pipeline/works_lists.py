@@ -229,9 +229,10 @@ def _gaps(
     if count := len(beside_unseen & costed):
         run = file.last_run()
         unfinished = " The audit is not finished." if run and run.outcome != "finished" else ""
-        gaps.append(f"{count:,} site(s) end at road that is not assessed, where their works may go on.{unfinished}")
+        sites_with_works = f"{count:,} of all {len(costed):,} site(s) with works"
+        gaps.append(f"{sites_with_works} end at road that is not assessed, where those may go on.{unfinished}")
     if count := len(file.column(SpotRow, "fid", site_id=None)):
-        gaps.append(f"{count:,} spot(s) with a rare severe hazard lie in no site. Confirm one to have it costed.")
+        gaps.append(f"{count:,} spot(s) with a rare severe hazard lie in no site, and so have no works.")
     if unseen := [site.site_id for site in sites if site.status == SiteStatus.CONFIRMED and site.site_id not in costed]:
         gaps.append(f"{len(unseen):,} confirmed site(s), first {unseen[0]}, have no works of their own.")
     return gaps
