@@ -378,3 +378,18 @@ def test_the_map_page_works_offline_on_a_phone_and_its_text_stays_text(site, bro
         lambda _: browser.find_element("css selector", "#list img").get_property("naturalWidth")
     )
     assert browser.title == "Road safety screening" and not browser.get_log("browser")
+
+
+def test_a_map_page_finds_bangla_however_it_is_typed_and_colours_frames(site, browser):
+    write_roads(site.roads, [(0, 0), (300, 0)], properties=[{"name": "\u09b8\u09dc\u0995", "cost": 1234567.4}])
+    site.rate(0.9, 0.9)
+    site.audit()
+    pipeline.export(site.output, site.folder / "sites.html")
+    browser.get((site.folder / "sites.html").as_uri())
+    browser.find_element("css selector", "input").send_keys("\u09b8\u09a1\u09bc\u0995")
+    (found,) = browser.find_elements("css selector", "#list summary")
+    colour = found.find_element("css selector", "i").get_attribute("style")
+    assert "1,234,567" in (site.folder / "sites.html").read_text("utf-8")
+    pipeline.export(site.output, site.folder / "frames.html", pipeline.Selection("frames"))
+    browser.get((site.folder / "frames.html").as_uri())
+    assert [own.get_attribute("style") for own in browser.find_elements("css selector", "#list i")] == [colour] * 2

@@ -22,7 +22,7 @@ CHANCES = (*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
 SCENARIOS = """an_input_as_the_output plan click_and_step review_two_frames chart_and_hazard_map export_and_report
 rank_through_processing review_by_keyboard reload_the_plugin district learn_from_reviews
 choices_on_a_mac two_audits budget_from_processing review_while_saving site_verdicts_by_keyboard rank_while_editing
-roads_are_remembered"""
+roads_are_remembered edit_during_a_ranking"""
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +165,11 @@ def test_a_ranking_keeps_its_weight_and_waits_for_unsaved_edits(seen):
     outcome = seen("rank_while_editing")
     assert outcome["weights"] == ["schools", "schools", None]
     assert ["Save or discard your edits to the layer Stretches" in text for text in outcome["refusals"]] == [True] * 2
+
+
+@pytest.mark.xdist_group("dock")
+def test_an_edit_that_a_ranking_overtakes_is_not_saved_onto_another_site(seen):
+    assert seen("edit_during_a_ranking") == [False, []]
 
 
 @pytest.mark.xdist_group("dock")

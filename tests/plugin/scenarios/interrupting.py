@@ -79,6 +79,23 @@ def rank_while_editing(results):
     return seen | {"refusals": errors}
 
 
+def edit_during_a_ranking(results):
+    dock, sites = open_results(results), layer("Stretches")
+    sites.setReadOnly(False)
+    sites.dataProvider().addAttributes([QgsField("tender", QMetaType.Type.QString)])
+    sites.updateFields()
+    first = next(sites.getFeatures())
+    # The engine has begun, so the edit comes too late to be refused.
+    dock.session.tasks.ask(["review", results, f"--site={first['site_id']}", "--status=dismissed"], lambda *_: None)
+    sites.startEditing()
+    sites.changeAttributeValue(first.id(), sites.fields().indexOf("tender"), "T-1")
+    idle(dock)
+    is_saved = sites.commitChanges()
+    sites.rollBack()
+    dock.session.refresh()
+    return [is_saved, [row["site_id"] for row in dock.session.results.rows("stretches") if row["tender"]]]
+
+
 def roads_are_remembered(roads):
     def add(name):
         copy = Path(roads).with_name(f"{name}.geojson")
