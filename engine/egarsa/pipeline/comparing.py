@@ -16,6 +16,7 @@ from egarsa.pipeline.one_scale import require_one_scale, scale_of
 from egarsa.planning.change import Z_98, Effect, common_shift, effect_of_works, pooled_changes
 from egarsa.planning.context import NONE, REDRAWN_M, alongside
 from egarsa.planning.estimate import UNKNOWN, Estimate, estimate, mean_answers
+from egarsa.planning.hazards import runs
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.estimates import Ratings, read_ratings
 from egarsa.results.derived.provenance import described_run
@@ -199,8 +200,9 @@ def _is_before(one: str | None, other: str | None) -> bool:
 
 def _parts(segment: SegmentRow, line: shapely.LineString, chosen: np.ndarray) -> Iterator[tuple[SegmentRow, Any]]:
     """Yields the runs of a segment's equal parts that are chosen."""
-    for first, last in np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2) / len(chosen):
-        from_m, to_m = (round(segment.from_m + float(share) * segment.length_m, 3) for share in (first, last))
+    for start, end in runs(chosen, np.zeros(len(chosen), int)):
+        first, last = start / len(chosen), end / len(chosen)
+        from_m, to_m = (round(segment.from_m + share * segment.length_m, 3) for share in (first, last))
         yield replace(segment, from_m=from_m, to_m=to_m), substring(line, first, last, normalized=True)
 
 

@@ -12,7 +12,7 @@ from egarsa.audit.vocabulary import VOCABULARY, Category, Risk
 from egarsa.errors import InputError
 from egarsa.planning.agreement import Agreement
 from egarsa.planning.crashes import CrashCheck, check_crashes
-from egarsa.planning.priority import LOWEST, PriorityScale
+from egarsa.planning.priority import PriorityScale
 from egarsa.results.derived.overview import Overview, read_overview
 from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.weights import own_column, read_weights
@@ -106,15 +106,13 @@ def _crash_check(file: ResultsFile, crashes: str | None, traffic: str | None) ->
     crashes = own_column(file, crashes)
     if crashes not in (*counted, *file.column(ContextRow, "name", field=None)):
         raise InputError(f"{crashes} is not a context of counted points. Attach the crashes with `egarsa context`.")
-    roads, *figures = zip(*file.values(SegmentRow, ["road", "from_m", "to_m", "est"]), strict=True)
+    roads, risks, *figures = zip(*file.values(SegmentRow, ["road", "risk", "from_m", "to_m", "est"]), strict=True)
     from_m, to_m, est = np.array(figures, float)
-    assessed, is_low = ~np.isnan(est), np.array(file.column(SegmentRow, "risk")) == Risk.LOW
-    lengths_m, priorities = (to_m - from_m)[assessed], np.empty(0, int)
+    assessed = ~np.isnan(est)
+    est, lengths_m, priorities = est[assessed], (to_m - from_m)[assessed], np.empty(0, int)
     if assessed.any():
         # Verdicts on sites are left out, since they may follow from these very crashes.
-        priorities = np.where(
-            is_low[assessed], LOWEST, PriorityScale.of(est[assessed], lengths_m).priority(est[assessed])
-        )
+        priorities = PriorityScale.of(est, lengths_m).segment_priority(est, np.array(risks)[assessed] != Risk.LOW)
     vehicles = read_weights(file, own_column(file, traffic)) if traffic else _usual_traffic(file)
     check = check_crashes(
         np.cumsum([0, *(one != other for one, other in pairwise(roads))])[assessed],

@@ -32,6 +32,10 @@ class PriorityScale:
     def priority(self, estimates: Floats) -> Integers:
         return 1 + (estimates[:, None] < self.limits).sum(axis=1)
 
+    def segment_priority(self, estimates: Floats, is_above_low: np.ndarray) -> Integers:
+        """A Low segment has the lowest priority, whatever its estimate."""
+        return np.where(is_above_low, self.priority(estimates), LOWEST)
+
 
 def top_limit(estimate: Estimate, lengths_m: Floats) -> float:
     """Returns the deviate above which a tenth of the assessed road is expected to lie."""

@@ -86,8 +86,8 @@ def rank_sites(
     if not rated.any():
         return Ranking(est, low, high, np.full(len(est), LOWEST), [])
     scale = PriorityScale.of(est[rated], segments.length_m[rated])
-    priority = np.where(rated & (risks != LOW), scale.priority(est), LOWEST)
     free = rated & (risks != LOW)
+    priority = scale.segment_priority(est, free)
     for (start, end), verdict in verdicts.items():
         free[start:end] = False
         priority[start:end] = LOWEST if verdict.status.is_closed else priority[start:end].clip(max=verdict.priority)

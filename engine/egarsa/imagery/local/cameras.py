@@ -37,8 +37,8 @@ def with_cameras_apart(photos: list[Photo]) -> list[Photo]:
     both_named = Counter(sequence for (sequence, _), own in moments.items() if len(own - {""}) > 1)
 
     def is_camera(sequence: str, word: str) -> bool:
-        needs_share = word.startswith("f") and both_named[sequence] < FEWEST_TOGETHER
-        return sizes[sequence, word] >= max(FEWEST_TOGETHER, needs_share * LEAST_FRONT_SHARE * totals[sequence])
+        size, is_lone_front = sizes[sequence, word], word.startswith("f") and both_named[sequence] < FEWEST_TOGETHER
+        return size >= FEWEST_TOGETHER and (not is_lone_front or size >= LEAST_FRONT_SHARE * totals[sequence])
 
     cameras = {camera for camera in sizes if is_camera(*camera)}
     split = {sequence for sequence, word in cameras if word.startswith("f") or together[sequence] >= FEWEST_TOGETHER}
