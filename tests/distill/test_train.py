@@ -9,13 +9,16 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from egarsa.audit.schema import Form
 from egarsa.dataset.records import read_records, write_records
 from egarsa.dataset.splits import assign_splits
 from egarsa.distill import train as training
 from egarsa.distill.batches import make_batch
+from egarsa.distill.checkpoints import INCIDENTAL
 from egarsa.distill.recipe import read_recipe
 from egarsa.distill.train import train
 from egarsa.errors import Cancelled, InputError, Stopped
+from egarsa.io.digest import digest, file_digest
 from egarsa.model.factory import open_auditor
 from egarsa.model.local.vision_cache import VisionCache
 from egarsa.model.options import ModelOptions
@@ -122,12 +125,10 @@ def test_a_resumed_run_equals_an_unbroken_one(recipe, device, feedback, monkeypa
     torch.testing.assert_close(adapter(broken.output), adapter(whole.output), rtol=0, atol=rounding)
 
 
-def test_a_run_does_not_continue_on_other_base_weights(recipe, qwen, tmp_path, feedback):
+def test_a_run_does_not_continue_on_other_base_weights(recipe, qwen, tmp_path):
     run, weights = recipe(), shutil.copytree(qwen, tmp_path / "base") / "model.safetensors"
     run.model.base = str(weights.parent)
-    feedback.progress = lambda stage, done, total: (stage, done) == ("Training", 1) and feedback.cancelled.set()
-    with pytest.raises(Cancelled):
-        train(run, feedback)
+    interrupt(run, 1)
     other = tmp_path / weights.name
     save_file({name: -value for name, value in load_file(qwen / weights.name).items()}, other, {"format": "pt"})
     # Windows would not let a mapped file be replaced.
@@ -135,6 +136,74 @@ def test_a_run_does_not_continue_on_other_base_weights(recipe, qwen, tmp_path, f
     other.replace(weights)
     with pytest.raises(InputError, match="other base weights"):
         train(run, Recorder())
+
+
+def interrupt(run, step, overwrite=False):
+    feedback = Recorder()
+    feedback.progress = lambda stage, done, total: (stage, done) == ("Training", step) and feedback.cancelled.set()
+    with pytest.raises(Cancelled):
+        train(run, feedback, overwrite)
+
+
+def steps_taken(run, overwrite=False):
+    feedback = Recorder()
+    train(run, feedback, overwrite)
+    return [done for stage, done, _ in feedback.steps if stage == "Training"]
+
+
+def test_a_run_continues_through_what_does_not_change_it_and_names_what_does(recipe, qwen, tmp_path):
+    run = recipe(save_every=1)
+    interrupt(run, 3, overwrite=True)
+    (run.output / "checkpoints" / "checkpoint-3" / "trainer_state.json").write_text("")
+    run.output = run.output.rename(tmp_path / "moved")
+    run.model.scope, run.model.base = "Roads of Sylhet.", str(shutil.copytree(qwen, tmp_path / "base"))
+
+    image = read_records(run.records, "train")[0].image_path
+    original, other = image.read_bytes(), run.model_copy(deep=True)
+    noise(99).save(image)
+    other.lora.rank, other.model.instructions = 4, {Form.FULL: "Audit."}
+    with pytest.raises(InputError, match=r"other model\.instructions, lora\.rank, images"):
+        train(other, Recorder())
+    image.write_bytes(original)
+    assert steps_taken(run, overwrite=True) == [3, 4]
+    assert steps_taken(run, overwrite=True) == [1, 2, 3, 4]
+
+
+def test_a_run_that_release_0_2_0_began_continues(recipe):
+    run = recipe()
+    interrupt(run, 3)
+    settings = run.model_dump(mode="json", exclude=INCIDENTAL)
+    (run.output / "checkpoints" / "origin.txt").write_text(digest(settings, file_digest(run.records)))
+    (run.output / "checkpoints" / "base.txt").unlink()
+    assert steps_taken(run) == [4]
+
+
+def test_records_that_cannot_teach_the_risk_are_named(recipe, feedback):
+    run = recipe(epochs=1)
+    records = read_records(run.records)
+    first = next(own for own in records if own.split == "train" and own.form == "full")
+    first.recommendation = "সড়ক " * 1000
+    write_records(run.records, records)
+    train(run, feedback)
+    assert f"1 train record(s), first {first.record_id}, have over 1,024 tokens" in " ".join(feedback.messages)
+    for own in records:
+        own.overall_risk_level = first.overall_risk_level if own.split == "train" else own.overall_risk_level
+    write_records(run.records, records)
+    with pytest.raises(InputError, match="train records must give at least two"):
+        train(run, feedback, overwrite=True)
+
+
+def test_a_recipes_paths_are_its_own(tmp_path):
+    (tmp_path / "base").mkdir()
+    path, text = tmp_path / "recipe.toml", 'records = "r.jsonl"\noutput = "out"\n[model]\nname = "n"\nbase = "base"'
+    path.write_text(text, "utf-16")
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_recipe(path)
+    path.write_text(text, "utf-8-sig")
+    assert read_recipe(path).model.base == str((tmp_path / "base").resolve())
+    path.write_text(text.replace('"out"', r'"out\new"'))
+    with pytest.raises(InputError, match="single quotes"):
+        read_recipe(path)
 
 
 def test_a_run_that_runs_out_of_memory_continues_with_a_smaller_micro_batch(recipe, feedback, monkeypatch):
@@ -164,7 +233,7 @@ def test_the_best_checkpoint_wins_and_training_stops_early(recipe, feedback, mon
     monkeypatch.setattr(training.StudentTrainer, "evaluate", watch)
     run = recipe(epochs=9, validate_every=1, patience=2)
     assert "0.60" in train(run, feedback).quality
-    assert len(weights) == 4
+    assert len(weights) == 4 and "stopped early" in " ".join(feedback.messages)
     saved = adapter(run.output).values()
     assert [all(any(torch.equal(w, s) for s in saved) for w in step) for step in weights] == [
         False,
@@ -208,6 +277,9 @@ def test_leaks_and_existing_folders_are_refused(recipe, feedback):
     with pytest.raises(InputError, match="location A is in train"):
         train(run, feedback)
     assert [path.name for path in run.output.iterdir()] == ["notes.txt"]
+    (run.output / "checkpoints" / "yolo").mkdir(parents=True)
+    with pytest.raises(InputError, match="would be deleted"):
+        train(recipe(), feedback, overwrite=True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="torchrun does not start under Wine")
@@ -241,5 +313,10 @@ def test_a_recipe_continues_an_adapter(qwen_adapter, device, tmp_path, feedback)
     assert "no test figure" in profile.quality and profile.at_chance
     assert open_auditor(ModelOptions(str(recipe.output), "cpu", allow_chance_level=True), feedback)
     recipe.model.continue_from = str(recipe.output)
+    profile.instructions[Form.SINGLE_HAZARD] = "Name one."
+    profile.save(recipe.output)
+    later = recipe.model_copy(update={"output": tmp_path / "later"}, deep=True)
+    later.model.instructions = {Form.FULL: "Audit."}
+    assert train(later, feedback).instructions == {"full": "Audit.", "single_hazard": "Name one."}
     with pytest.raises(InputError, match="Choose another folder"):
         train(recipe, feedback, overwrite=True)

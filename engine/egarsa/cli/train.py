@@ -18,7 +18,7 @@ def train(
     records: Annotated[Path | None, Option(help="Replaces the recipe's records.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Replaces the recipe's output folder.")] = None,
     device: Annotated[str | None, Option(help="Replaces the recipe's device.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Start afresh, and replace the folder's model.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the folder's model, or another run.")] = False,
 ) -> None:
     """Train a student into a model folder. The same command continues an unfinished run."""
     from egarsa.distill.recipe import read_recipe

@@ -13,6 +13,8 @@ from egarsa.model.profile import Precision
 
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+# TOML reads a backslash between double quotes as an escape.
+BACKSLASHES = "Write a Windows path with /, or in single quotes."
 
 
 class _Table(BaseModel):
@@ -59,10 +61,10 @@ class TrainingTable(_Table):
     # Left out, validation follows each epoch.
     validate_every: PositiveInt | None = None
     validation_batch: PositiveInt = 8
-    # Validations without a better QWK before training stops.
+    # Validations without a better checkpoint before training stops.
     patience: PositiveInt = 3
     save_every: PositiveInt = 100
-    seed: int = 0
+    seed: int = Field(0, ge=0, lt=2**32)
 
 
 class Recipe(_Table):
@@ -77,15 +79,19 @@ class Recipe(_Table):
 
 
 def read_recipe(path: Path) -> Recipe:
-    """Paths in a recipe, and a model that starts with ".", are relative to the recipe's folder."""
+    """Paths in a recipe, and a model that is a folder, are relative to the recipe's folder."""
     try:
         recipe = Recipe.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
     except ValidationError as error:
         raise InputError(f"The recipe {path} has a fault: {explain(error)}.") from error
+    except UnicodeError:
+        raise InputError(f"The recipe {path} is not UTF-8. Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
-        # TOML reads a backslash between double quotes as an escape.
-        hint = " Write a Windows path with /, or in single quotes." if re.search(r"hex value|\\", str(error)) else ""
+        hint = f" {BACKSLASHES}" if re.search(r"hex value|\\", str(error)) else ""
         raise InputError(f"The recipe {path} cannot be read: {error}.{hint}") from error
+    for given in (recipe.records, recipe.output, recipe.vision_cache, recipe.model.base, recipe.model.continue_from):
+        if re.search(r"[\x00-\x1f]", str(given)):
+            raise InputError(f"The recipe {path} has a path that reads as {str(given)!r}. {BACKSLASHES}")
     recipe.records = (path.parent / recipe.records).resolve()
     recipe.output = (path.parent / recipe.output).resolve()
     if recipe.vision_cache:
@@ -96,6 +102,10 @@ def read_recipe(path: Path) -> Recipe:
     if model.continue_from and recipe.lora.model_fields_set:
         raise InputError(f"The recipe {path} continues an adapter, which has its own shape. Remove its [lora] table.")
     for key in ("base", "continue_from"):
-        if (getattr(model, key) or "").startswith("."):
-            setattr(model, key, str((path.parent / getattr(model, key)).resolve()))
+        if name := getattr(model, key):
+            if name.startswith(".") or (path.parent / name).is_dir():
+                setattr(model, key, str((path.parent / name).resolve()))
+            elif Path(name).is_dir():
+                # The student's profile must find its base from any working folder.
+                setattr(model, key, str(Path(name).resolve()))
     return recipe

@@ -11,30 +11,22 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import EarlyStoppingCallback, PrinterCallback, TrainingArguments, set_seed
 
-from egarsa.audit.schema import Form
+from egarsa.audit.schema import MAX_HAZARDS, MAX_NEW_TOKENS, Form
 from egarsa.dataset.records import Record, Task, read_records, require_images
 from egarsa.dataset.splits import refuse_leaks
 from egarsa.distill.adapt import baseline
+from egarsa.distill.checkpoints import Checkpoints
 from egarsa.distill.recipe import Recipe
+from egarsa.distill.target import target_pieces
 from egarsa.distill.trainer import Schedule, StudentTrainer
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.io.digest import digest, file_digest
 from egarsa.model import hub
 from egarsa.model.local.adapter import attach_adapter
 from egarsa.model.local.auditor import LocalAuditor
 from egarsa.model.local.hardware import inspect_machine
 from egarsa.model.local.loader import LoadedModel, load_model
-from egarsa.model.profile import ADAPTER_FILES, PROFILE_FILE, Profile, adapter_digest, within_chance
-
-CHECKPOINTS = "checkpoints"
-# Among the checkpoints: which recipe and records they come from, and which base weights.
-ORIGIN_FILE, WEIGHTS_FILE = "origin.txt", "base.txt"
-# Settings that do not change what is learnt, so a run may continue with others.
-INCIDENTAL: dict[str, Any] = dict.fromkeys(("records", "output", "device", "vision_cache"), True) | {
-    "model": {"continue_from"},
-    "training": {"micro_batch", "gradient_checkpointing", "validation_batch", "save_every"},
-}
+from egarsa.model.profile import ADAPTER_CONFIG, ADAPTER_FILES, PROFILE_FILE, Profile, within_chance
 
 
 def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profile:
@@ -45,12 +37,10 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     if recipe.training.batch % (recipe.training.micro_batch * processes):
         raise InputError(f"The batch must be a multiple of micro_batch times the {processes} process(es).")
     profile, earlier = _starting_point(recipe, feedback)
-    settings = recipe.model_dump(mode="json", exclude=INCIDENTAL)
-    origin = digest(settings, file_digest(recipe.records), *([adapter_digest(earlier)] if earlier else []))
-    checkpoint = None if overwrite else _checkpoint_to_resume(recipe.output, origin)
-
     # Spelled out, so that the student keeps its wording if this project's changes.
     profile.instructions = {form: profile.instruction(form) for form in Form}
+    checkpoints = Checkpoints(recipe, profile, earlier, training + validation, overwrite)
+
     device = f"cuda:{rank}" if rank and recipe.device != "cpu" else recipe.device
     if not rank and re.fullmatch(r"cuda:[1-9]\d*", device):
         # The Trainer would move the model to GPU 0.
@@ -59,21 +49,17 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     loaded = load_model(
         profile, inspect_machine(device, "float32" if device == "cpu" else None), feedback, training=True
     )
-    began_on = recipe.output / CHECKPOINTS / WEIGHTS_FILE
-    if checkpoint and began_on.exists() and began_on.read_text() != loaded.provenance.weights:
-        raise InputError(f"The run in {recipe.output} began on other base weights. To start afresh, give --overwrite.")
+    checkpoints.check_base(loaded.provenance.weights)
+    _warn_of_long_audits(training, loaded, feedback)
     if earlier:
         set_seed(recipe.training.seed)
         loaded.model = attach_adapter(loaded.model, earlier, trainable=True)
     else:
         _add_lora(loaded, recipe)
-    arguments = _arguments(recipe, loaded, processes)
+    arguments = _arguments(recipe, loaded, processes, checkpoints.folder)
     with arguments.main_process_first():
-        if checkpoint is None and arguments.should_save:
-            shutil.rmtree(recipe.output / CHECKPOINTS, ignore_errors=True)
-            (recipe.output / CHECKPOINTS).mkdir(parents=True)
-            (recipe.output / CHECKPOINTS / ORIGIN_FILE).write_text(origin)
-            began_on.write_text(loaded.provenance.weights)
+        if checkpoints.latest is None and arguments.should_save:
+            checkpoints.begin(loaded.provenance.weights)
     # Its own feedback, which no one cancels: a cancel waits for the next checkpoint.
     auditor = LocalAuditor(loaded, Feedback(), recipe.training.validation_batch, vision_cache=recipe.vision_cache)
     trainer = StudentTrainer(
@@ -87,7 +73,7 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     )
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(Schedule(recipe, feedback))
-    if checkpoint:
+    if checkpoint := checkpoints.latest:
         feedback.info(f"Continuing from {checkpoint}.")
     try:
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
@@ -97,6 +83,10 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
             'command continues. A new run needs less with precision = "nf4" or a smaller image_size.'
         ) from None
 
+    if trainer.state.global_step < trainer.state.max_steps:
+        feedback.info(
+            f"Training stopped early, since {recipe.training.patience} validation(s) in a row were no better."
+        )
     profile.adapter, profile.head = ".", None
     if recipe.model.revision is None and not Path(profile.base).is_dir():
         profile.revision = loaded.provenance.revision
@@ -107,8 +97,8 @@ def train(recipe: Recipe, feedback: Feedback, overwrite: bool = False) -> Profil
     # Only the process that saves may fail for this, or the launcher would stop it before it has saved.
     if arguments.should_save:
         profile.at_chance = within_chance(trainer.state.best_metric, len(validation))
-        _save(recipe, profile, trainer.state)
-        if simple := baseline(training, validation, auditor):
+        _save(checkpoints, profile, trainer.state)
+        if not feedback.cancelled.is_set() and (simple := baseline(training, validation, auditor)):
             feedback.info(
                 f"With no training, a head on the frozen image features reaches QWK {simple} on the same validation "
                 "records. If the student does no better, use `egarsa adapt`."
@@ -130,6 +120,7 @@ def _starting_point(recipe: Recipe, feedback: Feedback) -> tuple[Profile, Path |
     # Its measured quality and its operating point do not carry over.
     kept = earlier.model_dump(include={"base", "revision", "precision", "image_size", "instructions"})
     own = model.model_dump(exclude_unset=True, exclude={"continue_from"})
+    own["instructions"] = earlier.instructions | model.instructions
     return Profile(**kept | {"scope": model.scope} | own), folder
 
 
@@ -142,22 +133,24 @@ def _records(recipe: Recipe) -> tuple[list[Record], list[Record]]:
     validation = [r for r in records if r.split == "val" and Task.RISK in r.tasks_available]
     if not training or len({record.overall_risk_level for record in validation}) < 2:
         raise InputError("Training needs train records, and val records of at least two risk levels for QWK.")
+    if len({record.overall_risk_level for record in training if Task.RISK in record.tasks_available}) < 2:
+        raise InputError("The train records must give at least two risk levels, or the student cannot learn the risk.")
     require_images(training + validation)
     return training, validation
 
 
-def _checkpoint_to_resume(output: Path, origin: str) -> Path | None:
-    origin_file = output / CHECKPOINTS / ORIGIN_FILE
-    if origin_file.exists() and origin_file.read_text() == origin:
-        # The state is written last, so a checkpoint that a kill cut short has none.
-        whole = [state.parent for state in origin_file.parent.glob("checkpoint-*/trainer_state.json")]
-        return max(whole, key=lambda folder: int(folder.name.split("-")[1]), default=None)
-    if output.exists() and any(output.iterdir()):
-        raise InputError(
-            f"{output} holds a finished model, another recipe's run or other files. "
-            "Choose another output, or give --overwrite."
+def _warn_of_long_audits(records: list[Record], loaded: LoadedModel, feedback: Feedback) -> None:
+    answers = ["".join(text for text, _ in target_pieces(record)) for record in records]
+    long = [
+        record.record_id
+        for record, tokens in zip(records, loaded.processor.tokenizer(answers).input_ids, strict=True)
+        if len(tokens) > MAX_NEW_TOKENS or (record.form is Form.FULL and len(record.hazards or ()) > MAX_HAZARDS)
+    ]
+    if long:
+        feedback.warning(
+            f"{len(long):,} train record(s), first {long[0]}, have over {MAX_NEW_TOKENS:,} tokens or {MAX_HAZARDS} "
+            "hazards. A student that writes so much is cut off before it gives its risk. Shorten them."
         )
-    return None
 
 
 def _add_lora(loaded: LoadedModel, recipe: Recipe) -> None:
@@ -174,10 +167,10 @@ def _add_lora(loaded: LoadedModel, recipe: Recipe) -> None:
     config.base_model_name_or_path = recipe.model.base
 
 
-def _arguments(recipe: Recipe, loaded: LoadedModel, processes: int) -> Any:
+def _arguments(recipe: Recipe, loaded: LoadedModel, processes: int, checkpoints: Path) -> Any:
     training = recipe.training
     arguments = TrainingArguments(
-        output_dir=str(recipe.output / CHECKPOINTS),
+        output_dir=str(checkpoints),
         num_train_epochs=training.epochs,
         learning_rate=training.learning_rate,
         adam_beta2=training.adam_beta2,
@@ -211,13 +204,17 @@ def _arguments(recipe: Recipe, loaded: LoadedModel, processes: int) -> Any:
     return arguments
 
 
-def _save(recipe: Recipe, profile: Profile, state: Any) -> None:
+def _save(checkpoints: Checkpoints, profile: Profile, state: Any) -> None:
+    # The state's own path to the best checkpoint is stale if the folder has moved.
+    output, best = checkpoints.output, checkpoints.folder / f"checkpoint-{state.best_global_step}"
+    if not (best / ADAPTER_CONFIG).exists():
+        raise InputError(f"The best checkpoint, {best}, is gone. Delete {checkpoints.folder}, and train again.")
     # The profile goes first and comes last, so that it never stands beside another run's weights.
-    (recipe.output / PROFILE_FILE).unlink(missing_ok=True)
+    (output / PROFILE_FILE).unlink(missing_ok=True)
     for name in ADAPTER_FILES:
-        if (path := Path(state.best_model_checkpoint, name)).exists():
-            shutil.copyfile(path, recipe.output / name)
+        if (best / name).exists():
+            shutil.copyfile(best / name, output / name)
     history = {"best_step": state.best_global_step, "log": state.log_history}
-    (recipe.output / "history.json").write_text(json.dumps(history, indent=1), "utf-8")
-    profile.save(recipe.output)
-    shutil.rmtree(recipe.output / CHECKPOINTS)
+    (output / "history.json").write_text(json.dumps(history, indent=1), "utf-8")
+    profile.save(output)
+    shutil.rmtree(checkpoints.folder)

@@ -88,7 +88,9 @@ class Schedule(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.is_world_process_zero:
             plot_curves(state.log_history, self.curves)
-        self.feedback.stop_if_cancelled()
+        # A run that is over is saved as a model. Resumed, it would go on past an early stop.
+        if not control.should_training_stop:
+            self.feedback.stop_if_cancelled()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         shown = [f"{name} {value:z.3f}" for name, value in logs.items() if name.endswith(("_loss", "_qwk", "_f1"))]
