@@ -6,6 +6,9 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pytest
+
+from egarsa.io.last_error import anonymous
 from tests.support.desktop import program
 from tests.support.site import egarsa
 
@@ -44,3 +47,18 @@ def test_the_doctors_report_has_the_last_error_and_no_key_or_folder(tmp_path):
     assert egarsa("doctor", "--report", tmp_path / "report.txt", env=variables).returncode == 0
     report = (tmp_path / "report.txt").read_text("utf-8")
     assert "…/[hidden].shp does not exist" in report and "Rahim" not in report and "GB of RAM" in report
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("'/data/Cox's Bazar/Rahim/r.jsonl' is missing", "'…/r.jsonl' is missing"),
+        ("//server/share/Rahim/a.shp", "…/a.shp"),
+        (r"\\server\share\Rahim\a.shp", "…/a.shp"),
+        ("file:///C:/Users/Rahim/a.shp", "…/a.shp"),
+        ("PG:dbname=roads password='two words' port=1", "PG:dbname=roads password=[hidden] port=1"),
+        ("https://example.org/v1/models", "https://example.org/v1/models"),
+    ],
+)
+def test_a_kept_error_loses_every_kind_of_folder_and_a_databases_password(text, kept):
+    assert anonymous(text) == kept

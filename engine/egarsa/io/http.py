@@ -17,7 +17,7 @@ from egarsa.errors import InputError
 SECRET_NAME = re.compile(r"EGARSA_\w+_(KEY|SECRET|TOKEN|PASSWORD)")
 ADDRESS_NAME = re.compile(r"EGARSA_\w+_URL|https?_proxy", re.IGNORECASE)
 SECRET_FORMS = re.compile(
-    r"([?&;][\w-]*(?:key|token|secret|signature|password|sig|auth)=)[^&\s\"'<>]+"
+    r"([?&;][\w-]*(?:key|token|secret|signature|password|sig|auth)=|\bpassword=)(?:'[^'\n]*'|[^&\s\"'<>]+)"
     r"|(://[^/\s:@]+:)[^/\s@]+(?=@)"
     r"|(\bBearer )[\w.~+/=-]{8,}",
     re.IGNORECASE,

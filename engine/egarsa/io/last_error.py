@@ -8,8 +8,8 @@ from pathlib import Path
 from egarsa.io.http import redact
 from egarsa.io.paths import cache_folder
 
-# These are the folders of an absolute path, on any system. A folder's name may hold spaces.
-FOLDERS = re.compile(r"(?<![\w:/])(?:[A-Za-z]:|\\)?[/\\](?:[^/\\\n\"']+[/\\])+")
+# These are the folders of an absolute path, on any system. A folder's name may hold spaces, or be Cox's Bazar.
+FOLDERS = re.compile(r"(?<![\w:/])(?:file:/*)?(?:[A-Za-z]:|[/\\])?[/\\](?:(?:[^/\\\n\"']|\b'\b)+[/\\])+")
 
 
 def anonymous(text: str) -> str:
