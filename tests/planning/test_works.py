@@ -76,7 +76,12 @@ def test_a_budget_funds_sites_in_order_and_a_missing_rate_is_never_free(audited,
 
 
 @pytest.mark.parametrize(
-    ("other", "camera", "heading"), [([(150, -150), (150, 150)], (150, 25), 0), ([(300, 12), (0, 12)], (175, 12), 270)]
+    ("other", "camera", "heading"),
+    [
+        ([(150, -150), (150, 150)], (150, 25), 0),
+        ([(300, 12), (0, 12)], (175, 12), 270),
+        ([(230, -230), (230, 200)], (230, -55), 0),
+    ],
 )
 def test_a_junction_of_two_roads_is_paid_for_once_and_not_again_when_it_is_treated(site, other, camera, heading):
     write_roads(site.roads, [(0, 0), (300, 0)], other)
@@ -84,7 +89,7 @@ def test_a_junction_of_two_roads_is_paid_for_once_and_not_again_when_it_is_treat
     site.photo(125, heading=90)
     site.photo(*camera, heading=heading)
     site.audit()
-    (site.folder / "rates.csv").write_text(RATES + "road_markings;Paint;km;1\n")
+    (site.folder / "rates.csv").write_text(RATES + "road_markings;Paint;km;1\nspeed_management;Junction;site;500\n")
 
     def junctions():
         rows = pipeline.works(site.output, rates=site.folder / "rates.csv").table.rows
@@ -94,7 +99,7 @@ def test_a_junction_of_two_roads_is_paid_for_once_and_not_again_when_it_is_treat
     (site_id,) = junctions()
     (other_id,) = set(site.column("stretches", "site_id")) - {site_id}
     pipeline.review_site(site.output, other_id, "treated")
-    assert not junctions()
+    assert not junctions() and "1 work(s) at places that an open site shares" in str(pipeline.works(site.output))
 
 
 @given(st.permutations(range(4)), st.sampled_from([2, 3]))

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress, pairwise
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from egarsa.planning.treatments import (
     Meeting,
     Rate,
     SiteCost,
+    Unit,
     fund,
     list_works,
 )
@@ -58,8 +60,8 @@ FIELDS = {
     "model": Column("TEXT", "Model"),
     "model_note": Column("TEXT", "About the model"),
 }
-# The two carriageways of a divided road lie within so many metres at a junction.
-JUNCTION_M = 25
+# The arms of a roundabout lie within so many metres. So do the segments from which cameras see one crossroads ahead.
+JUNCTION_M = 50
 
 
 @dataclass(frozen=True)
@@ -162,9 +164,10 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
     numbers |= dict.fromkeys(file.column(StretchRow, "site_id", status=SiteStatus.TREATED), TREATED)
     site_of = np.array([numbers.get(segment.site_id or "", NO_SITE) for segment in segments])
     severities, treated = severity_table(segments), {rate.hazard for rate in rates}
-    found = list_works(
-        segment_table(segments), severities, site_of, rates, _junctions_meeting(file, segments, severities)
+    works_at = partial(
+        list_works, segment_table(segments), severities, meeting=_junctions_meeting(file, segments, severities)
     )
+    found = works_at(site_of, rates)
     seen = severities[site_of >= 0].max(axis=0, initial=0) > 0
     left_out = [hazard for hazard in compress(CATEGORIES, seen) if hazard not in treated]
     costs, lines, rows = fund(found, budget), file.geometries(sites), []
@@ -186,7 +189,13 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
     about = about_audit(file, sites) | {"Costs": "An empty cost is a missing rate. It is not free."}
     if left_out:
         about["Left out"] = _left_out_text(left_out)
-    if gaps := _gaps(file, segments, sites, costs):
+    gaps = _gaps(file, segments, sites, costs)
+    if TREATED in site_of:
+        by_site = [rate for rate in rates if rate.unit is Unit.SITE]
+        wanted = sum(work.quantity for work in works_at(site_of.clip(min=NO_SITE), by_site))
+        if shared := round(wanted - sum(work.quantity for work in found if work.unit is Unit.SITE)):
+            gaps.append(f"{shared:,} work(s) at places that an open site shares with a treated one are taken as done.")
+    if gaps:
         about["Not costed"] = " ".join(gaps)
     funded = [cost for cost in costs.values() if cost.funding is Funding.FUNDED]
     return WorksList(

@@ -103,7 +103,7 @@ def list_works(
         if own[0].unit is Unit.KM:
             quantities = np.bincount(site_of[in_site], (segments.length_m * seen)[in_site], sites).round(3) / 1000
         else:
-            at_junctions = all(rate.hazard == JUNCTION for rate in own)
+            at_junctions = any(rate.hazard == JUNCTION for rate in own)
             quantities = _places(segments, seen, site_of, sites, meeting if at_junctions else {}).astype(float)
         for site in np.flatnonzero(quantities).tolist():
             levels = worst[site].tolist()
