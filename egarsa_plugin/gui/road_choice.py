@@ -29,8 +29,10 @@ class RoadChoice:
         for box in self.columns.values():
             box.setAllowEmptyFieldName(True)
         self.choices: dict[str, dict[str, Any]] = _stored()
-        # The layer whose choices the widgets hold.
-        self.shown = ""
+        # The key and the id of the layer whose choices the widgets hold. Two filters on one file share a key.
+        self.shown = self.shown_id = ""
+        self.is_users_choice = False
+        self.layer.activated.connect(self._note_users_choice)
         self.layer.layerChanged.connect(self._show_choices)
         self.layer.model().rowsInserted.connect(lambda _, first, last: self._choose_last_roads(range(first, last + 1)))
         # When the chosen layer is removed and the next one takes its row, QGIS reports no change of layer.
@@ -66,8 +68,13 @@ class RoadChoice:
             ]
         )
 
+    def _note_users_choice(self) -> None:
+        self.is_users_choice = True
+
     def _choose_last_roads(self, rows: range) -> None:
         """After a restart, a run must go on with the same roads. Two districts may be filters on one file."""
+        if self.is_users_choice:
+            return
         key, last = next(reversed(_stored().items()), ("", {}))
         for layer in filter(None, map(self.layer.layer, rows)):
             if _hash(layer.source()) == last.get(SOURCE) or _key(layer) == key != self.shown:
@@ -79,11 +86,13 @@ class RoadChoice:
     def _show_choices(self, *_: object) -> None:
         # A layer that is being removed has already left the boxes.
         if all(box.layer() and box.count() > 1 for box in self.columns.values()):
-            self.choices[self.shown] = self._chosen()
+            self.choices[self.shown] = self.choices[self.shown_id] = self._chosen()
         layer = self.layer.currentLayer()
-        self.shown = _key(layer) if layer else ""
+        self.is_users_choice &= bool(layer) and QgsProject.instance().mapLayer(self.shown_id) is not None
+        self.shown, self.shown_id = (_key(layer), layer.id()) if layer else ("", "")
+        known = self.choices.get(self.shown_id) or self.choices.get(self.shown)
         # Another district's layer often has the same fields as the last one.
-        own = self.choices.get(self.shown) or {**next(reversed(_stored().values()), {}), SELECTED: False}
+        own = known or {**next(reversed(_stored().values()), {}), SELECTED: False}
         self.selected.setChecked(own[SELECTED])
         for name, box in self.columns.items():
             box.setLayer(layer)

@@ -175,9 +175,10 @@ def test_an_edit_that_a_ranking_overtakes_is_not_saved_onto_another_site(seen):
 @pytest.mark.xdist_group("dock")
 def test_each_road_layer_keeps_its_fields_and_its_selection_through_a_restart(seen):
     first, second = ["b", "ref", "km", True], ["c", None, None, False]
-    *shown, after_a_removal, district = seen("roads_are_remembered")
+    *shown, after_a_removal, district, is_selected, chosen = seen("roads_are_remembered")
     assert shown == [first, second, first, first, "No road is selected.", "http://localhost/v1"]
     assert after_a_removal == [*second, 3] and district == "south"
+    assert is_selected and chosen == "c"
 
 
 @pytest.mark.xdist_group("dock")

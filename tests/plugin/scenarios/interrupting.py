@@ -134,6 +134,16 @@ def roads_are_remembered(roads):
     form.remember()
     again = type(form)()
     seen.append(again.roads.layer.currentText())
+    choice, (north,) = again.roads, QgsProject.instance().mapLayersByName("north")
+    choice.selected.setChecked(True)
+    choice.layer.setLayer(north)
+    choice.selected.setChecked(False)
+    choice.layer.setLayer(district)
+    seen.append(choice.selected.isChecked())
+    choice.layer.setLayer(QgsProject.instance().mapLayersByName("c")[0])
+    choice.layer.activated.emit(choice.layer.currentIndex())
+    add("a")
+    seen.append(choice.layer.currentText())
     QgsSettings().remove("egarsa/roads")
     return seen
 
