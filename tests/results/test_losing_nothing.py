@@ -190,6 +190,19 @@ def test_relinked_photos_move_with_their_file_even_after_their_tags_were_edited(
         pipeline.relink(moved, work)
 
 
+def test_a_relink_leaves_the_path_of_a_photo_whose_disk_is_away(audited):
+    for folder in ("work", "archive/2026", "local"):
+        (audited.folder / folder).mkdir(parents=True)
+    moved = Path(shutil.copy(audited.output, audited.folder / "work"))
+    assert pipeline.relink(moved, audited.photos) == 6
+    moved = moved.rename(audited.folder / "archive" / "2026" / moved.name)
+    shutil.move(min(audited.photos.iterdir()), audited.folder / "local")
+    away = audited.photos.rename(audited.folder / "away")
+    assert pipeline.relink(moved, audited.folder / "local") == 1
+    away.rename(audited.photos)
+    assert all(Path(row["file"]).exists() for row in read_layer(moved, "frames"))
+
+
 A, B, FAR = [(0, 0), (360, 0)], [(0, 12), (360, 12)], [(0, 300), (360, 300)]
 
 
@@ -197,6 +210,9 @@ A, B, FAR = [(0, 0), (360, 0)], [(0, 12), (360, 12)], [(0, 300), (360, 300)]
     ("lines", "expected"),
     [
         ([B[::-1]], [None, 7, 6, None]),
+        ([[(300, 0), (360, 0)], [(300, 12), (360, 12)], [(300, 300), (360, 300)]], [4, 8, 12]),
+        ([FAR], [9, 10, 11, 12]),
+        ([[(600, 100), (600, 460)]], [None] * 4),
         ([B, FAR], [5, 6, 7, 8, 9, 10, 11, 12]),
         ([B, A, FAR], [5, 6, 7, 8, 1, 2, 3, 4, 9, 10, 11, 12]),
         ([[(100, 0), (360, 0)], B, FAR], list(range(2, 13))),
@@ -279,6 +295,17 @@ def test_a_deleted_segment_is_named_and_a_rerun_rebuilds_it(audited):
         pipeline.rank(audited.output)
     audited.audit()
     assert pipeline.rank(audited.output) and len(audited.rows("segments")) == 3
+
+
+def test_a_segment_that_was_given_a_hazard_by_hand_is_named_and_a_rerun_rebuilds_it(site):
+    write_roads(site.roads, [(0, 0), (4000, 0)])
+    site.rate(*[0.9] * 80)
+    site.audit()
+    run_sql(site.output, "UPDATE segments SET h_embank = 'High' WHERE from_m = 100")
+    with pytest.raises(InputError, match="1:100 was edited"):
+        pipeline.rank(site.output)
+    site.audit()
+    assert pipeline.rank(site.output) and not site.rows("spots")
 
 
 def test_a_users_column_on_old_stretches_reaches_the_site(site):

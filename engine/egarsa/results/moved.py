@@ -35,7 +35,10 @@ def record_present_folder(file: ResultsFile) -> None:
     for frame in frames:
         if frame.file:
             places = places_of(frame.file, settings.folder, folder)
-            frame.file = os.path.normpath(next((path for path in places if path.exists()), places[0]))
+            # A photo that is not found has moved along if it lay in the audit's folder. Another's disk may be away.
+            was_inside = settings.folder and _pure(frame.file).is_relative_to(_pure(settings.folder))
+            found = next((path for path in places if path.exists()), places[0] if was_inside else None)
+            frame.file = os.path.normpath(found) if found else frame.file
     file.save(frames, ["file"])
     # An input that is not there now may come back to any of its places.
     inputs = sorted(set(map(os.path.normpath, known_inputs(file))))

@@ -99,8 +99,9 @@ def _match(places: list[_Place], keys: list[str], lines: Any) -> dict[int, int]:
         namesakes = np.array([rows.get(places[number].key, NONE) for number in changed])
         beside = alongside(old, new, REDRAWN_M)
         # A corrected datum moves every road. A few lines with nothing beside them were only left out.
-        is_shifted = not pairs and (beside == NONE).all(axis=1).mean() > 0.5
-        for metres, own, row in _candidates(old, new, namesakes, beside, is_shifted):
+        if not pairs and (beside == NONE).all(axis=1).mean() > 0.5:
+            pairs += [(-np.inf, changed[own], namesakes[own]) for own in _shifted_together(old, new, namesakes)]
+        for metres, own, row in _candidates(old, new, namesakes, beside):
             pairs.append((metres, changed[own], row))
     found, taken = dict[int, int](), set[int]()
     for _, number, row in sorted(pairs):
@@ -110,18 +111,28 @@ def _match(places: list[_Place], keys: list[str], lines: Any) -> dict[int, int]:
     return found
 
 
-def _candidates(
-    old: Any, new: Any, namesakes: np.ndarray, beside: np.ndarray, is_shifted: bool
-) -> Iterator[tuple[float, int, int]]:
+def _shifted_together(old: Any, new: Any, namesakes: np.ndarray) -> list[int]:
+    """Returns the old lines whose namesakes lie at one common offset, if most do."""
+    named = np.flatnonzero(namesakes != NONE)
+    if not len(named):
+        return []
+    before, after = (
+        shapely.get_coordinates(shapely.line_interpolate_point(lines[:, None], [0, 1], normalized=True))
+        for lines in (old[named], new[namesakes[named]])
+    )
+    common = np.median(after - before, axis=0)
+    agrees = (np.linalg.norm(after - before - common, axis=1) <= REDRAWN_M).reshape(-1, 2).all(axis=1)
+    return named[agrees].tolist() if 2 * agrees.sum() > len(old) and np.linalg.norm(common) <= DATUM_SHIFT_M else []
+
+
+def _candidates(old: Any, new: Any, namesakes: np.ndarray, beside: np.ndarray) -> Iterator[tuple[float, int, int]]:
     """Yields how far apart an old line and a new one are, with their indexes: its namesake, and the one beside it."""
     most = np.array([Counter(own).most_common(1)[0][0] for own in beside.tolist()])
     points = shapely.line_interpolate_point(old[:, None], [0, 0.25, 0.5, 0.75, 1], normalized=True)
     to_most, to_namesake = (shapely.distance(points, new[rows, None]).mean(axis=1) for rows in (most, namesakes))
-    is_there = (beside == namesakes[:, None]).any(axis=1) | (
-        to_namesake <= (DATUM_SHIFT_M if is_shifted else REDRAWN_M)
-    )
+    is_there = (beside == namesakes[:, None]).any(axis=1) | (to_namesake <= REDRAWN_M)
     for own in np.flatnonzero((namesakes != NONE) & is_there).tolist():
-        yield to_namesake[own] - (DATUM_SHIFT_M if is_shifted else SAME_ID_BONUS_M), own, namesakes[own]
+        yield to_namesake[own] - SAME_ID_BONUS_M, own, namesakes[own]
     shorter, longer = np.sort([shapely.length(old), shapely.length(new[most])], axis=0)
     for own in np.flatnonzero((most != NONE) & (shorter >= LEAST_LENGTH_RATIO * longer)).tolist():
         yield to_most[own], own, most[own]

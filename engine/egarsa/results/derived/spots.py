@@ -2,6 +2,7 @@
 
 from egarsa.audit.vocabulary import CATEGORIES, Risk
 from egarsa.domain import span_text
+from egarsa.errors import InputError
 from egarsa.planning.hazards import SEVERE, runs
 from egarsa.results.derived.estimates import Ratings
 from egarsa.results.derived.names import name_fields, place_name
@@ -22,6 +23,8 @@ def refresh_spots(file: ResultsFile, ratings: Ratings) -> None:
         conditions = {"segment_id": [row.segment_id for row in middles], category.field: Risk.HIGH}
         showing = {row[0]: row[1:] for row in file.values(FrameRow, ["segment_id", "fid", "frame_id"], **conditions)}
         for (start, end), middle in zip(spans, middles, strict=True):
+            if middle.segment_id not in showing:
+                raise InputError(f"The segment {middle.segment_id} was edited. Run the audit again, to rebuild it.")
             segments, (fid, frame_id) = ratings.rows[start:end], showing[middle.segment_id]
             first, last = segments[0], segments[-1]
             frames.append(FrameRow(fid))
