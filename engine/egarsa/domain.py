@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, Protocol
+from unicodedata import bidirectional
 
 from shapely import LineString
 
@@ -82,8 +83,6 @@ class Network(Protocol):
 
     def nearby(self, positions: Sequence[tuple[float, float]]) -> list[list[Nearby]]: ...
 
-    def place(self, positions: Sequence[tuple[float, float]]) -> list[Placement | None]: ...
-
 
 @dataclass(frozen=True, slots=True)
 class Photo:
@@ -157,6 +156,12 @@ class Frame:
 def chainage_text(metres: float) -> str:
     """Kilometres and metres, as in 1+323."""
     return "{}+{:03d}".format(*divmod(round(metres), 1000))
+
+
+def before_chainage(name: str) -> str:
+    """After a name in Arabic or Urdu, 0+400 would be shown as 400+0. An invisible mark ends that direction."""
+    is_right_to_left = not name.isascii() and any(bidirectional(letter) in ("R", "AL") for letter in name)
+    return name + "\N{LEFT-TO-RIGHT MARK}" if is_right_to_left else name
 
 
 def span_text(from_m: float, to_m: float) -> str:

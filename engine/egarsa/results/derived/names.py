@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from egarsa.domain import chainage_text
+from egarsa.domain import before_chainage, chainage_text
 from egarsa.results.store.schema import SegmentRow
 
 # Fields that hold a road's name, the preferred first. Letter case and punctuation do not count.
@@ -21,4 +21,4 @@ def place_name(segment: SegmentRow, fields: list[str]) -> str:
     name = next(filter(None, names), segment.road)
     if name != segment.road and not re.fullmatch(r"feature -?\d+", segment.road):
         name = f"{name} ({segment.road})"
-    return f"{name}, {chainage_text(segment.from_m)}"
+    return f"{before_chainage(name)}, {chainage_text(segment.from_m)}"
