@@ -14,8 +14,8 @@ from egarsa.model.local.hardware import inspect_machine
 from egarsa.model.local.loader import load_model
 
 MIB = 2**20
-# What is free on a 12 GB card, and on an 8 GB one that Windows also draws on.
-FREE_MIB = {"within_12_gb": 11_195, "within_8_gb": 7_099}
+# What is free on cards that Windows also draws on. The two larger ones read several prompts in a pass.
+FREE_MIB = {"within_24_gb": 23_471, "within_16_gb": 15_283, "within_12_gb": 11_195, "within_8_gb": 7_099}
 FRAMES = {"square": (SQUARE, 4), "photo": (PHOTO, 20), "street_view": (STREET_VIEW, 28)}
 
 
