@@ -65,7 +65,8 @@ def test_a_road_runs_the_way_it_was_drawn(shape):
 
 def test_a_camera_belongs_to_the_nearest_road_and_station():
     sampled = corridor(line((0, 0), (300, 0)), line((0, 20), (300, 20)), ids=["south", "north"])
-    placed, near, far = sampled.place([place(110, north) for north in (12, -24.9, -25.1)])
+    nearby = sampled.nearby([place(110, north) for north in (12, -24.9, -25.1)])
+    placed, near, far = (own[0].placement if own else None for own in nearby)
     assert (placed.station.road, placed.station.chain_m, placed.segment_id) == ("north", 125, "north:1:100")
     assert (placed.chain_m, placed.offset_m) == pytest.approx((110, 8), abs=0.01)
     assert near and not far

@@ -21,7 +21,7 @@ from egarsa.results.export.field_project import data_file
 from egarsa.results.opening import reading, writing
 from egarsa.results.reviews import queue
 from egarsa.results.store.schema import RunRow, SegmentRow, Settings
-from tests.support.samples import place, write_roads
+from tests.support.samples import audit_json, noise, place, save_photo, write_roads
 from tests.support.site import Site, egarsa, read_layer
 
 CHANCES = [*[0.3] * 6, *[0.95] * 6, *[0.3] * 12, None, None, *[0.85] * 4, *[0.3] * 10]
@@ -100,8 +100,9 @@ def test_a_field_project_is_replaced_only_once_it_is_read_and_a_pin_closes_no_si
     project = audited.folder / "visit.qgs"
     pipeline.export(audited.output, project)
     fill_in(project, "treated")
-    with pytest.raises(InputError, match="that the audit lacks"):
-        pipeline.export(audited.output, project, overwrite=True)
+    for output in (project, data_file(project)):
+        with pytest.raises(InputError, match="that the audit lacks"):
+            pipeline.export(audited.output, output, overwrite=True)
     pipeline.import_verdicts(audited.output, project)
     pipeline.export(audited.output, project, overwrite=True)
     fill_in(project, "treated")
@@ -384,3 +385,62 @@ def test_a_shift_of_all_scores_is_named_and_is_no_change(tmp_path, shift):
     changes = [row["change"] for row in found.table.rows]
     assert changes[51:59].count("better") >= 6 and changes.count("unclear") > 0.93 * len(changes)
     assert found.shift * shift > 5 and "Another camera" in str(found)
+
+
+EAST, WEST = [(0, 6), (1000, 6)], [(1000, -6), (0, -6)]
+
+
+def drive(site, folder, north, heading, high):
+    """A photo every 50 m. Where `high` holds, the model sees a blind bend."""
+    site.server.auditor = lambda image: (audit_json("High" if image.width == 65 else "Low", ["road_markings"]), None)
+    for shot, east in enumerate(sorted(range(25, 1000, 50), reverse=heading == 270)):
+        taken = f"2026:01:02 {heading // 90:02}:{shot // 10:02}:{shot % 10 * 6:02}"
+        image = noise(east + heading, (65 if high(east) else 64, 64))
+        save_photo(site.folder / folder / f"{heading}_{east}.jpg", image, place(east, north), heading, taken)
+    return site.folder / folder
+
+
+@pytest.mark.parametrize("is_divided", [False, True])
+def test_a_hazard_of_one_direction_is_compared_only_with_that_direction(site, is_divided):
+    def audit(name, photos, *lines):
+        site.output = site.folder / f"{name}.gpkg"
+        lines = lines if is_divided else [[(0, 0), (1000, 0)]]
+        write_roads(site.roads, *lines, properties=[{"oneway": "yes" if is_divided else "no"}] * len(lines))
+        site.audit(photos, choice={"both_directions": not is_divided})
+        return site.output
+
+    east, west = (
+        drive(site, "photos/east", 6, 90, lambda m: 300 < m < 700),
+        drive(site, "photos/west", -6, 270, lambda m: False),
+    )
+    eastbound, westbound, both = audit("e", east, EAST), audit("w", west, WEST), audit("b", [east, west], EAST, WEST)
+    for old, new in ((both, eastbound), (both, westbound), (eastbound, both), (westbound, both)):
+        found = pipeline.compare(old, new)
+        assert found.km["better"] == found.km["worse"] == 0 and found.km["unclear"] == pytest.approx(1, abs=0.01)
+    assert found.opposite_km == pytest.approx(int(is_divided), abs=0.01) and ("other way" in str(found)) == is_divided
+    with pytest.raises(InputError, match="face opposite ways"):
+        pipeline.compare(eastbound, westbound)
+    assert "other way. A hazard" not in " ".join(site.feedback.messages)
+    site.output = site.folder / "default.gpkg"
+    site.audit()
+    assert ("20 station(s) also have a photo" in " ".join(site.feedback.messages)) != is_divided
+    mended = audit("m", [drive(site, "mended", 6, 90, lambda m: False), west], EAST, WEST)
+    assert pipeline.compare(eastbound, mended).km["better"] >= 0.39
+
+
+@pytest.mark.parametrize("ids", [("N1", "N1"), ("N1E", "N1W")])
+def test_a_verdict_keeps_to_its_carriageway(site, ids):
+    def treated(north, *sides):
+        lines = [[(x, y + north) for x, y in (EAST, WEST)[side]] for side in sides]
+        write_roads(site.roads, *lines, properties=[{"ref": ids[side], "oneway": "yes"} for side in sides])
+        site.audit(road_field="ref", overwrite=True)
+        return [is_eastbound(row) for row in site.rows("stretches") if row["status"] == "treated"]
+
+    def is_eastbound(row):
+        return row["geometry"].coords[0][0] < row["geometry"].coords[-1][0]
+
+    for north, heading in ((6, 90), (-6, 270)):
+        drive(site, "photos", north, heading, lambda m: 300 < m < 700)
+    assert treated(0, 0, 1) == []
+    pipeline.review_site(site.output, next(filter(is_eastbound, site.rows("stretches")))["site_id"], "treated")
+    assert [treated(7, 0, 1), treated(0, 1), treated(0, 1, 0)] == [[True], [], [True]]

@@ -128,10 +128,6 @@ class Corridor:
     def _index(self) -> shapely.STRtree:
         return shapely.STRtree(self._lines)
 
-    def place(self, positions: Sequence[tuple[float, float]]) -> list[Placement | None]:
-        """For each camera, the nearest point of the nearest road and its nearest station; None if that is too far."""
-        return [own[0].placement if own else None for own in self.nearby(positions)]
-
     def nearby(self, positions: Sequence[tuple[float, float]]) -> list[list[Nearby]]:
         """For each camera, a place on each pass of each road within reach. The nearest comes first."""
         found: list[list[Nearby]] = [[] for _ in positions]

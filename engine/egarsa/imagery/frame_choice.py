@@ -117,6 +117,19 @@ class Chooser:
             for photo, _ in offer.candidates.get(station_id, {}).values()
         )
 
+    def stations_with_another_way(self) -> int:
+        """Counts the stations that also have an ordinary photo which faces the other way from their frame."""
+        count = 0
+        for offer in self.offers:
+            for station_id, frames in offer.chosen.items():
+                served = {_looks_back(frame) for frame in frames if frame.status not in SPOILED}
+                count += len(served) == 1 and any(
+                    (abs(turn(placement.road_heading, photo.heading)) > 90) not in served
+                    for photo, placement in offer.candidates.get(station_id, {}).values()
+                    if not photo.panorama and photo.heading is not None and _askew(photo.heading, placement) <= MAX_TURN
+                )
+        return count
+
     def photos_found(self) -> Iterator[tuple[Photo, str | None, str | None]]:
         """Yields each photo that a search found, with its road, and with the reason if it is not used."""
         for offer in self.offers:

@@ -15,8 +15,9 @@ from egarsa.pipeline.exporting import write_extract
 from egarsa.pipeline.one_scale import require_one_scale, scale_of
 from egarsa.planning.change import Z_98, Effect, common_shift, effect_of_works, pooled_changes
 from egarsa.planning.context import NONE, REDRAWN_M, alongside
-from egarsa.planning.estimate import UNKNOWN, Estimate, estimate, mean_answers
+from egarsa.planning.estimate import Estimate
 from egarsa.planning.hazards import runs
+from egarsa.planning.pairing import Survey, pair
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.estimates import Ratings, read_ratings
 from egarsa.results.derived.provenance import described_run
@@ -25,7 +26,7 @@ from egarsa.results.export.selection import Extract, about_audit
 from egarsa.results.moved import known_inputs
 from egarsa.results.opening import reading
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import Column, SegmentRow, StretchRow
+from egarsa.results.store.schema import Column, FrameRow, SegmentRow, StretchRow
 from egarsa.results.styles.layers import CHANGES, change_rules, table_style
 
 FIELDS = {
@@ -56,9 +57,16 @@ class Comparison:
     shift: float
     # The treated sites whose date does not lie between those of the two surveys' photos.
     left_out: list[str]
+    # The road that is not compared because the two surveys saw it from opposite directions.
+    opposite_km: float
 
     def __str__(self) -> str:
         lines = [", ".join(f"{CHANGES[name][0]}: {km:,.2f} km" for name, km in self.km.items()) + "."]
+        if self.opposite_km:
+            lines.append(
+                f"Of what is not compared, {self.opposite_km:,.2f} km were photographed facing the other way, or on "
+                "the other carriageway."
+            )
         if abs(self.shift) >= NOTABLE_SHIFT:
             lines.append(
                 f"The score of all untreated road moved by {self.shift:+.1f}. Another camera or season can do that, "
@@ -99,16 +107,14 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         earlier, later = read_ratings(old_file), read_ratings(file)
         lines, old_lines = file.all_geometries(SegmentRow), old_file.all_geometries(SegmentRow)
         in_plane, old_in_plane = in_metres(lines, old_lines)
-        matches, expected = alongside(in_plane, old_in_plane, REDRAWN_M), _by_the_model(earlier)
-        usable = (matches != NONE) & expected.rated[matches]
-        count = np.where(usable.mean(axis=1) > 0.5, usable.sum(axis=1), np.nan)
-        before, old_deviation = (
-            (own[matches] * usable).sum(axis=1) / count for own in (expected.mean, expected.deviation)
-        )
-        answers, frames = mean_answers(later.frames, len(lines))
-        if np.isnan(answers - before).all():
-            raise InputError("No road is assessed in both audits, so there is nothing to compare.")
-        noise = later.estimate.process.nugget / frames.clip(min=1)
+        expected = earlier.estimate
+        pairs = pair(_survey(old_file, earlier, old_in_plane), _survey(file, later, in_plane), expected.process)
+        matches, before, answers = pairs.matches, pairs.before, pairs.answers
+        opposite_km = round(float(later.segments.length_m[pairs.is_opposite].sum()) / 1000, 6)
+        if np.isnan(before).all():
+            cause = "The two audits' photos face opposite ways" if opposite_km else "No road is assessed in both audits"
+            raise InputError(f"{cause}, so there is nothing to compare.")
+        noise = later.estimate.process.nugget / pairs.frames.clip(min=1)
         old_treated = _treated(old_file, earlier)
         middles = matches[:, matches.shape[1] // 2].tolist()
         treated = [
@@ -116,7 +122,9 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
             for own, at in zip(_treated(file, later), middles, strict=True)
         ]
         is_treated = np.array(treated, bool)
-        change, deviation = pooled_changes(later.segments.route, answers - before, old_deviation, noise, is_treated)
+        change, deviation = pooled_changes(
+            later.segments.route, answers - before, pairs.old_deviation, noise, is_treated
+        )
         taken = [
             (earlier.rows[at].captured if at != NONE else None, row.captured)
             for row, at in zip(later.rows, middles, strict=True)
@@ -155,7 +163,8 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         kind: round(sum(row["to_m"] - row["from_m"] for row in rows if row["change"] == kind) / 1000, 6)
         for kind in CHANGES
     }
-    return Comparison(table, km, works and _in_scores(works, expected, level), shift_in_score, sorted(left_out))
+    works = works and _in_scores(works, expected, level)
+    return Comparison(table, km, works, shift_in_score, sorted(left_out), opposite_km)
 
 
 def _in_scores(works: Effect, scale: Estimate, level: float) -> Effect:
@@ -167,9 +176,10 @@ def _in_scores(works: Effect, scale: Estimate, level: float) -> Effect:
     return Effect(works.sites, moved(works.treated), moved(works.untreated), *effects)
 
 
-def _by_the_model(ratings: Ratings) -> Estimate:
-    frames = replace(ratings.frames, verdict=np.full(len(ratings.frames.verdict), UNKNOWN))
-    return estimate(ratings.segments, frames, ratings.estimate.process)
+def _survey(file: ResultsFile, ratings: Ratings, lines: Any) -> Survey:
+    views = {frame_id: own for frame_id, *own in file.values(FrameRow, ["frame_id", "chain_m", "heading"])}
+    chain_m, heading = np.array([views[frame_id] for frame_id in ratings.frame_ids], float).reshape(-1, 2).T
+    return Survey(ratings.segments, lines, ratings.frames, chain_m, heading)
 
 
 def _treated(file: ResultsFile, ratings: Ratings) -> list[str | None]:
@@ -186,7 +196,7 @@ def _not_between(
     dates: dict[str, str], treated: list[str | None], taken: list[tuple[str | None, str | None]]
 ) -> set[str]:
     """Returns the sites that have no segment with a photo before their works and one after them."""
-    seen = [(site, *pair) for site, pair in zip(treated, taken, strict=True) if site in dates and all(pair)]
+    seen = [(site, *days) for site, days in zip(treated, taken, strict=True) if site in dates and all(days)]
     between = {
         site for site, first, second in seen if not (_is_before(dates[site], first) or _is_before(second, dates[site]))
     }

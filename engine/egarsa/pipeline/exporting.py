@@ -91,7 +91,11 @@ def write_extract(
     stale = [output.with_suffix(index) for index in INDEXES] if suffix == ".shp" else []
     package = field_project.data_file(output) if suffix == ".qgs" else output
     stale += [Path(f"{package}{log}") for log in LOGS if suffix in (".gpkg", ".qgs")]
-    if suffix == ".qgs" and overwrite and package.exists():
+    if (
+        overwrite
+        and package.exists()
+        and (suffix == ".qgs" or (suffix == ".gpkg" and field_project.is_field_data(package)))
+    ):
         require_read_back(package, file)
     with staged(output, overwrite, inputs, stale) as new:
         try:

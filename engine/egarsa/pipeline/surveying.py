@@ -112,6 +112,11 @@ class Survey:
                 f"{newer:,} newer photo(s) are not used, since their stations are already audited. To see what "
                 "changed, audit the new survey into a new file, and run `egarsa compare`."
             )
+        if not self.chooser.options.both_directions and (stations := self.chooser.stations_with_another_way()):
+            self.feedback.info(
+                f"{stations:,} station(s) also have a photo that faces the other way. A hazard that shows only in "
+                "that direction is missed, unless you audit both directions (--both-directions)."
+            )
         if lost := len(earlier.reviewed and earlier.reviewed - {frame.frame_id for frame in self.frames}):
             self.feedback.warning(f"{lost} reviewed frame(s) are not among these. The file keeps their reviews.")
         if self.sources and not self.chooser.unresolved and not any(frame.view for frame in self.frames):

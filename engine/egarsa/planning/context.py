@@ -64,27 +64,34 @@ def value_sources(segments: Any, routes: Integers, features: Any, within_m: floa
 
 def alongside(segments: Any, others: Any, within_m: float) -> Integers:
     """Returns for five points along each segment the other segment that runs beside it there, or NONE."""
+    return alongside_which_way(segments, others, within_m)[0]
+
+
+def alongside_which_way(segments: Any, others: Any, within_m: float) -> tuple[Integers, np.ndarray]:
+    """Also returns whether that other segment is drawn the same way."""
     shares = np.tile([0.1, 0.3, 0.5, 0.7, 0.9], len(segments))
     lines = np.repeat(segments, 5)
     points = shapely.line_interpolate_point(lines, shares, normalized=True)
     near, owners = shapely.STRtree(others).query(points, "dwithin", within_m)
-    here = _directions(lines, shares * shapely.length(lines))[near]
+    here = directions(lines, shares * shapely.length(lines))[near]
     metres = shapely.line_locate_point(others[owners], points[near])
-    there, nearest = _directions(others[owners], metres), shapely.line_interpolate_point(others[owners], metres)
+    there, nearest = directions(others[owners], metres), shapely.line_interpolate_point(others[owners], metres)
     offsets = shapely.get_coordinates(points[near]) - shapely.get_coordinates(nearest)
     distances = np.linalg.norm(offsets, axis=1)
     # A road that only crosses is near too, and runs another way. One that has ended lies ahead or behind.
-    is_beside = abs((here * there).sum(axis=1)) > np.cos(np.radians(35))
+    cosines = (here * there).sum(axis=1)
+    is_beside = abs(cosines) > np.cos(np.radians(35))
     at_an_end = (metres < 1e-3) | (metres > shapely.length(others)[owners] - 1e-3)
     is_beside &= ~at_an_end | (abs((offsets * there).sum(axis=1)) <= np.maximum(0.7 * distances, END_ERROR_M))
     order = np.argsort(-distances)
     order = order[is_beside[order]]
-    found = np.full(len(points), NONE)
-    found[near[order]] = owners[order]
-    return found.reshape(-1, 5)
+    found, same_way = np.full(len(points), NONE), np.ones(len(points), bool)
+    found[near[order]], same_way[near[order]] = owners[order], cosines[order] > 0
+    return found.reshape(-1, 5), same_way.reshape(-1, 5)
 
 
-def _directions(lines: Any, metres: np.ndarray) -> np.ndarray:
+def directions(lines: Any, metres: np.ndarray) -> np.ndarray:
+    """Returns a unit vector along each line, at so many metres from its start."""
     behind, ahead = (shapely.line_interpolate_point(lines, (metres + step).clip(min=0)) for step in (-10, 10))
     steps = shapely.get_coordinates(ahead) - shapely.get_coordinates(behind)
     return steps / np.linalg.norm(steps, axis=1, keepdims=True).clip(min=1e-9)

@@ -99,14 +99,6 @@ class Estimate:
         return float(np.sqrt(1 + self.process.nugget - _own_variance(self.process)))
 
 
-def mean_answers(frames: Frames, size: int) -> tuple[Floats, Integers]:
-    """Returns each segment's mean deviate by the model's answers alone, or NaN, and the number of those answers."""
-    answered = frames.level != UNKNOWN
-    counts = np.bincount(frames.segment[answered], minlength=size)
-    sums = np.bincount(frames.segment[answered], deviates(frames.score[answered]), size)
-    return sums / np.where(counts, counts, np.nan), counts
-
-
 def fit_process(segments: Segments, frames: Frames) -> Process:
     """Fits to the model's answers alone, so that a review changes only its own route."""
     answered = frames.level != UNKNOWN

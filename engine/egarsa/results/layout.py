@@ -14,7 +14,7 @@ from egarsa.feedback import Feedback
 from egarsa.geo.lines import joined_lines
 from egarsa.imagery.registry import PHOTOS, link
 from egarsa.results.derived.refresh import refresh_all
-from egarsa.results.derived.site_ids import relocate_sites
+from egarsa.results.derived.site_places import relocate_sites
 from egarsa.results.store.attributes import attribute_names, sql_type_of
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.migrations import renew_station_ids

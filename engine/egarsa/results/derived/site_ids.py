@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import shapely
 
-from egarsa.domain import Network
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
 
@@ -68,23 +67,6 @@ def add_site(file: ResultsFile, segment: SegmentRow) -> str:
     site.road, site.route, site.from_m, site.to_m = segment.road, segment.route, segment.from_m, segment.to_m
     file.add(site)
     return site.site_id
-
-
-def relocate_sites(file: ResultsFile, network: Network) -> None:
-    """Finds each known site on roads that may have been redrawn, renamed or reversed."""
-    sites = file.rows(SiteRow)
-    placed = network.place([tuple(point) for site in sites for point in json.loads(site.anchors)])
-    for site, *pair in zip(sites, placed[::2], placed[1::2], strict=True):
-        found = sorted(filter(None, pair), key=lambda placement: placement.station.road != site.road)
-        site.road = found[0].station.road if found else None
-        if found:
-            site.route, half_m = found[0].station.route, (site.to_m - site.from_m) / 2
-            chainages = [p.chain_m for p in found if (p.station.road, p.station.route) == (site.road, site.route)]
-            middle_m = sum(chainages) / len(chainages)
-            # The anchors are not exactly even about the middle, so a site that has hardly moved stays as it is.
-            if abs(middle_m - half_m - site.from_m) > 0.05 * half_m:
-                site.from_m, site.to_m = round(middle_m - half_m, 3), round(middle_m + half_m, 3)
-    file.save(sites)
 
 
 def _place(row: SiteRow | StretchRow) -> tuple[Any, int, float, float]:

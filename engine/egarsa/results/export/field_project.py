@@ -69,6 +69,13 @@ def data_file(project: Path) -> Path:
     return project.with_name(f"{project.stem}_field.gpkg")
 
 
+def is_field_data(package: Path) -> bool:
+    try:
+        return PLACES in pyogrio.list_layers(package)[:, 0]
+    except DataSourceError:
+        return False
+
+
 def read_field_project(path: Path) -> dict[str, dict[str, str]]:
     """Returns the filled-in cells of each feature, under a name by which a person can find it."""
     data, rows = data_file(path) if path.suffix.lower() in (".qgs", ".qgz") else path, {}
