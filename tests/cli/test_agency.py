@@ -57,6 +57,8 @@ def test_the_doctors_report_has_the_last_error_and_no_key_or_folder(tmp_path):
         (r"\\server\share\Rahim\a.shp", "…/a.shp"),
         ("file:///C:/Users/Rahim/a.shp", "…/a.shp"),
         ("PG:dbname=roads password='two words' port=1", "PG:dbname=roads password=[hidden] port=1"),
+        ('MSSQL:server=a;PWD=ab&cd;password = "x y"', "MSSQL:server=a;PWD=[hidden];password = [hidden]"),
+        ("GPKG:/vsizip//data/Engineers' Office/a.gpkg", "GPKG:…/a.gpkg"),
         ("https://example.org/v1/models", "https://example.org/v1/models"),
     ],
 )

@@ -17,9 +17,11 @@ from egarsa.errors import InputError
 SECRET_NAME = re.compile(r"EGARSA_\w+_(KEY|SECRET|TOKEN|PASSWORD)")
 ADDRESS_NAME = re.compile(r"EGARSA_\w+_URL|https?_proxy", re.IGNORECASE)
 SECRET_FORMS = re.compile(
-    r"([?&;][\w-]*(?:key|token|secret|signature|password|sig|auth)=|\bpassword=)(?:'[^'\n]*'|[^&\s\"'<>]+)"
+    r"([?&;][\w-]*(?:key|token|secret|signature|password|sig|auth)=)[^&\s\"'<>]+"
     r"|(://[^/\s:@]+:)[^/\s@]+(?=@)"
-    r"|(\bBearer )[\w.~+/=-]{8,}",
+    r"|(\bBearer )[\w.~+/=-]{8,}"
+    # This is how a database's connection string has it.
+    r"""|(\b(?:password|pwd) *= *)(?:'(?:\\.|[^'\\\n])*'|"[^"\n]*"|[^\s;]+)""",
     re.IGNORECASE,
 )
 MAX_REPLY_BYTES = 100_000_000
@@ -52,12 +54,16 @@ def redact(text: str, shortest: int = 1) -> str:
     for value in (value for value in values if len(value) >= shortest):
         for spelling in (value, quote(value), quote_plus(value)):
             text = text.replace(spelling, "[hidden]")
-    return SECRET_FORMS.sub(lambda found: f"{found[1] or found[2] or found[3]}[hidden]", text)
+    return SECRET_FORMS.sub(lambda found: f"{_name(found)}[hidden]", text)
+
+
+def _name(secret: re.Match[str]) -> str:
+    return next(filter(None, secret.groups()))
 
 
 def _secrets_in(url: str) -> list[str]:
     """A tile server's key can be anywhere in its address: in the query, in the path, or as a password."""
-    named = [found[0][len(found[1] or found[2] or found[3]) :] for found in SECRET_FORMS.finditer(url)]
+    named = [found[0][len(_name(found)) :] for found in SECRET_FORMS.finditer(url)]
     parts = [
         part for part in re.split("[/?&=]", url)[3:] if len(part) >= 16 and re.search(r"\d", part) and "{" not in part
     ]

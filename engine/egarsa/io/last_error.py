@@ -9,7 +9,7 @@ from egarsa.io.http import redact
 from egarsa.io.paths import cache_folder
 
 # These are the folders of an absolute path, on any system. A folder's name may hold spaces, or be Cox's Bazar.
-FOLDERS = re.compile(r"(?<![\w:/])(?:file:/*)?(?:[A-Za-z]:|[/\\])?[/\\](?:(?:[^/\\\n\"']|\b'\b)+[/\\])+")
+FOLDERS = re.compile(r'(?<![\w/])(?!(?<=:)//)(?:file:/*|[A-Za-z]:|[/\\])?[/\\](?:[^/\\\n"]+[/\\]+)+')
 
 
 def anonymous(text: str) -> str:
