@@ -80,7 +80,7 @@ def test_a_budget_funds_sites_in_order_and_a_missing_rate_is_never_free(audited,
     [
         ([(150, -150), (150, 150)], (150, 25), 0),
         ([(300, 12), (0, 12)], (175, 12), 270),
-        ([(230, -230), (230, 200)], (230, -55), 0),
+        ([(210, -230), (210, 200)], (210, -55), 0),
     ],
 )
 def test_a_junction_of_two_roads_is_paid_for_once_and_not_again_when_it_is_treated(site, other, camera, heading):
@@ -100,6 +100,16 @@ def test_a_junction_of_two_roads_is_paid_for_once_and_not_again_when_it_is_treat
     (other_id,) = set(site.column("stretches", "site_id")) - {site_id}
     pipeline.review_site(site.output, other_id, "treated")
     assert not junctions() and "1 work(s) at places that an open site shares" in str(pipeline.works(site.output))
+
+
+def test_junctions_that_are_only_near_each_other_are_each_paid_for(site):
+    write_roads(site.roads, [(0, 0), (400, 0)], [(240, 0), (240, 200)])
+    site.server.auditor = lambda image: (audit_json("High", ["intersection"]), None)
+    site.photo(110, heading=90)
+    site.photo(240, 40, heading=180)
+    site.audit()
+    (site.folder / "rates.csv").write_text(RATES)
+    assert pipeline.works(site.output, rates=site.folder / "rates.csv").priced_total == 1000
 
 
 @given(st.permutations(range(4)), st.sampled_from([2, 3]))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from egarsa.audit.vocabulary import CATEGORIES, Category
+from egarsa.audit.vocabulary import CATEGORIES, LEVELS, Category
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.geo.layers import in_metres
@@ -36,7 +36,7 @@ from egarsa.results.export.selection import Extract, about_audit
 from egarsa.results.opening import reading, writing
 from egarsa.results.rates import BLANK_SHEET, COLUMNS, read_rates, store_rates, stored_rates
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import Column, SegmentRow, Settings, SpotRow, StretchRow
+from egarsa.results.store.schema import Column, FrameRow, SegmentRow, Settings, SpotRow, StretchRow
 from egarsa.results.styles.layers import table_style
 
 FIELDS = {
@@ -60,8 +60,11 @@ FIELDS = {
     "model": Column("TEXT", "Model"),
     "model_note": Column("TEXT", "About the model"),
 }
-# The arms of a roundabout lie within so many metres. So do the segments from which cameras see one crossroads ahead.
-JUNCTION_M = 50
+# The two carriageways of a divided road lie within so many metres at a junction.
+JUNCTION_M = 25
+# Cameras see a junction ahead, and a roundabout's arms end short of each other. So the segments of other routes may be
+# as far apart as the first figure, if their frames of the junction are within the second.
+APPROACH_M, CAMERAS_M = 50, 110
 
 
 @dataclass(frozen=True)
@@ -218,10 +221,20 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
 
 def _junctions_meeting(file: ResultsFile, segments: list[SegmentRow], severities: np.ndarray) -> Meeting:
     indexes, meeting = np.flatnonzero(severities[:, CATEGORIES.index(JUNCTION)] > 0), defaultdict(list)
-    if len(indexes):
-        (lines,) = in_metres(file.geometries([segments[index] for index in indexes]))
-        for one, other in indexes[shapely.STRtree(lines).query(lines, "dwithin", JUNCTION_M)].T.tolist():
-            meeting[one].append(other)
+    if not len(indexes):
+        return meeting
+    own, frames = [segments[index] for index in indexes], file.rows(FrameRow, **{JUNCTION.field: LEVELS})
+    lines, points = in_metres(file.geometries(own), file.geometries(frames))
+    cameras = defaultdict(list)
+    for frame, point in zip(frames, points, strict=True):
+        cameras[frame.segment_id].append(point)
+    seen_from = np.array([shapely.MultiPoint(cameras[segment.segment_id]) for segment in own])
+    one, other = shapely.STRtree(lines).query(lines, "dwithin", APPROACH_M)
+    routes = segment_table(own).route
+    approach = (routes[one] != routes[other]) & shapely.dwithin(seen_from[one], seen_from[other], CAMERAS_M)
+    meet = approach | shapely.dwithin(lines[one], lines[other], JUNCTION_M)
+    for first, second in zip(indexes[one[meet]].tolist(), indexes[other[meet]].tolist(), strict=True):
+        meeting[first].append(second)
     return meeting
 
 
