@@ -16,7 +16,8 @@ from .widgets import narrow
 
 # The choices of each layer that was planned or audited, the latest last. A crash loses a project, and keeps these.
 SETTING = "egarsa/roads"
-MOST_REMEMBERED = 50
+# A layer is stored with its filter and without, so this is fifty layers.
+MOST_REMEMBERED = 100
 SELECTED, SOURCE = "selected", "source"
 
 
@@ -52,9 +53,10 @@ class RoadChoice:
         return tr("No road is selected.") if self.selected.isChecked() and not layer.selectedFeatureCount() else None
 
     def remember(self) -> None:
-        others = [item for item in _stored().items() if item[0] != self.shown][1 - MOST_REMEMBERED :]
-        own = {**self._chosen(), SOURCE: _hash(self.layer.currentLayer().source())}
-        QgsSettings().setValue(SETTING, json.dumps({**dict(others), self.shown: own}))
+        source = _hash(self.layer.currentLayer().source())
+        others = [item for item in _stored().items() if item[0] not in (source, self.shown)][2 - MOST_REMEMBERED :]
+        own = {**self._chosen(), SOURCE: source}
+        QgsSettings().setValue(SETTING, json.dumps({**dict(others), source: own, self.shown: own}))
 
     def hide_result_layers(self) -> None:
         """An audit's own lines are no roads to audit."""
@@ -90,7 +92,8 @@ class RoadChoice:
         layer = self.layer.currentLayer()
         self.is_users_choice &= bool(layer) and QgsProject.instance().mapLayer(self.shown_id) is not None
         self.shown, self.shown_id = (_key(layer), layer.id()) if layer else ("", "")
-        known = self.choices.get(self.shown_id) or self.choices.get(self.shown)
+        names = (self.shown_id, _hash(layer.source()), self.shown) if layer else ()
+        known = next(filter(None, map(self.choices.get, names)), None)
         # Another district's layer often has the same fields as the last one.
         own = known or {**next(reversed(_stored().values()), {}), SELECTED: False}
         self.selected.setChecked(own[SELECTED])
