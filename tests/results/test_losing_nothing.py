@@ -228,6 +228,7 @@ def test_values_keep_to_their_carriageway_and_come_back_with_their_road(site, li
     plan(A, B, FAR)
     run_sql(site.output, "ALTER TABLE segments ADD cost INTEGER; UPDATE segments SET cost = fid")
     assert [plan(*lines), plan(*lines), plan(A, B, FAR)] == [expected, expected, list(range(1, 13))]
+    assert plan(A) == plan([(x + 200, y + 150) for x, y in A]) == [1, 2, 3, 4]
 
 
 def test_a_feature_id_never_passes_to_another_row(audited):

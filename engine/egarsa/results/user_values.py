@@ -56,7 +56,7 @@ def values_following_places(file: ResultsFile, kind: type[Row], feedback: Feedba
     places = shown + _waiting(file, kind, names, {place.key for place in shown})
     yield
     fids, keys = zip(*file.values(kind, ["fid", kind.key]), strict=True)
-    found = _match(places, list(keys), file.all_geometries(kind))
+    found = _match(places, len(shown), list(keys), file.all_geometries(kind))
     # In an upgraded file, some of these columns prove to be fields of the roads.
     filled = set(names) - set(user_columns(file, kind))
     for place in places if filled else ():
@@ -83,8 +83,11 @@ def _waiting(file: ResultsFile, kind: type[Row], names: list[str], shown: set[st
     return list(places.values())
 
 
-def _match(places: list[_Place], keys: list[str], lines: Any) -> dict[int, int]:
-    """Returns the row of each place that has one. The nearest pairs are made first, and a row takes one place."""
+def _match(places: list[_Place], shown: int, keys: list[str], lines: Any) -> dict[int, int]:
+    """Returns the row of each place that has one. The first `shown` places are those of the last layout.
+
+    The nearest pairs are made first, and a row takes one place.
+    """
     rows = {key: row for row, key in enumerate(keys)}
     pairs, changed = [], []
     for number, place in enumerate(places):
@@ -99,8 +102,10 @@ def _match(places: list[_Place], keys: list[str], lines: Any) -> dict[int, int]:
         namesakes = np.array([rows.get(places[number].key, NONE) for number in changed])
         beside = alongside(old, new, REDRAWN_M)
         # A corrected datum moves every road. A few lines with nothing beside them were only left out.
-        if not pairs and (beside == NONE).all(axis=1).mean() > 0.5:
-            pairs += [(-np.inf, changed[own], namesakes[own]) for own in _shifted_together(old, new, namesakes)]
+        last = np.array(changed) < shown
+        if not pairs and 2 * (beside[last] == NONE).all(axis=1).sum() > last.sum():
+            shifted = _shifted_together(old[last], new, namesakes[last])
+            pairs += [(-np.inf, changed[own], namesakes[own]) for own in shifted]
         for metres, own, row in _candidates(old, new, namesakes, beside):
             pairs.append((metres, changed[own], row))
     found, taken = dict[int, int](), set[int]()
