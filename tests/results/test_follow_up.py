@@ -103,6 +103,8 @@ def test_a_field_project_is_replaced_only_once_it_is_read_and_a_pin_closes_no_si
     for output in (project, data_file(project)):
         with pytest.raises(InputError, match="that the audit lacks"):
             pipeline.export(audited.output, output, overwrite=True)
+    with pytest.raises(InputError, match="field project's verdicts"):
+        pipeline.plan(audited.roads, data_file(project), overwrite=True)
     pipeline.import_verdicts(audited.output, project)
     pipeline.export(audited.output, project, overwrite=True)
     fill_in(project, "treated")
@@ -409,10 +411,8 @@ def test_a_hazard_of_one_direction_is_compared_only_with_that_direction(site, is
         site.audit(photos, choice={"both_directions": not is_divided})
         return site.output
 
-    east, west = (
-        drive(site, "photos/east", 6, 90, lambda m: 300 < m < 700),
-        drive(site, "photos/west", -6, 270, lambda m: False),
-    )
+    east = drive(site, "photos/east", 6, 90, lambda m: 300 < m < 700)
+    west = drive(site, "photos/west", -6, 270, lambda m: False)
     eastbound, westbound, both = audit("e", east, EAST), audit("w", west, WEST), audit("b", [east, west], EAST, WEST)
     for old, new in ((both, eastbound), (both, westbound), (eastbound, both), (westbound, both)):
         found = pipeline.compare(old, new)
@@ -444,3 +444,12 @@ def test_a_verdict_keeps_to_its_carriageway(site, ids):
     assert treated(0, 0, 1) == []
     pipeline.review_site(site.output, next(filter(is_eastbound, site.rows("stretches")))["site_id"], "treated")
     assert [treated(7, 0, 1), treated(0, 1), treated(0, 1, 0)] == [[True], [], [True]]
+    redrawn = [(x, y + 4) for x, y in reversed(EAST)]
+    write_roads(
+        site.roads, redrawn, WEST, properties=[{"ref": ids[0], "oneway": "-1"}, {"ref": ids[1], "oneway": "yes"}]
+    )
+    site.audit(road_field="ref", overwrite=True)
+    assert {row["geometry"].coords[0][1] > place(0)[1]: row["status"] for row in site.rows("stretches")} == {
+        True: "treated",
+        False: "open",
+    }

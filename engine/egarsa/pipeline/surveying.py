@@ -16,6 +16,7 @@ from egarsa.imagery.opening import VIDEOS, Imagery, open_sources, source_names
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.registry import SERVICES, is_billed
 from egarsa.results.earlier_runs import EarlierRuns, read_earlier_runs
+from egarsa.results.export.field_project import is_field_data
 from egarsa.results.layout import keeping_answers, lay_out, lay_out_drives
 from egarsa.results.opening import is_results_file, locked, reading
 from egarsa.results.store.file import ResultsFile
@@ -79,6 +80,8 @@ class Survey:
                 self._warn_of_other_fields()
             elif not overwrite and output.exists() and output.stat().st_size:
                 raise InputError(f"{output} exists, and is not an audit. Choose another file, or give --overwrite.")
+            elif output.exists() and is_field_data(output):
+                raise InputError(f"{output} holds a field project's verdicts. Choose another file.")
             yield
 
     def _warn_of_other_fields(self) -> None:

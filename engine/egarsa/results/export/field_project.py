@@ -71,7 +71,8 @@ def data_file(project: Path) -> Path:
 
 def is_field_data(package: Path) -> bool:
     try:
-        return PLACES in pyogrio.list_layers(package)[:, 0]
+        names = {SITES, PLACES} & set(pyogrio.list_layers(package)[:, 0])
+        return any("verdict" in pyogrio.read_info(package, name)["fields"] for name in names)
     except DataSourceError:
         return False
 
