@@ -220,9 +220,9 @@ def works_of(file: ResultsFile, segments: list[SegmentRow], rates: list[Rate], b
 
 
 def _junctions_meeting(file: ResultsFile, segments: list[SegmentRow], severities: np.ndarray) -> Meeting:
-    indexes, meeting = np.flatnonzero(severities[:, CATEGORIES.index(JUNCTION)] > 0), defaultdict(list)
+    indexes = np.flatnonzero(severities[:, CATEGORIES.index(JUNCTION)] > 0)
     if not len(indexes):
-        return meeting
+        return {}
     own, frames = [segments[index] for index in indexes], file.rows(FrameRow, **{JUNCTION.field: LEVELS})
     lines, points = in_metres(file.geometries(own), file.geometries(frames))
     cameras = defaultdict(list)
@@ -233,6 +233,7 @@ def _junctions_meeting(file: ResultsFile, segments: list[SegmentRow], severities
     routes = segment_table(own).route
     approach = (routes[one] != routes[other]) & shapely.dwithin(seen_from[one], seen_from[other], CAMERAS_M)
     meet = approach | shapely.dwithin(lines[one], lines[other], JUNCTION_M)
+    meeting = defaultdict(list)
     for first, second in zip(indexes[one[meet]].tolist(), indexes[other[meet]].tolist(), strict=True):
         meeting[first].append(second)
     return meeting
