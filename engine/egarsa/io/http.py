@@ -17,11 +17,11 @@ from egarsa.errors import InputError
 SECRET_NAME = re.compile(r"EGARSA_\w+_(KEY|SECRET|TOKEN|PASSWORD)")
 ADDRESS_NAME = re.compile(r"EGARSA_\w+_URL|https?_proxy", re.IGNORECASE)
 SECRET_FORMS = re.compile(
-    r"([?&;][\w-]*(?:key|token|secret|signature|password|sig|auth)=)[^&\s\"'<>]+"
+    r"([?&;][\w-]*(?:key|token|secret|signature|password|pwd|sig|auth)=)(?:'[^'\n]*'|[^&\s\"'<>]+)"
     r"|(://[^/\s:@]+:)[^/\s@]+(?=@)"
     r"|(\bBearer )[\w.~+/=-]{8,}"
     # This is how a database's connection string has it.
-    r"""|(\b(?:password|pwd) *= *)(?:'(?:\\.|[^'\\\n])*'|"[^"\n]*"|[^\s;]+)""",
+    r"""|(\bpassword *= *)(?:'(?:\\.|[^'\\\n])*'|"[^"\n]*"|\S+)""",
     re.IGNORECASE,
 )
 MAX_REPLY_BYTES = 100_000_000

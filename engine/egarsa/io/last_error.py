@@ -8,8 +8,10 @@ from pathlib import Path
 from egarsa.io.http import redact
 from egarsa.io.paths import cache_folder
 
-# These are the folders of an absolute path, on any system. A folder's name may hold spaces, or be Cox's Bazar.
-FOLDERS = re.compile(r'(?<![\w/])(?!(?<=:)//)(?:file:/*|[A-Za-z]:|[/\\])?[/\\](?:[^/\\\n"]+[/\\]+)+')
+# An absolute path begins so, on any system. A URL's does not.
+ROOT = r"(?<![\w/])(?!(?<=:)//)(?:file:/*|[A-Za-z]:|[/\\])?[/\\]"
+# A folder's name may hold spaces, or be Cox's Bazar. Only a path that begins after a single quote ends at one.
+FOLDERS = re.compile(rf"""(?<='){ROOT}(?:(?:[^/\\\n"']|'\w)+[/\\]+)+|(?<!'){ROOT}(?:[^/\\\n"]+[/\\]+)+""")
 
 
 def anonymous(text: str) -> str:
