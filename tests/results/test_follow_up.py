@@ -103,7 +103,7 @@ def test_a_field_project_is_replaced_only_once_it_is_read_and_a_pin_closes_no_si
     for output in (project, data_file(project)):
         with pytest.raises(InputError, match="that the audit lacks"):
             pipeline.export(audited.output, output, overwrite=True)
-    with pytest.raises(InputError, match="field project's verdicts"):
+    with pytest.raises(InputError, match="verdicts from the field"):
         pipeline.plan(audited.roads, data_file(project), overwrite=True)
     pipeline.import_verdicts(audited.output, project)
     pipeline.export(audited.output, project, overwrite=True)
@@ -443,7 +443,8 @@ def test_a_verdict_keeps_to_its_carriageway(site, ids):
         drive(site, "photos", north, heading, lambda m: 300 < m < 700)
     assert treated(0, 0, 1) == []
     pipeline.review_site(site.output, next(filter(is_eastbound, site.rows("stretches")))["site_id"], "treated")
-    assert [treated(7, 0, 1), treated(0, 1), treated(0, 1, 0)] == [[True], [], [True]]
+    assert [treated(7, 0, 1), treated(7, 0, 1), treated(0, 0, 1)] == [[True]] * 3
+    assert [treated(0, 1), treated(0, 1, 0)] == [[], [True]]
     redrawn = [(x, y + 4) for x, y in reversed(EAST)]
     write_roads(
         site.roads, redrawn, WEST, properties=[{"ref": ids[0], "oneway": "-1"}, {"ref": ids[1], "oneway": "yes"}]
@@ -453,3 +454,23 @@ def test_a_verdict_keeps_to_its_carriageway(site, ids):
         True: "treated",
         False: "open",
     }
+
+
+@pytest.mark.parametrize(
+    ("layouts", "expected"),
+    [
+        ([{"A": (0, 715, 2), "B": (715, 1000, 2)}], ("B", 0)),
+        ([{"A": (0, 500, 0)}, {"A": (0, 1000, 4)}], ("A", 700)),
+        ([{"A": (0, 1000, 4)}, {"A": (0, 500, 4)}, {"A": (0, 1000, 4)}], ("A", 700)),
+    ],
+)
+def test_a_verdict_stays_on_a_redrawn_road_that_is_split_or_shortened_for_a_while(site, layouts, expected):
+    drive(site, "photos", 0, 90, lambda m: 700 < m < 800)
+    write_roads(site.roads, [(0, 0), (1000, 0)], properties=[{"ref": "A"}])
+    site.audit(road_field="ref")
+    pipeline.review_site(site.output, "A:1:700", "treated")
+    for roads in layouts:
+        lines = [[(start, north), (end, north)] for start, end, north in roads.values()]
+        write_roads(site.roads, *lines, properties=[{"ref": name} for name in roads])
+        site.audit(road_field="ref", overwrite=True)
+    assert [(row["road"], row["from_m"]) for row in site.rows("stretches") if row["status"] == "treated"] == [expected]

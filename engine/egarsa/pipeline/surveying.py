@@ -78,10 +78,10 @@ class Survey:
                 with reading(output) as file:
                     self.earlier = read_earlier_runs(file)
                 self._warn_of_other_fields()
+            elif output.exists() and is_field_data(output):
+                raise InputError(f"{output} is for verdicts from the field. Choose another file.")
             elif not overwrite and output.exists() and output.stat().st_size:
                 raise InputError(f"{output} exists, and is not an audit. Choose another file, or give --overwrite.")
-            elif output.exists() and is_field_data(output):
-                raise InputError(f"{output} holds a field project's verdicts. Choose another file.")
             yield
 
     def _warn_of_other_fields(self) -> None:

@@ -1,40 +1,43 @@
 """Keeping sites, and so their verdicts, at their places when the roads change."""
 
 import json
-from collections import Counter, defaultdict
+from bisect import bisect_right
+from collections import defaultdict
+from functools import cache
+from operator import itemgetter
+from typing import Any
+
+import shapely
 
 from egarsa.domain import Frame, Nearby, Network, Placement, Status
+from egarsa.geo.geodesy import GEOD, metres_a_degree
 from egarsa.planning.context import END_ERROR_M
+from egarsa.results.derived.site_ids import ANCHORS
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import FrameRow, SiteRow
+from egarsa.results.store.schema import FrameRow, SegmentRow, SiteRow
 
 # A line that passes within so many metres of a site's anchor was not redrawn.
 UNMOVED_M = 0.5
-# Where no frames tell, a line with another id takes a site only if it is so many times nearer.
-OTHER_ID_FACTOR = 5
 
 Route = tuple[str | None, int]
-# For each new route, how many of its frames lay on each old one.
-Origins = dict[Route, Counter[Route]]
 
 
-def origins_of_routes(file: ResultsFile, frames: list[Frame]) -> Origins:
-    """Call it before the file's frames are replaced."""
-    rated = file.values(FrameRow, ["frame_id", "road", "route"], status=Status.AUDITED)
-    before = {frame_id: (road, route) for frame_id, road, route in rated}
-    origins: Origins = defaultdict(Counter)
-    for frame in frames:
-        if frame.frame_id in before and frame.status is not Status.UNUSABLE:
-            origins[_route(frame.placement)][before[frame.frame_id]] += 1
-    return origins
+def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame]) -> None:
+    """Finds each known site on roads that may have been redrawn, renamed or reversed.
 
-
-def relocate_sites(file: ResultsFile, network: Network, origins: Origins) -> None:
-    """Finds each known site on roads that may have been redrawn, renamed or reversed."""
+    The file must still hold the last layout's segments and frames. `frames` are the new ones.
+    """
     sites = file.rows(SiteRow)
     nearby = network.nearby([tuple(point) for site in sites for point in json.loads(site.anchors)])
+    moves = cache(lambda: _Moves(file, frames))
     for site, *pair in zip(sites, nearby[::2], nearby[1::2], strict=True):
-        placed = [_likeliest((site.road, site.route), places, origins) for places in pair]
+        placed = [
+            places[0].placement
+            if places[0].placement.offset_m <= UNMOVED_M
+            else _place_anchor(site, number, places, moves())
+            for number, places in enumerate(pair)
+            if places
+        ]
         found = sorted(filter(None, placed), key=lambda placement: placement.station.road != site.road)
         site.road = found[0].station.road if found else None
         if found:
@@ -47,16 +50,51 @@ def relocate_sites(file: ResultsFile, network: Network, origins: Origins) -> Non
     file.save(sites)
 
 
-def _likeliest(was_on: Route, places: list[Nearby], origins: Origins) -> Placement | None:
-    """After a redraw, the nearest line may be the other carriageway. So a site goes where its route's frames went."""
-    ranked = []
+class _Moves:
+    """Where the audited frames lay, and where they lie now."""
+
+    def __init__(self, file: ResultsFile, frames: list[Frame]) -> None:
+        rows = file.values(FrameRow, ["frame_id", "segment_id", "road", "route"], status=Status.AUDITED)
+        before = {frame_id: (segment_id, (road, route)) for frame_id, segment_id, road, route in rows}
+        # These are the new routes of each old segment's frames, and the old routes of each new segment's.
+        self.went_to: dict[str, set[Route]] = defaultdict(set)
+        self.came_from: dict[str, set[Route]] = defaultdict(set)
+        for frame in frames:
+            if frame.frame_id in before and frame.status is not Status.UNUSABLE:
+                segment_id, route = before[frame.frame_id]
+                self.went_to[segment_id].add(_route(frame.placement))
+                self.came_from[frame.placement.segment_id].add(route)
+        self.old_segments: dict[Route, list[tuple[float, str, Any]]] = defaultdict(list)
+        segments = file.values(SegmentRow, ["road", "route", "from_m", "segment_id"])
+        for (road, route, from_m, segment_id), line in zip(segments, file.all_geometries(SegmentRow), strict=True):
+            self.old_segments[road, route].append((from_m, segment_id, line))
+
+    def routes_of_frames_at(self, was_on: Route, chain_m: float, anchor: list[float]) -> set[Route]:
+        """An anchor that lay off its site's line has none, since that line may have stood in for a missing road."""
+        if not (along := self.old_segments[was_on]):
+            return set()
+        _, segment_id, line = along[max(0, bisect_right(along, chain_m, key=itemgetter(0)) - 1)]
+        around = shapely.linestrings((shapely.get_coordinates(line) - anchor) * metres_a_degree(anchor[1]))
+        return self.went_to[segment_id] if shapely.distance(around, shapely.Point(0, 0)) <= END_ERROR_M else set()
+
+
+def _place_anchor(site: SiteRow, number: int, places: list[Nearby], moves: _Moves) -> Placement | None:
+    """It goes to the nearest line, unless the frames show that to be another road, such as the other carriageway."""
+    anchors, was_on = json.loads(site.anchors), (site.road, site.route)
+    chain_m = site.from_m + ANCHORS[number] * (site.to_m - site.from_m)
+    followed = moves.routes_of_frames_at(was_on, chain_m, anchors[number])
+    if near := next((near for near in places if _route(near.placement) in followed), None):
+        # The anchor moves onto the new line, so that the next run finds it there.
+        longitude, latitude = anchors[number]
+        longitude, latitude, _ = GEOD.fwd(longitude, latitude, near.placement.road_heading - 90, near.right_m)
+        anchors[number] = [round(longitude, 7), round(latitude, 7)]
+        site.anchors = json.dumps(anchors)
+        return near.placement
     for placement in (near.placement for near in places):
-        route, offset_m = _route(placement), placement.offset_m
-        frames = origins.get(route, Counter())
-        if frames[was_on] or not frames or offset_m <= END_ERROR_M:
-            metres = offset_m * (1 if route == was_on else OTHER_ID_FACTOR)
-            ranked.append(((offset_m > UNMOVED_M, -frames[was_on], metres), placement))
-    return min(ranked, key=lambda own: own[0])[1] if ranked else None
+        earlier = moves.came_from[placement.segment_id]
+        if placement.offset_m <= END_ERROR_M or not earlier or was_on in earlier:
+            return placement
+    return None
 
 
 def _route(placement: Placement) -> Route:

@@ -71,8 +71,7 @@ def data_file(project: Path) -> Path:
 
 def is_field_data(package: Path) -> bool:
     try:
-        names = {SITES, PLACES} & set(pyogrio.list_layers(package)[:, 0])
-        return any("verdict" in pyogrio.read_info(package, name)["fields"] for name in names)
+        return any("verdict" in pyogrio.read_info(package, name)["fields"] for name, _ in pyogrio.list_layers(package))
     except DataSourceError:
         return False
 
