@@ -191,6 +191,8 @@ def test_records_that_cannot_teach_the_risk_are_named(recipe, feedback):
     write_records(run.records, records)
     with pytest.raises(InputError, match="train records must give at least two"):
         train(run, feedback, overwrite=True)
+    run.loss.risk = 0
+    assert steps_taken(run, overwrite=True) == [1, 2]
 
 
 def test_a_recipes_paths_are_its_own(tmp_path):

@@ -38,8 +38,8 @@ class Checkpoints:
         self.latest: Path | None = None
         if (self.folder / ORIGIN_FILE).exists():
             stored = (self.folder / ORIGIN_FILE).read_text("utf-8")
-            # Release 0.2.0 stored one digest for all.
-            is_ours = stored == digest(settings, self.origin["records"], *adapters)
+            # Release 0.2.0 stored one digest, which does not tell whether the images have changed.
+            is_ours = not overwrite and stored == digest(settings, self.origin["records"], *adapters)
             began = self.origin if is_ours else json.loads(stored) if stored.startswith("{") else {}
             if changed := [name for name, value in self.origin.items() if began.get(name) != value]:
                 self._start_afresh(", ".join(changed) if began else "settings")

@@ -133,8 +133,9 @@ def _records(recipe: Recipe) -> tuple[list[Record], list[Record]]:
     validation = [r for r in records if r.split == "val" and Task.RISK in r.tasks_available]
     if not training or len({record.overall_risk_level for record in validation}) < 2:
         raise InputError("Training needs train records, and val records of at least two risk levels for QWK.")
-    if len({record.overall_risk_level for record in training if Task.RISK in record.tasks_available}) < 2:
-        raise InputError("The train records must give at least two risk levels, or the student cannot learn the risk.")
+    levels = {record.overall_risk_level for record in training if Task.RISK in record.tasks_available}
+    if recipe.loss.risk and len(levels) < 2:
+        raise InputError("The train records must give at least two risk levels. To teach no risk, set loss.risk to 0.")
     require_images(training + validation)
     return training, validation
 
