@@ -124,7 +124,7 @@ class Chooser:
             for station_id, frames in offer.chosen.items():
                 served = {_looks_back(frame) for frame in frames if frame.status not in SPOILED}
                 count += len(served) == 1 and any(
-                    (abs(turn(placement.road_heading, photo.heading)) > 90) not in served
+                    _is_against(photo.heading, placement) not in served
                     for photo, placement in offer.candidates.get(station_id, {}).values()
                     if not photo.panorama and photo.heading is not None and _askew(photo.heading, placement) <= MAX_TURN
                 )
@@ -283,7 +283,11 @@ def _askew(heading: float | None, placement: Placement) -> float:
 def _looks_back(frame: Frame) -> bool:
     if not frame.view or frame.view.heading is None:
         return bool(frame.view and frame.view.yaw == 180)
-    return abs(turn(frame.placement.road_heading, frame.view.heading)) > 90
+    return _is_against(frame.view.heading, frame.placement)
+
+
+def _is_against(heading: float, placement: Placement) -> bool:
+    return abs(turn(placement.road_heading, heading)) > 90
 
 
 def _gap(station: Station, status: Status, reason: str) -> Frame:

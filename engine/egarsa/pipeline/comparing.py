@@ -17,7 +17,7 @@ from egarsa.planning.change import Z_98, Effect, common_shift, effect_of_works, 
 from egarsa.planning.context import NONE, REDRAWN_M, alongside
 from egarsa.planning.estimate import Estimate
 from egarsa.planning.hazards import runs
-from egarsa.planning.pairing import Survey, pair
+from egarsa.planning.pairing import Answers, pair
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.estimates import Ratings, read_ratings
 from egarsa.results.derived.provenance import described_run
@@ -108,7 +108,7 @@ def compare(old: str | Path, new: str | Path, output: str | Path | None = None, 
         lines, old_lines = file.all_geometries(SegmentRow), old_file.all_geometries(SegmentRow)
         in_plane, old_in_plane = in_metres(lines, old_lines)
         expected = earlier.estimate
-        pairs = pair(_survey(old_file, earlier, old_in_plane), _survey(file, later, in_plane), expected.process)
+        pairs = pair(_answers(old_file, earlier, old_in_plane), _answers(file, later, in_plane), expected.process)
         matches, before, answers = pairs.matches, pairs.before, pairs.answers
         opposite_km = round(float(later.segments.length_m[pairs.is_opposite].sum()) / 1000, 6)
         if np.isnan(before).all():
@@ -176,10 +176,10 @@ def _in_scores(works: Effect, scale: Estimate, level: float) -> Effect:
     return Effect(works.sites, moved(works.treated), moved(works.untreated), *effects)
 
 
-def _survey(file: ResultsFile, ratings: Ratings, lines: Any) -> Survey:
+def _answers(file: ResultsFile, ratings: Ratings, lines: Any) -> Answers:
     views = {frame_id: own for frame_id, *own in file.values(FrameRow, ["frame_id", "chain_m", "heading"])}
     chain_m, heading = np.array([views[frame_id] for frame_id in ratings.frame_ids], float).reshape(-1, 2).T
-    return Survey(ratings.segments, lines, ratings.frames, chain_m, heading)
+    return Answers(ratings.segments, lines, ratings.frames, chain_m, heading)
 
 
 def _treated(file: ResultsFile, ratings: Ratings) -> list[str | None]:

@@ -14,7 +14,9 @@ from egarsa.planning.smoothing import Floats, Process
 
 
 @dataclass(frozen=True)
-class Survey:
+class Answers:
+    """One survey's frames, with their places and directions."""
+
     segments: Segments
     # The segments' lines, in metres.
     lines: Any
@@ -48,7 +50,7 @@ class Pairs:
     is_opposite: np.ndarray
 
 
-def pair(earlier: Survey, later: Survey, process: Process) -> Pairs:
+def pair(earlier: Answers, later: Answers, process: Process) -> Pairs:
     matches, same_way = alongside_which_way(later.lines, earlier.lines, REDRAWN_M)
     forward, backward = (_by_the_model(earlier, weights > 0, process) for weights in earlier.weights_each_way())
     size, values = len(later.lines), np.nan_to_num(deviates(later.frames.score))
@@ -67,7 +69,7 @@ def pair(earlier: Survey, later: Survey, process: Process) -> Pairs:
     return Pairs(matches, before / divisor, old_deviation / divisor, answers / divisor, frames, is_opposite)
 
 
-def _by_the_model(survey: Survey, chosen: np.ndarray, process: Process) -> Estimate:
+def _by_the_model(survey: Answers, chosen: np.ndarray, process: Process) -> Estimate:
     frames = survey.frames
     own = Frames(frames.segment[chosen], frames.score[chosen], frames.level[chosen], np.full(chosen.sum(), UNKNOWN))
     return estimate(survey.segments, own, process)

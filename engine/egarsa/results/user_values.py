@@ -101,8 +101,8 @@ def _match(places: list[_Place], shown: int, keys: list[str], lines: Any) -> dic
         old, new = in_metres([places[number].line for number in changed], lines)
         namesakes = np.array([rows.get(places[number].key, NONE) for number in changed])
         beside = alongside(old, new, REDRAWN_M)
-        # A corrected datum moves every road. A few lines with nothing beside them were only left out.
         last = np.array(changed) < shown
+        # A corrected datum moves every road. A few lines with nothing beside them were only left out.
         if not pairs and 2 * (beside[last] == NONE).all(axis=1).sum() > last.sum():
             shifted = _shifted_together(old[last], new, namesakes[last])
             pairs += [(-np.inf, changed[own], namesakes[own]) for own in shifted]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import geopandas
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
+from egarsa.domain import before_chainage
 from egarsa.errors import InputError
 from egarsa.geo.crs import WGS84
 from egarsa.results.export.selection import Extract, free_name
@@ -24,6 +26,10 @@ def placed(extract: Extract, crs: CRS) -> geopandas.GeoSeries:
     if not (abs(geometries.total_bounds) < 1e10).all():
         raise InputError(f"These roads lie outside what {crs.name} can show. Give another --crs.")
     return geometries
+
+
+def road_and_chainage(row: dict[str, Any]) -> str:
+    return f"{before_chainage(row['road'])} {row['chainage']}"
 
 
 def about_text(extract: Extract) -> str:

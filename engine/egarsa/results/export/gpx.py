@@ -6,8 +6,7 @@ import gpxpy.gpx
 import shapely
 from pyproj import CRS
 
-from egarsa.domain import before_chainage
-from egarsa.results.export.common import CONTROLS, about_text
+from egarsa.results.export.common import CONTROLS, about_text, road_and_chainage
 from egarsa.results.export.selection import Extract
 
 DESCRIBED = ("site_name", "chainage", "priority", "hazard", "hazards", "status", "model_note")
@@ -17,9 +16,7 @@ def write_gpx(extract: Extract, path: Path, crs: CRS) -> None:
     gpx = gpxpy.gpx.GPX()
     gpx.creator, gpx.description = "EG-ARSA", CONTROLS.sub("", about_text(extract))
     for row in extract.rows:
-        name = (
-            f"{row['rank']} {row['site_id']}" if "rank" in row else f"{before_chainage(row['road'])} {row['chainage']}"
-        )
+        name = f"{row['rank']} {row['site_id']}" if "rank" in row else road_and_chainage(row)
         facts = "; ".join(f"{extract.fields[field].alias}: {row[field]}" for field in DESCRIBED if row.get(field))
         name, facts = CONTROLS.sub("", name), CONTROLS.sub("", facts)
         points = [(y, x) for x, y in shapely.get_coordinates(row["geom"]).round(7).tolist()]

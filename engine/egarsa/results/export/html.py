@@ -11,9 +11,9 @@ import shapely
 from pyproj import CRS
 
 from egarsa.audit.vocabulary import VOCABULARY
-from egarsa.domain import before_chainage
 from egarsa.geo.geodesy import metres_a_degree
 from egarsa.results.derived.frames import credit
+from egarsa.results.export.common import road_and_chainage
 from egarsa.results.export.selection import Extract, Surroundings
 from egarsa.results.store.schema import TABLES, columns
 
@@ -75,7 +75,7 @@ def _place(extract: Extract, around: Surroundings, row: dict[str, Any]) -> dict[
     longitude, latitude = row["geom"].coords[0]
     return {
         "rank": row.get("rank"),
-        "name": row.get("site_name") or f"{before_chainage(row['road'])} {row['chainage']}",
+        "name": row.get("site_name") or road_and_chainage(row),
         "priority": row["priority"] if "priority" in row else around.priorities[row["segment_id"]],
         "hazards": row.get("hazards") or row.get("hazard"),
         "facts": [(label, _shown(value)) for label, value in facts],

@@ -7,8 +7,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405
 import shapely
 from pyproj import CRS
 
-from egarsa.domain import before_chainage
-from egarsa.results.export.common import CONTROLS, about_text
+from egarsa.results.export.common import CONTROLS, about_text, road_and_chainage
 from egarsa.results.export.selection import Extract
 from egarsa.results.styles.layers import COLOURS, GREY, PRIORITY_COLOURS
 
@@ -56,7 +55,7 @@ def write_kml(extract: Extract, path: Path, crs: CRS) -> None:
         SubElement(schema, "SimpleField", name=CONTROLS.sub("", name), type=KML_TYPES.get(field.type, "string"))
     for row in extract.rows:
         mark = SubElement(document, "Placemark")
-        _add(mark, "name", row.get("site_name") or f"{before_chainage(row['road'])} {row['chainage']}")
+        _add(mark, "name", row.get("site_name") or road_and_chainage(row))
         shown = [name for name in SHOWN_IN_KML if row.get(name) is not None]
         _add(mark, "description", "<br>".join(escape(f"{extract.fields[n].alias}: {row[n]}") for n in shown))
         _add(mark, "styleUrl", f"#priority{row['priority']}" if row.get("priority") else f"#{row['risk'] or 'unknown'}")
