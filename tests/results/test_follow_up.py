@@ -1,4 +1,4 @@
-"""Verdicts on sites, the queue's purpose, and before and after."""
+"""Verdicts on sites, and the queue's purpose."""
 
 import sqlite3
 from contextlib import closing
@@ -10,29 +10,22 @@ import openpyxl
 import pytest
 import shapely
 
-from district.before_after import change_trial
 from district.results_file import simulate
 from district.trials import review_trial
 from egarsa import pipeline
 from egarsa.errors import InputError
-from egarsa.feedback import Feedback
 from egarsa.pipeline import Selection
 from egarsa.results.export.field_project import data_file
-from egarsa.results.opening import reading, writing
+from egarsa.results.opening import reading
 from egarsa.results.reviews import queue
-from egarsa.results.store.schema import RunRow, SegmentRow, Settings
-from tests.support.samples import audit_json, noise, place, save_photo, write_roads
-from tests.support.site import Site, egarsa, read_layer
-
-CHANCES = [*[0.3] * 6, *[0.95] * 6, *[0.3] * 12, None, None, *[0.85] * 4, *[0.3] * 10]
+from tests.support.samples import place, write_roads
+from tests.support.site import egarsa, read_layer
+from tests.support.surveys import with_two_sites
 
 
 @pytest.fixture
 def audited(site):
-    write_roads(site.roads, [(0, 0), (2000, 0)])
-    site.rate(*CHANCES)
-    site.audit()
-    return site
+    return with_two_sites(site)
 
 
 def listed(site):
@@ -296,181 +289,3 @@ def test_the_queue_asks_about_the_sites_near_the_last_funded_one(tmp_path, funde
 
 def test_the_queue_puts_more_of_the_worst_road_into_the_first_sites_than_unsure_frames_do():
     assert np.mean([review_trial(seed)["more metres with the queue"] for seed in range(3000, 3040)]) > 0
-
-
-def test_works_show_and_noise_does_not(tmp_path):
-    worked, idle = (
-        change_trial(tmp_path, 1, fall=2, km=80, sites=12),
-        change_trial(tmp_path, 1, fall=0, km=80, sites=12),
-    )
-    assert worked["untreated road called changed"] <= 0.05 and worked["treated road called better"] >= 0.6
-    assert worked["effect is clear"] and worked["effect"] < -10 and not idle["effect is clear"]
-
-
-def test_works_on_a_third_of_the_road_are_not_taken_for_noise(tmp_path):
-    found = change_trial(tmp_path, 1, fall=2, km=15, sites=22)
-    assert found["treated road called better"] >= 0.5 and found["untreated road called changed"] <= 0.1
-
-
-@pytest.mark.parametrize("again_m", [400, 600])
-def test_old_road_that_was_not_surveyed_again_is_not_compared_and_its_file_is_kept(site, again_m):
-    write_roads(site.roads, [(0, 0), (1000, 0)])
-    site.rate(*[0.9] * 20)
-    site.audit(segment_m=1000)
-    later, roads = site.folder / "later.gpkg", write_roads(site.folder / "later.geojson", [(again_m, 0), (0, 0)])
-    pipeline.audit(roads, later, site.photos, pipeline.ModelOptions("student", server=site.server.url))
-    found = pipeline.compare(site.output, later)
-    assert found.km["not_compared"] == pytest.approx(1 - again_m / 1000, abs=0.001)
-    assert sum(found.km.values()) == pytest.approx(1, abs=0.001)
-    with pytest.raises(InputError, match="never replaced"):
-        pipeline.compare(site.output, later, site.roads, overwrite=True)
-    with pytest.raises(InputError, match="never replaced"):
-        pipeline.summarise([site.output, later], site.roads, overwrite=True)
-    with writing(later, Feedback()) as file, file.transaction():
-        file.change(RunRow, {"revision": "a copy"})
-    assert pipeline.compare(site.output, later).km == found.km
-    with writing(later, Feedback()) as file, file.transaction():
-        file.change(Settings, {"head": "{}"})
-    with pytest.raises(InputError, match="learned from its own reviews"):
-        pipeline.summarise([site.output, later])
-
-
-def test_only_works_between_the_two_surveys_count_and_the_earlier_audit_comes_first(tmp_path):
-    old, new = tmp_path / "old.gpkg", tmp_path / "new.gpkg"
-    for survey, (path, taken) in enumerate([(old, "2025-03-10"), (new, "2026-03")]):
-        simulate(path, km=20, gaps=0, survey=survey)
-        with writing(path, Feedback()) as file, file.transaction():
-            file.change(SegmentRow, {"captured": taken})
-    site_ids = [row["site_id"] for row in read_layer(old, "stretches")]
-    dates = ["2025-09-01", "2026-03-31", "2025", None, "2026-04-01", "2025-03-09"]
-    for site_id, date in zip(site_ids, dates, strict=False):
-        pipeline.review_site(old, site_id, "treated", date)
-    found = pipeline.compare(old, new)
-    assert found.works.sites == 4 and found.left_out == sorted(site_ids[4:6]) and "2 treated site(s) are" in str(found)
-    with pytest.raises(InputError, match="earlier audit first"):
-        pipeline.compare(new, old)
-
-
-def test_audits_match_by_place_and_only_by_one_model(audited):
-    (audited.folder / "later").mkdir()
-    later = Site(audited.folder / "later", audited.server)
-    write_roads(later.roads, [(1700, 6), (0, 6)], [(450, -300), (450, -40)])
-    later.rate(*CHANCES[:6], *[0.05] * 6, *CHANCES[12:])
-    later.audit(segment_m=50)
-    assert egarsa("compare", audited.output, later.output, "-o", later.folder / "change.gpkg").returncode == 0
-    rows = read_layer(later.folder / "change.gpkg", "change")
-    assert {1700 - row["to_m"] for row in rows if row["change"] == "better" and row["to_m"] % 50 < 1} >= {
-        350,
-        400,
-        450,
-        500,
-    }
-    assert "worse" not in {row["change"] for row in rows}
-    assert sum(row["to_m"] - row["from_m"] for row in rows if row["change"] == "not_compared") == pytest.approx(
-        660, abs=1
-    )
-    later.server.models = [{"id": "other"}]
-    later.audit(model=pipeline.ModelOptions("other", server=later.server.url), overwrite=True)
-    with pytest.raises(InputError, match="do not compare"):
-        pipeline.compare(audited.output, later.output)
-
-
-@pytest.mark.parametrize("shift", [-1, 1])
-def test_a_shift_of_all_scores_is_named_and_is_no_change(tmp_path, shift):
-    def another_camera(district):
-        district.true_risk += shift
-        district.true_risk[100:120] -= 4
-
-    simulate(tmp_path / "old.gpkg", km=40, gaps=0)
-    simulate(tmp_path / "new.gpkg", km=40, gaps=0, survey=1, change=another_camera)
-    found = pipeline.compare(tmp_path / "old.gpkg", tmp_path / "new.gpkg")
-    changes = [row["change"] for row in found.table.rows]
-    assert changes[51:59].count("better") >= 6 and changes.count("unclear") > 0.93 * len(changes)
-    assert found.shift * shift > 5 and "Another camera" in str(found)
-
-
-EAST, WEST = [(0, 6), (1000, 6)], [(1000, -6), (0, -6)]
-
-
-def drive(site, folder, north, heading, high):
-    """A photo every 50 m. Where `high` holds, the model sees a blind bend."""
-    site.server.auditor = lambda image: (audit_json("High" if image.width == 65 else "Low", ["road_markings"]), None)
-    for shot, east in enumerate(sorted(range(25, 1000, 50), reverse=heading == 270)):
-        taken = f"2026:01:02 {heading // 90:02}:{shot // 10:02}:{shot % 10 * 6:02}"
-        image = noise(east + heading, (65 if high(east) else 64, 64))
-        save_photo(site.folder / folder / f"{heading}_{east}.jpg", image, place(east, north), heading, taken)
-    return site.folder / folder
-
-
-@pytest.mark.parametrize("is_divided", [False, True])
-def test_a_hazard_of_one_direction_is_compared_only_with_that_direction(site, is_divided):
-    def audit(name, photos, *lines):
-        site.output = site.folder / f"{name}.gpkg"
-        lines = lines if is_divided else [[(0, 0), (1000, 0)]]
-        write_roads(site.roads, *lines, properties=[{"oneway": "yes" if is_divided else "no"}] * len(lines))
-        site.audit(photos, choice={"both_directions": not is_divided})
-        return site.output
-
-    east = drive(site, "photos/east", 6, 90, lambda m: 300 < m < 700)
-    west = drive(site, "photos/west", -6, 270, lambda m: False)
-    eastbound, westbound, both = audit("e", east, EAST), audit("w", west, WEST), audit("b", [east, west], EAST, WEST)
-    for old, new in ((both, eastbound), (both, westbound), (eastbound, both), (westbound, both)):
-        found = pipeline.compare(old, new)
-        assert found.km["better"] == found.km["worse"] == 0 and found.km["unclear"] == pytest.approx(1, abs=0.01)
-    assert found.opposite_km == pytest.approx(int(is_divided), abs=0.01) and ("other way" in str(found)) == is_divided
-    with pytest.raises(InputError, match="face opposite ways"):
-        pipeline.compare(eastbound, westbound)
-    assert "other way. A hazard" not in " ".join(site.feedback.messages)
-    site.output = site.folder / "default.gpkg"
-    site.audit()
-    assert ("20 station(s) also have a photo" in " ".join(site.feedback.messages)) != is_divided
-    mended = audit("m", [drive(site, "mended", 6, 90, lambda m: False), west], EAST, WEST)
-    assert pipeline.compare(eastbound, mended).km["better"] >= 0.39
-
-
-@pytest.mark.parametrize("ids", [("N1", "N1"), ("N1E", "N1W")])
-def test_a_verdict_keeps_to_its_carriageway(site, ids):
-    def treated(north, *sides):
-        lines = [[(x, y + north) for x, y in (EAST, WEST)[side]] for side in sides]
-        write_roads(site.roads, *lines, properties=[{"ref": ids[side], "oneway": "yes"} for side in sides])
-        site.audit(road_field="ref", overwrite=True)
-        return [is_eastbound(row) for row in site.rows("stretches") if row["status"] == "treated"]
-
-    def is_eastbound(row):
-        return row["geometry"].coords[0][0] < row["geometry"].coords[-1][0]
-
-    for north, heading in ((6, 90), (-6, 270)):
-        drive(site, "photos", north, heading, lambda m: 300 < m < 700)
-    assert treated(0, 0, 1) == []
-    pipeline.review_site(site.output, next(filter(is_eastbound, site.rows("stretches")))["site_id"], "treated")
-    assert [treated(7, 0, 1), treated(7, 0, 1), treated(0, 0, 1)] == [[True]] * 3
-    assert [treated(0, 1), treated(0, 1, 0)] == [[], [True]]
-    redrawn = [(x, y + 4) for x, y in reversed(EAST)]
-    write_roads(
-        site.roads, redrawn, WEST, properties=[{"ref": ids[0], "oneway": "-1"}, {"ref": ids[1], "oneway": "yes"}]
-    )
-    site.audit(road_field="ref", overwrite=True)
-    assert {row["geometry"].coords[0][1] > place(0)[1]: row["status"] for row in site.rows("stretches")} == {
-        True: "treated",
-        False: "open",
-    }
-
-
-@pytest.mark.parametrize(
-    ("layouts", "expected"),
-    [
-        ([{"A": (0, 715, 2), "B": (715, 1000, 2)}], ("B", 0)),
-        ([{"A": (0, 500, 0)}, {"A": (0, 1000, 4)}], ("A", 700)),
-        ([{"A": (0, 1000, 4)}, {"A": (0, 500, 4)}, {"A": (0, 1000, 4)}], ("A", 700)),
-    ],
-)
-def test_a_verdict_stays_on_a_redrawn_road_that_is_split_or_shortened_for_a_while(site, layouts, expected):
-    drive(site, "photos", 0, 90, lambda m: 700 < m < 800)
-    write_roads(site.roads, [(0, 0), (1000, 0)], properties=[{"ref": "A"}])
-    site.audit(road_field="ref")
-    pipeline.review_site(site.output, "A:1:700", "treated")
-    for roads in layouts:
-        lines = [[(start, north), (end, north)] for start, end, north in roads.values()]
-        write_roads(site.roads, *lines, properties=[{"ref": name} for name in roads])
-        site.audit(road_field="ref", overwrite=True)
-    assert [(row["road"], row["from_m"]) for row in site.rows("stretches") if row["status"] == "treated"] == [expected]
