@@ -143,3 +143,21 @@ def test_a_run_over_budget_buys_nothing(site, one):
     with pytest.raises(InputError, match="raise --budget"):
         site.audit("streetview", budget=0)
     assert not one.billed and not site.output.exists()
+
+
+@pytest.mark.parametrize(
+    ("fault", "budget", "requests", "status"),
+    [
+        (Reply(b"x" * 100, cut_at=10), 1, 1, "failed"),
+        (Reply(b"<html>"), 3, 3, "failed"),
+        (Reply(b"", 504), 4, 4, "audited"),
+        (Reply(b"", 503), 1, 4, "audited"),
+        (Reply(b"", 429), 1, 4, "audited"),
+    ],
+)
+def test_images_that_are_lost_on_their_way_count_against_the_budget(site, one, fault, budget, requests, status):
+    one.fail("/streetview", fault, fault, fault)
+    site.audit("streetview", budget=budget)
+    frame = site.rows("frames")[0]
+    assert sum(request.path.endswith("streetview") for request in one.requests) == requests
+    assert frame["status"] == status and ("budget" in (frame["reason"] or "")) == (status == "failed")

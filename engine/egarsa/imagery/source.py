@@ -1,5 +1,6 @@
 """What every imagery source does."""
 
+import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
@@ -29,8 +30,25 @@ class Search:
     stop: Stopped | None = None
 
 
+class Budget:
+    """The images that a run may still be billed for. Several threads spend it."""
+
+    def __init__(self, images: int) -> None:
+        self.images, self.lock = images, threading.Lock()
+
+    def spend(self, images: int) -> bool:
+        """Returns False, and spends nothing, if so many are not left."""
+        with self.lock:
+            if images > self.images:
+                return False
+            self.images -= images
+            return True
+
+
 class Source(ABC):
     name: str
+    # An audit sets this. It has counted each frame's first request, and a billed source counts the repeated ones.
+    budget: Budget | None = None
     # How many images it fetches at a time.
     workers = 16
     # Whether only a search tells of the series that its photos belong to.

@@ -18,7 +18,7 @@ from egarsa.imagery.opening import Imagery
 from egarsa.imagery.options import ImageryOptions
 from egarsa.imagery.quality import screened
 from egarsa.imagery.registry import DEFAULT_BUDGET, is_billed, may_be_stored
-from egarsa.imagery.source import NoFrame, Source
+from egarsa.imagery.source import Budget, NoFrame, Source
 from egarsa.model.adapted import AdaptedAuditor
 from egarsa.model.auditor import Auditor, changed_weights, checked_fingerprint
 from egarsa.model.factory import open_auditor
@@ -137,7 +137,9 @@ def _check_fingerprint(survey: Survey, auditor: Auditor, output: Path, overwrite
 
 class _Run:
     def __init__(self, survey: Survey, auditor: Auditor, writer: RunWriter, budget: int, limit: int | None) -> None:
-        self.survey, self.writer, self.budget, self.limit = survey, writer, budget, limit
+        self.survey, self.writer, self.budget, self.limit = survey, writer, Budget(budget), limit
+        for source in survey.sources:
+            source.budget = self.budget
         # New frames are rated by the head that the audit has learned, like the others.
         self.auditor = AdaptedAuditor(auditor, writer.head) if writer.head else auditor
         self.feedback = survey.feedback
@@ -152,9 +154,8 @@ class _Run:
             if chooser.stop:
                 raise chooser.stop
             if (bill := Bill(survey.waiting(), self.limit)).images:
-                if bill.images > self.budget:
+                if not self.budget.spend(bill.images):
                     raise Stopped(f"Replacing unusable frames would fetch {bill}. To go on, raise --budget.")
-                self.budget -= bill.images
                 self.feedback.info(f"Fetching {bill}.")
             self._audit_waiting()
             if self.limit == 0:

@@ -13,7 +13,7 @@ from egarsa.domain import Status
 from egarsa.errors import Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.quality import reading_an_image
-from egarsa.imagery.source import NoFrame
+from egarsa.imagery.source import Budget, NoFrame
 from egarsa.io import http
 from egarsa.io.retry import LONGEST_WAIT_S, TransientError, backoff, with_retries
 
@@ -25,6 +25,8 @@ TRIES = 10
 TIMEOUT_TRIES = 3
 # So many refusals in a row, over all requests, are a spent quota and not a busy moment.
 THROTTLED_IN_A_ROW = 12
+# With these, the service says that it gave nothing. After a gateway's 502 or 504, it may have.
+NOT_SERVED = (408, 429, 500, 503)
 
 T = TypeVar("T")
 
@@ -43,17 +45,33 @@ class Service:
         self.next_turn = 0.0
         self.throttled = 0
 
-    def ask(self, url: str, read: Callable[[requests.Response], T], method: str = "GET", **request: Any) -> T:
-        """`read` returns the reply's meaning, or raises TransientError, NoFrame or Stopped."""
-        throttlings = 0
+    def ask(
+        self,
+        url: str,
+        read: Callable[[requests.Response], T],
+        method: str = "GET",
+        budget: Budget | None = None,
+        **request: Any,
+    ) -> T:
+        """`read` returns the reply's meaning, or raises TransientError, NoFrame or Stopped.
+
+        A request that is repeated spends of the `budget`, unless the service itself refused the one before.
+        """
+        throttlings, may_be_billed = 0, False
         quota_spent = Stopped(f"The {self.name} quota is spent. Raise it, or run the same command later.")
 
         def attempt() -> T:
-            nonlocal throttlings
+            nonlocal throttlings, may_be_billed
             self.feedback.cancelled.wait(self._take_turn())
             self.feedback.stop_if_cancelled()
+            if may_be_billed and budget and not budget.spend(1):
+                raise NoFrame(
+                    Status.FAILED, f"{self.name}'s image did not arrive whole, and the budget has no room for another."
+                )
+            may_be_billed = True
             try:
                 reply = self.session.request(method, url, timeout=TIMEOUT_S, **request)
+                may_be_billed = reply.status_code not in NOT_SERVED
                 result = read(reply)
             except requests.RequestException as error:
                 tries = TRIES if http.is_lasting(error) else TIMEOUT_TRIES if http.timed_out(error) else 1
@@ -78,7 +96,7 @@ class Service:
         except TransientError as fault:
             raise NoFrame(Status.FAILED, f"{self.name} did not answer: {fault}.") from None
 
-    def image(self, url: str, check: Callable[[requests.Response], None]) -> bytes:
+    def image(self, url: str, check: Callable[[requests.Response], None], budget: Budget | None = None) -> bytes:
         """An image that decodes. `check` sees each reply first."""
         previous = None
 
@@ -102,7 +120,7 @@ class Service:
                 raise TransientError("its reply is not an image") from None
             return reply.content
 
-        return self.ask(url, read)
+        return self.ask(url, read, budget=budget)
 
     def _take_turn(self) -> float:
         with self.lock:

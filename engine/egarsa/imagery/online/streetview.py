@@ -47,4 +47,4 @@ class StreetView(OnlineSource):
         return [View(digest(STREET_VIEW, photo.image_id, heading), photo, heading) for heading in headings]
 
     def fetch(self, view: View, size: int) -> Image.Image:
-        return open_upright(io.BytesIO(self.client.image(view.photo.image_id, view.heading or 0)))
+        return open_upright(io.BytesIO(self.client.image(view.photo.image_id, view.heading or 0, self.budget)))

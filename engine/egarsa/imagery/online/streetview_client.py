@@ -11,6 +11,7 @@ from egarsa.domain import Photo
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
 from egarsa.imagery.online.service import Service, Throttled, raise_if_transient
+from egarsa.imagery.source import Budget
 from egarsa.io import http
 from egarsa.io.retry import TransientError
 
@@ -49,10 +50,10 @@ class StreetViewClient:
         photo = self.service.ask(self._url("/metadata", {"pano": pano_id}), _read_metadata)
         return photo is not None and photo.image_id == pano_id
 
-    def image(self, pano_id: str, heading: float) -> bytes:
+    def image(self, pano_id: str, heading: float, budget: Budget | None) -> bytes:
         """One view. Billed."""
         view = {"pano": pano_id, "heading": f"{heading:g}", "size": "640x640", "fov": 90, "pitch": 0}
-        return self.service.image(self._url("", view | {"return_error_code": "true"}), _stop_if_refused)
+        return self.service.image(self._url("", view | {"return_error_code": "true"}), _stop_if_refused, budget)
 
     def _url(self, endpoint: str, query: dict[str, Any]) -> str:
         target = f"/maps/api/streetview{endpoint}?{urlencode(query | {'key': self.key})}"
