@@ -61,6 +61,10 @@ def test_the_doctors_report_has_the_last_error_and_no_key_or_folder(tmp_path):
         ("PG:password=ab;c&d user=u", "PG:password=[hidden] user=u"),
         ("'/srv/a/r.gpkg' has 'km/h' and PWD='yes'", "'…/r.gpkg' has 'km/h' and PWD='yes'"),
         ("GPKG:/vsizip//data/Engineers' Office/a.gpkg", "GPKG:…/a.gpkg"),
+        ("smb://server/share/Rahim/a.shp", "…/a.shp"),
+        ("'sftp://rahim@host/data/a.shp' is missing", "'…/a.shp' is missing"),
+        ("OCI:scott/tiger@orcl:ROADS", "OCI:scott/[hidden]@orcl:ROADS"),
+        ("ODBC:gis/s3cret@dsn", "ODBC:gis/[hidden]@dsn"),
         ("https://example.org/v1/models", "https://example.org/v1/models"),
     ],
 )

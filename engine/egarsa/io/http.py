@@ -20,7 +20,8 @@ SECRET_FORMS = re.compile(
     r"([?&;][\w-]*(?:key|token|secret|signature|password|pwd|sig|auth)=)(?:'[^'\n]*'|[^&\s\"'<>]+)"
     r"|(://[^/\s:@]+:)[^/\s@]+(?=@)"
     r"|(\bBearer )[\w.~+/=-]{8,}"
-    # This is how a database's connection string has it.
+    # This is how a database's connection string has it. Oracle's and ODBC's have it after the user's name.
+    r"|(\b(?:OCI|ODBC|GEORASTER):[^/,\s@=]+[/,])(?:\"[^\"\n]*\"|[^\s@]+)"
     r"""|(\bpassword *= *)(?:'(?:\\.|[^'\\\n])*'|"[^"\n]*"|\S+)""",
     re.IGNORECASE,
 )
