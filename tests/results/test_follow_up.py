@@ -289,3 +289,17 @@ def test_the_queue_asks_about_the_sites_near_the_last_funded_one(tmp_path, funde
 
 def test_the_queue_puts_more_of_the_worst_road_into_the_first_sites_than_unsure_frames_do():
     assert np.mean([review_trial(seed)["more metres with the queue"] for seed in range(3000, 3040)]) > 0
+
+
+@pytest.mark.parametrize(
+    ("layer", "named"), [("other_places", "the column depth_m of other_places"), ("culverts", "the layer culverts")]
+)
+def test_what_a_team_added_to_its_project_is_never_replaced(audited, layer, named):
+    project = audited.folder / "visit.qgs"
+    pipeline.export(audited.output, project)
+    own = geopandas.GeoDataFrame({"depth_m": [1.5]}, geometry=[shapely.Point(place(1400, 3))], crs=4326)
+    own[:0].to_file(data_file(project), layer=layer)
+    pipeline.export(audited.output, project, overwrite=True)
+    own.to_file(data_file(project), layer=layer)
+    with pytest.raises(InputError, match=named):
+        pipeline.export(audited.output, project, overwrite=True)

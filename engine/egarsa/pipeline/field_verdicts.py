@@ -91,7 +91,12 @@ def import_verdicts(
 
 def require_read_back(project: Path, file: ResultsFile) -> None:
     """Refuses to replace a field project that holds what the audit lacks. A team's words may exist nowhere else."""
-    if not (rows := _filled_rows(project, Feedback())):
+    from egarsa.results.export.field_project import own_additions
+
+    rows = _filled_rows(project, Feedback())
+    if additions := own_additions(project):
+        raise InputError(f"{project} holds {additions[0]}, which an export would lose. Choose another name.")
+    if not rows:
         return
     with closing(file.copy_in_memory()) as copy, copy.transaction():
         reader = _Reader(copy, None, [])

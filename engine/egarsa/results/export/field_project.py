@@ -76,6 +76,19 @@ def is_field_data(package: Path) -> bool:
         return False
 
 
+def own_additions(package: Path) -> list[str]:
+    """Names the layers and columns that a team has added and filled in. No audit reads these."""
+    additions = []
+    for name, _ in pyogrio.list_layers(package):
+        table = pyogrio.read_dataframe(package, name, read_geometry=False, fid_as_index=True)
+        if name in (SITES, PLACES):
+            filled = table.columns[table.notna().any()].difference([*FORM, *SHOWN, "photo"])
+            additions += [f"the column {column} of {name}" for column in filled]
+        elif len(table.index) and name != "layer_styles":
+            additions.append(f"the layer {name}")
+    return additions
+
+
 def read_field_project(path: Path) -> dict[str, dict[str, str]]:
     """Returns the filled-in cells of each feature, under a name by which a person can find it."""
     data, rows = data_file(path) if path.suffix.lower() in (".qgs", ".qgz") else path, {}
