@@ -119,6 +119,11 @@ def chainage(metres: float) -> str:
     return "{}+{:03d}".format(*divmod(round(metres), 1000))
 
 
+def road_and_chainage(frame: dict[str, Any]) -> str:
+    # Without the invisible mark, 0+400 would be shown as 400+0 after a name in Arabic or Urdu.
+    return f"{frame['road']}\N{LEFT-TO-RIGHT MARK}  {frame['chainage']}"
+
+
 def duration(seconds: float) -> str:
     if seconds > 5400:
         return tr("{0:,.1f} hours").format(seconds / 3600)

@@ -22,6 +22,7 @@ from ..words import (
     estimate_text,
     hazard_names,
     level_name,
+    road_and_chainage,
     service_title,
     tr,
 )
@@ -169,7 +170,7 @@ class InspectPage(QWidget):
         # A run outside QGIS may have numbered the frames afresh.
         if not (point := results.geometry("frames", frame)).isNull():
             self.marker.setCenter(self.session.to_map().transform(point.asPoint()))
-        self.place.say(f"{frame['road']}  {frame['chainage']}")
+        self.place.say(road_and_chainage(frame))
         self.site.say(_site_text(results, frame))
         self.photo.show_frame(frame)
         self.photo.setVisible(is_showable(frame))

@@ -7,7 +7,7 @@ from typing import Any
 
 from qgis.PyQt.QtWidgets import QCheckBox, QWidget
 
-from ..words import CATEGORIES, LEVELS, NOT_SEEN, hazard_names, level_name, tr
+from ..words import CATEGORIES, LEVELS, NOT_SEEN, hazard_names, level_name, road_and_chainage, tr
 from .review_window import ReviewWindow
 from .session import Session
 from .widgets import Form, Text, button, choice, column, line, row, set_value, value_of
@@ -86,7 +86,7 @@ class ReviewBox:
         ]
         if self.with_hazards.isChecked():
             arguments += [f"--hazard={CATEGORIES[field]}={value_of(box)}" for field, box in self.hazards.items()]
-        review = f"{frame['road']} {frame['chainage']}", arguments
+        review = road_and_chainage(frame), arguments
         # The arrow keys then step along the road again, and do not move in the note.
         self.controls.parentWidget().setFocus()
         # A double click is one review.

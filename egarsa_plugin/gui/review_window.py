@@ -9,7 +9,7 @@ from qgis.PyQt.QtGui import QAction, QCloseEvent, QKeySequence
 from qgis.PyQt.QtWidgets import QCheckBox, QHBoxLayout, QMessageBox, QPushButton, QVBoxLayout, QWidget
 
 from ..results import Results, Row
-from ..words import LEVELS, credit, level_name, service_title, status_text, tr
+from ..words import LEVELS, credit, level_name, road_and_chainage, service_title, status_text, tr
 from .photo import Photo, Pictures, is_showable, open_link
 from .review_saver import ReviewSaver, Step
 from .session import Session
@@ -189,7 +189,7 @@ class ReviewWindow(QWidget):
             return
         coming = [entry[0] for entry in self.queue[:FETCHED_AHEAD]]
         self.pictures.want([*coming, *filter(None, (self._neighbour(own, by) for own in coming[:6] for by in (-1, 1)))])
-        self.place.say(f"{frame['road']}  {frame['chainage']}")
+        self.place.say(road_and_chainage(frame))
         self.why.say(f"{_reasons()[self.queue[0][1]]}\n{credit(frame)}")
         answer = (
             "" if self.queue[0][1] == "random" else tr("The model says {0}.").format(level_name(frame["model_risk"]))

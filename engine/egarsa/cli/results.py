@@ -10,6 +10,7 @@ from typer import Argument, Context, Option
 from egarsa import pipeline
 from egarsa.audit.vocabulary import Category, Risk
 from egarsa.cli import options
+from egarsa.domain import before_chainage
 from egarsa.errors import InputError
 
 Word = TypeVar("Word", Risk, Category)
@@ -56,7 +57,8 @@ def review(
         frame = pipeline.undo_review(results, str(frame_id), context.obj)
     else:
         frame = pipeline.review(results, str(frame_id), _word(Risk, str(risk)), verdict, note, reviewer, context.obj)
-    context.obj.done(f"{frame.road} {frame.chainage} is {frame.risk}. The model said {frame.model_risk or 'nothing'}.")
+    place = f"{before_chainage(frame.road)} {frame.chainage}"
+    context.obj.done(f"{place} is {frame.risk}. The model said {frame.model_risk or 'nothing'}.")
 
 
 def queue(
