@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 from egarsa import pipeline
-from egarsa.errors import Stopped
+from egarsa.errors import InputError, Stopped
 from egarsa.results.store.geopackage import GeoPackage
 from tests.support.disks import room_for
 from tests.support.samples import write_roads
@@ -143,6 +143,9 @@ def test_a_file_of_format_2_opens_whole(released):
     old = {name: released.rows(name) for name in ("frames", "roads", "hazards", "answers", "reviews", "photos", "runs")}
     before = released.output.read_bytes()
     assert pipeline.summary(released.output).assessed_km == 0.3 and released.output.read_bytes() == before
+    with pytest.raises(InputError, match="nothing to undo"):
+        pipeline.unlearn(released.output)
+    assert released.output.read_bytes() == before
     pipeline.rank(released.output)
     for name, rows in old.items():
         assert [{key: new[key] for key in row} for row, new in zip(rows, released.rows(name), strict=True)] == rows

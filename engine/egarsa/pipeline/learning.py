@@ -71,11 +71,15 @@ def unlearn(results: str | Path, feedback: Feedback | None = None) -> None:
         results: The GeoPackage that an audit wrote.
         feedback: Receives messages.
     """
-    with locked(Path(results)), _rating_again(Path(results), feedback or Feedback()) as file:
-        if not file.settings().head:
-            raise InputError("This audit has not learned from its reviews, so there is nothing to undo.")
-        file.change(Settings, {"head": None, "learned_from": None})
-        file.change(AnswerRow, {"adapted": None})
+    results = Path(results)
+    with locked(results):
+        # Opening it to write would already upgrade an old file.
+        with reading(results) as file:
+            if not file.settings().head:
+                raise InputError("This audit has not learned from its reviews, so there is nothing to undo.")
+        with _rating_again(results, feedback or Feedback()) as file:
+            file.change(Settings, {"head": None, "learned_from": None})
+            file.change(AnswerRow, {"adapted": None})
 
 
 @contextmanager
