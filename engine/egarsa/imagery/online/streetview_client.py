@@ -50,7 +50,7 @@ class StreetViewClient:
         photo = self.service.ask(self._url("/metadata", {"pano": pano_id}), _read_metadata)
         return photo is not None and photo.image_id == pano_id
 
-    def image(self, pano_id: str, heading: float, budget: Budget | None) -> bytes:
+    def image(self, pano_id: str, heading: float, budget: Budget | None = None) -> bytes:
         """One view. Billed."""
         view = {"pano": pano_id, "heading": f"{heading:g}", "size": "640x640", "fov": 90, "pitch": 0}
         return self.service.image(self._url("", view | {"return_error_code": "true"}), _stop_if_refused, budget)
