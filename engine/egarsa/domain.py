@@ -45,6 +45,8 @@ class Section:
     from_m: float
     to_m: float
     attributes: dict[str, Any]
+    # This is 1 or -1 on a one-way road whose traffic goes with or against the chainage, and otherwise 0.
+    one_way: int
 
 
 @dataclass(slots=True)
@@ -66,7 +68,7 @@ class Nearby:
     # The camera's metres to the right of the road, looking towards growing chainage.
     right_m: float
     to_route_end_m: float
-    # This is 1 or -1 on a one-way road whose traffic goes with or against the chainage, and otherwise 0.
+    # As a section's.
     one_way: int
 
 

@@ -126,6 +126,8 @@ def test_a_file_of_format_3_opens_whole(tmp_path, server):
         archive.extractall(tmp_path)
     facts = ("answers", "reviews", "verdicts", "sites", "contexts", "context_features", "rates")
     old = {name: site.rows(name) for name in facts}
+    for row in old["sites"]:
+        del row["anchors"]
     assert site.audit().counts["audited"] == 10 and not server.images
     for name in facts:
         assert [{key: new[key] for key in row} for row, new in zip(old[name], site.rows(name), strict=True)] == old[
@@ -152,3 +154,15 @@ def test_a_file_of_format_2_opens_whole(released):
     assert [review["note"] for review in released.rows("reviews")] == ["ভাঙা", None]
     assert released.column("segments", "src_priority") == [3] * 3 and released.column("stretches", "weight")[0] == 3
     assert released.audit().counts["audited"] == 5 and not released.server.images
+
+
+def test_a_verdict_of_format_3_whose_road_was_left_out_returns_with_it(tmp_path, server):
+    site = Site(tmp_path, server)
+    with zipfile.ZipFile(Path(__file__).with_name("format-3.zip")) as archive:
+        archive.extractall(tmp_path)
+    before = [(row["site_id"], row["from_m"], row["to_m"], row["status"]) for row in site.rows("stretches")]
+    file = GeoPackage(site.output)
+    file.db.executescript("UPDATE sites SET road = NULL; UPDATE segments SET road = 'another'")
+    file.close()
+    site.audit()
+    assert [(row["site_id"], row["from_m"], row["to_m"], row["status"]) for row in site.rows("stretches")] == before

@@ -1,9 +1,11 @@
 """A verdict stays at its place when the roads change."""
 
+import numpy as np
 import pytest
+import shapely
 
 from egarsa import pipeline
-from tests.support.samples import place, write_roads
+from tests.support.samples import audit_json, place, write_roads
 from tests.support.surveys import EAST, WEST, drive
 
 
@@ -53,3 +55,144 @@ def test_a_verdict_stays_on_a_redrawn_road_that_is_split_or_shortened_for_a_whil
         write_roads(site.roads, *lines, properties=[{"ref": name} for name in roads])
         site.audit(road_field="ref", overwrite=True)
     assert [(row["road"], row["from_m"]) for row in site.rows("stretches") if row["status"] == "treated"] == [expected]
+
+
+def line(north, start=0, end=1000):
+    return [(start, north), (end, north)]
+
+
+def single(north=0):
+    return {"A": line(north)}
+
+
+def dual(north=0):
+    return {"E one-way": line(north + 6), "W one-way": line(north - 6, 1000, 0)}
+
+
+def lay(site, roads, run=pipeline.audit, imagery=None, **options):
+    """Runs on these roads, and returns the ends of what is treated, in metres east and north."""
+    properties = [{"ref": name.split()[0], "oneway": "one-way" in name} for name in roads]
+    write_roads(site.roads, *roads.values(), properties=properties)
+    model, sampling = pipeline.ModelOptions("student", server=site.server.url), pipeline.RoadOptions(road_field="ref")
+    site.feedback.messages.clear()
+    imagery = site.photos if imagery is None else imagery
+    run(site.roads, site.output, imagery, model, sampling, overwrite=True, feedback=site.feedback, **options)
+    return [ends(row) for row in site.rows("stretches") if row["status"] == "treated"]
+
+
+def ends(row):
+    zero, metre = np.array(place(0)), (np.array(place(1000, 1000)) - place(0)) / 1000
+    return [tuple(own) for own in ((np.array(row["geometry"].coords)[[0, -1]] - zero) / metre).round().tolist()]
+
+
+def treat(site, is_eastbound=True):
+    row = next(row for row in site.rows("stretches") if (ends(row)[0] < ends(row)[1]) == is_eastbound)
+    pipeline.review_site(site.output, row["site_id"], "treated")
+    return ends(row)
+
+
+def is_told(site):
+    return any("split or left out" in message for message in site.feedback.messages)
+
+
+def middle(metres):
+    return 300 < metres < 700
+
+
+@pytest.fixture
+def both_ways(site):
+    drive(site, "photos", 6, 90, middle), drive(site, "photos", -6, 270, middle)
+    return site
+
+
+RING = [(1000, 0), (1000, 400), (0, 400), (0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("roads", "expected", "told"),
+    [
+        ({"A": line(0, 0, 520), "B": line(0, 520)}, [line(0, 400, 520)], True),
+        ({"A": line(0, 0, 440)}, [line(0, 400, 440)], True),
+        ({"A": line(0, 0, 400), "B": line(0, 400)}, [line(0, 400, 600)], False),
+        ({"A": line(0, 0, 400)}, [], True),
+        ({"B": line(9, 1000, 0)}, [line(9, 600, 400)], False),
+        ({"Ring": [(430, 0), *RING, (430, 0)]}, [line(0, 430, 630)], True),
+    ],
+)
+def test_a_verdict_keeps_the_part_of_its_road_that_is_left_and_returns_whole(site, roads, expected, told):
+    drive(site, "photos", 0, 90, middle)
+    lay(site, single())
+    assert treat(site) == line(0, 400, 600)
+    assert (lay(site, roads), is_told(site)) == (expected, told)
+    assert (lay(site, single()), is_told(site)) == ([line(0, 400, 600)], False)
+
+
+@pytest.mark.parametrize("between", [single(), {"A": line(0, 1000, 0)}])
+def test_a_verdict_follows_its_frames_off_a_line_that_becomes_the_other_carriageway(site, between):
+    drive(site, "photos", -8, 270, middle)
+    lay(site, single())
+    treat(site), lay(site, between), drive(site, "photos", 0, 90, middle)
+    assert lay(site, dual(-6)) == [line(-12, 600, 400)]
+
+
+def test_a_verdict_returns_to_its_carriageway_from_a_centre_line(both_ways):
+    choice = pipeline.ImageryOptions(both_directions=True)
+    lay(both_ways, dual(), choice=choice)
+    treated = treat(both_ways, is_eastbound=False)
+    assert lay(both_ways, single(), choice=choice) == [line(0, 400, 600)]
+    assert lay(both_ways, dual(), choice=choice) == [treated]
+
+
+def test_a_verdict_on_a_centre_line_says_that_it_keeps_one_carriageway(both_ways):
+    choice = pipeline.ImageryOptions(both_directions=True)
+    lay(both_ways, single(), choice=choice), treat(both_ways)
+    assert len(lay(both_ways, dual(), choice=choice)) == 1 and is_told(both_ways)
+
+
+def test_a_verdict_keeps_its_side_where_both_carriageways_are_one_route(both_ways):
+    def joined(north):
+        west, east = (-100, north), (1100, north)
+        sides = zip(dual(north).items(), (west, east), (east, west), strict=True)
+        return {f"N1 {name}": [start, *points, end] for (name, points), start, end in sides}
+
+    lay(both_ways, joined(0))
+    (start, _), (end, _) = treat(both_ways)
+    assert lay(both_ways, joined(7)) == [line(13, start, end)]
+
+
+@pytest.mark.parametrize("north", [0, 12])
+def test_with_no_frames_to_follow_a_verdict_still_never_takes_the_other_carriageway(both_ways, north):
+    lay(both_ways, dict([*dual().items()][:1])), treat(both_ways)
+    assert lay(both_ways, dict([*dual(north).items()][1:])) == [] and is_told(both_ways)
+    lay(both_ways, dual(), pipeline.plan, imagery=())
+    assert lay(both_ways, dual(7)) == [line(13, 400, 600)]
+
+
+def test_street_view_does_not_carry_a_verdict_to_the_other_carriageway(site, google):
+    google.panoramas = {f"{east} {north}": place(east, north) for north in (6, -6) for east in range(5, 1000, 10)}
+    site.server.auditor = lambda image: (audit_json("High"), None)
+    lay(site, dual(), imagery="streetview")
+    (start, _), (end, _) = treat(site)
+    assert lay(site, dict([*dual().items()][1:]), imagery="streetview") == []
+    assert lay(site, dual(7), imagery="streetview") == [line(13, start, end)]
+
+
+@pytest.mark.parametrize("side_road", [[(450, 0), (450, 300)], [(400, 0), (660, 150)]])
+def test_a_side_road_never_takes_the_verdict_of_a_road_that_is_left_out(site, side_road):
+    drive(site, "photos", 0, 90, lambda metres: 400 < metres < 500)
+    lay(site, single()), treat(site)
+    site.photo(450, 125, heading=0), site.photo(530, 75, heading=60)
+    assert lay(site, {"Side": side_road}) == [] and site.column("segments", "risk").count(None) < 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_verdict_keeps_its_leg_of_a_hairpin_through_rough_redraws(site, seed):
+    chance, hairpin = np.random.default_rng(seed), [(0, 0), (490, 0), (490, 20), (0, 20)]
+    drive(site, "photos", 0, 90, lambda metres: False)
+    lay(site, {"A": hairpin})
+    pipeline.review_site(site.output, "A:1:400", "treated")
+    for _ in range(3):
+        points = np.array(shapely.segmentize(shapely.LineString(hairpin), 25).coords)
+        points += chance.uniform(-1.5, 1.5, points.shape) + chance.uniform(-3, 3, 2)
+        (found,) = lay(site, {"A": points[:: chance.choice([1, -1])].tolist()})
+        assert np.abs(np.array(sorted(found)) - [(400, 0), (490, 10)]).max() < 12

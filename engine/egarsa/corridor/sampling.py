@@ -117,10 +117,14 @@ class Corridor:
         from_m, to_m = (
             (self.from_m[routes] + lines.along[at] - lines.starts[routes]).round(3) for at in (starts, ends)
         )
+        segment_starts = lines.starts[self._spans[0]] + self._spans[1]
+        at_middle = segment_starts.searchsorted((lines.along[starts] + lines.along[ends]) / 2, "right") - 1
         return [
-            Section(self.routes[route].road, self.routes[route].number, start_m, end_m, self.attributes[feature])
-            for route, feature, start_m, end_m in zip(
-                *(a.tolist() for a in (routes, lines.features[starts], from_m, to_m)), strict=True
+            Section(route.road, route.number, start_m, end_m, self.attributes[feature], self._one_way[segment])
+            for route, feature, start_m, end_m, segment in zip(
+                map(self.routes.__getitem__, routes.tolist()),
+                *(a.tolist() for a in (lines.features[starts], from_m, to_m, at_middle)),
+                strict=True,
             )
         ]
 

@@ -13,7 +13,7 @@ from egarsa.io.cells import POSITION, parse_dates, parse_position
 from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.pipeline.verdicts import counting_verdicts, refresh_if_due, site_status
-from egarsa.pipeline.visited_sites import as_visited, beside_earlier, save_visited
+from egarsa.pipeline.visited_sites import as_visited, beside_earlier
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.opening import writing
@@ -177,7 +177,7 @@ class _Reader:
             visited = beside_earlier(file, visited, held, status)
         added = add_verdict(file, SiteVerdict(place, status, date, note), self.reviewer)
         if visited and latest_verdicts(file, added.site_id)[added.site_id].status == status:
-            save_visited(file, visited)
+            file.save([visited])
         self.verdicts.setdefault(added.site_id, []).append(added)
         return True
 

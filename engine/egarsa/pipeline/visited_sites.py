@@ -1,13 +1,10 @@
 """The road that a field team saw. Reviews and new rankings move a site's ends while the team is out."""
 
-import json
-
 import numpy as np
 import shapely
 
 from egarsa.domain import span_text
 from egarsa.planning.sites import SiteStatus
-from egarsa.results.derived.site_ids import ANCHORS
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, VerdictRow
 
@@ -39,6 +36,7 @@ def as_visited(file: ResultsFile, site_id: str, line: str, chainage: str) -> Sit
     if not site or (stretch and visited.boundary.equals_exact(file.geometries([stretch])[0].boundary, ROUNDING)):
         return None
     site.from_m, site.to_m = _chainages(file, site, visited)
+    site.origin = None
     return site
 
 
@@ -58,18 +56,6 @@ def beside_earlier(file: ResultsFile, visited: SiteRow, earlier: VerdictRow, sta
             f"{span_text(held.from_m, held.to_m)}. Give the whole site a verdict, or first set it to open"
         )
     return visited
-
-
-def save_visited(file: ResultsFile, site: SiteRow) -> None:
-    """Saves the site's ends, with the anchors by which a rerun finds it again."""
-    segments, anchors = file.rows(SegmentRow, road=site.road, route=site.route), []
-    for chain_m in (site.from_m + share * (site.to_m - site.from_m) for share in ANCHORS):
-        segment = next((own for own in segments if own.to_m >= chain_m), segments[-1])
-        (line,) = file.geometries([segment])
-        point = line.interpolate((chain_m - segment.from_m) / segment.length_m, normalized=True)
-        anchors.append([round(point.x, 7), round(point.y, 7)])
-    site.anchors = json.dumps(anchors)
-    file.save([site])
 
 
 def _chainages(file: ResultsFile, site: SiteRow, line: shapely.LineString) -> tuple[float, float]:

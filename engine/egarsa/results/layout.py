@@ -45,7 +45,7 @@ def lay_out(
     file.delete(AnswerRow, frame_id=dropped)
     file.delete(PhotoRow, frame_id=dropped)
     renew_station_ids(file)
-    relocate_sites(file, network, frames)
+    relocate_sites(file, network, frames, feedback)
     _lay_out_frames(file, frames)
     with values_following_places(file, SegmentRow, feedback):
         _lay_out_segments(file, network.segments)
@@ -138,7 +138,9 @@ def _lay_out_roads(file: ResultsFile, segments: list[Segment]) -> None:
 def _lay_out_sections(file: ResultsFile, sections: list[Section]) -> None:
     file.delete(SectionRow)
     rows = [
-        SectionRow(0, s.road, s.route, s.from_m, s.to_m, json.dumps(s.attributes, default=str, ensure_ascii=False))
+        SectionRow(
+            0, s.road, s.route, s.from_m, s.to_m, json.dumps(s.attributes, default=str, ensure_ascii=False), s.one_way
+        )
         for s in sections
     ]
     file.add_all(rows)

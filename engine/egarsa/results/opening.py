@@ -102,18 +102,21 @@ def _upgrade(file: ResultsFile) -> None:
     if format_of(file) < FORMAT_VERSION:
         with file.transaction():
             # Another process may have done it while this one waited.
-            if format_of(file) < FORMAT_VERSION:
+            if (version := format_of(file)) < FORMAT_VERSION:
                 migrate(file)
-                # Stretches had no ids, so what a user wrote on one goes to the site that has its worst frame.
-                own = user_columns(file, StretchRow)
-                keep_user_values(file, StretchRow, own, "frame_id")
-                refresh_all(file)
-                for segment in file.rows(SegmentRow) if own else ():
-                    if segment.site_id:
-                        file.change(
-                            UserValueRow, {"row_key": segment.site_id}, row_key=segment.frame_id, layer="stretches"
-                        )
-                restore_user_values(file, StretchRow, own)
+            if version < 3:
+                _rank_with_site_ids(file)
+
+
+def _rank_with_site_ids(file: ResultsFile) -> None:
+    """Stretches had no ids, so what a user wrote on one goes to the site that has its worst frame."""
+    own = user_columns(file, StretchRow)
+    keep_user_values(file, StretchRow, own, "frame_id")
+    refresh_all(file)
+    for segment in file.rows(SegmentRow) if own else ():
+        if segment.site_id:
+            file.change(UserValueRow, {"row_key": segment.site_id}, row_key=segment.frame_id, layer="stretches")
+    restore_user_values(file, StretchRow, own)
 
 
 def create_file(path: Path, fill: Callable[[ResultsFile], None] = lambda file: None) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from itertools import count
@@ -16,8 +15,8 @@ from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
 
 # A site takes over an id if the two places share this much of the shorter one.
 LEAST_OVERLAP = 1 / 3
-# The shares of a site's length at which its anchors lie. Its ends and its middle are often junctions.
-ANCHORS = (0.37, 0.63)
+# A new id is made from the point at this share of a site's length. Its ends and its middle are often junctions.
+ID_SHARE = 0.37
 
 
 def assign_site_ids(
@@ -37,13 +36,12 @@ def assign_site_ids(
         if stretch.site_id not in by_id
         or (stretch.site_id not in decided and _place(by_id[stretch.site_id]) != _place(stretch))
     ]
-    anchors = _anchors(lines[changed])
     moved = []
-    for stretch, own in zip((stretches[index] for index in changed), anchors, strict=True):
-        stretch.site_id = stretch.site_id or _new_id(own[0], taken)
+    for stretch, point in zip((stretches[index] for index in changed), _id_points(lines[changed]), strict=True):
+        stretch.site_id = stretch.site_id or _new_id(point, taken)
         site = by_id.get(stretch.site_id) or SiteRow(site_id=stretch.site_id)
         site.road, site.route, site.from_m, site.to_m = _place(stretch)
-        site.anchors = json.dumps(own)
+        site.origin = None
         moved.append(site)
     if remember:
         file.save([site for site in moved if site.fid])
@@ -55,15 +53,15 @@ def assign_site_ids(
             file.change(SiteRow, {"is_current": int(state)}, site_id=flipped)
 
 
-def _anchors(lines: Any) -> list[list[list[float]]]:
-    points = shapely.line_interpolate_point(np.asarray(lines, object)[:, None], ANCHORS, normalized=True)
-    return shapely.get_coordinates(points).round(7).reshape(-1, 2, 2).tolist()
+def _id_points(lines: Any) -> list[list[float]]:
+    points = shapely.line_interpolate_point(np.asarray(lines, object), ID_SHARE, normalized=True)
+    return shapely.get_coordinates(points).round(7).tolist()
 
 
 def add_site(file: ResultsFile, segment: SegmentRow) -> str:
     """Makes a site of one segment, as for a verdict on a place that was not listed. Returns its id."""
-    (anchors,) = _anchors(file.geometries([segment]))
-    site = SiteRow(site_id=_new_id(anchors[0], set(file.column(SiteRow, "site_id"))), anchors=json.dumps(anchors))
+    (point,) = _id_points(file.geometries([segment]))
+    site = SiteRow(site_id=_new_id(point, set(file.column(SiteRow, "site_id"))))
     site.road, site.route, site.from_m, site.to_m = segment.road, segment.route, segment.from_m, segment.to_m
     file.add(site)
     return site.site_id

@@ -1,100 +1,157 @@
 """Keeping sites, and so their verdicts, at their places when the roads change."""
 
-import json
-from bisect import bisect_right
 from collections import defaultdict
-from functools import cache
-from operator import itemgetter
-from typing import Any
+from dataclasses import dataclass
+from itertools import islice
+from statistics import median
 
 import shapely
 
 from egarsa.domain import Frame, Nearby, Network, Placement, Status
-from egarsa.geo.geodesy import GEOD, metres_a_degree
+from egarsa.feedback import Feedback
 from egarsa.planning.context import END_ERROR_M
-from egarsa.results.derived.site_ids import ANCHORS
+from egarsa.planning.sites import SiteStatus
+from egarsa.results.derived.site_origins import read_origins
+from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.store.file import ResultsFile
+from egarsa.results.store.origin import Origin
 from egarsa.results.store.schema import FrameRow, SegmentRow, SiteRow
 
-# A line that passes within so many metres of a site's anchor was not redrawn.
-UNMOVED_M = 0.5
+# Along a redrawn line, two points may be nearer or farther than they were by so many metres, and by this share more.
+STRETCH_M, STRETCH_SHARE = 10, 0.3
+# Beside a road that branches off, a site's points close up to less than this share of their distance.
+LEAST_PARALLEL = 0.9
+# A site that keeps less than this share of its frames has lost a carriageway.
+MOST_FRAMES = 0.6
 
 Route = tuple[str | None, int]
 
 
-def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame]) -> None:
-    """Finds each known site on roads that may have been redrawn, renamed or reversed.
+@dataclass(slots=True)
+class _Pass:
+    """A stretch of one new route that runs beside a site."""
 
-    The file must still hold the last layout's segments and frames. `frames` are the new ones.
+    # The metres from the site's first point to each point that it runs beside, and its own place there.
+    along_m: list[float]
+    places: list[Nearby]
+    # The number of points to which no other road is nearer.
+    nearest: int = 0
+
+    @property
+    def route(self) -> Route:
+        return _route(self.places[0].placement)
+
+    @property
+    def gain_m(self) -> float:
+        """It is negative where the chainage runs against the site's points."""
+        return self.places[-1].placement.chain_m - self.places[0].placement.chain_m
+
+    def misfit(self, along_m: float, place: Nearby) -> float:
+        """The place may continue this pass if that is 1 or less."""
+        moved_m, expected_m = abs(place.placement.chain_m - self.places[0].placement.chain_m), along_m - self.along_m[0]
+        return abs(moved_m - expected_m) / (STRETCH_M + STRETCH_SHARE * expected_m)
+
+    def ends(self, step_m: float) -> tuple[float, float]:
+        chainages = [place.placement.chain_m for place in self.places]
+        return min(chainages) - step_m / 2, max(chainages) + step_m / 2
+
+
+def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], feedback: Feedback) -> None:
+    """Finds each known site on roads that may have been redrawn, renamed, reversed or split.
+
+    The file must still hold the last layout. `frames` are the new ones.
     """
-    sites = file.rows(SiteRow)
-    nearby = network.nearby([tuple(point) for site in sites for point in json.loads(site.anchors)])
-    moves = cache(lambda: _Moves(file, frames))
-    for site, *pair in zip(sites, nearby[::2], nearby[1::2], strict=True):
-        placed = [
-            places[0].placement
-            if places[0].placement.offset_m <= UNMOVED_M
-            else _place_anchor(site, number, places, moves())
-            for number, places in enumerate(pair)
-            if places
-        ]
-        found = sorted(filter(None, placed), key=lambda placement: placement.station.road != site.road)
-        site.road = found[0].station.road if found else None
-        if found:
-            site.route, half_m = found[0].station.route, (site.to_m - site.from_m) / 2
-            chainages = [p.chain_m for p in found if _route(p) == (site.road, site.route)]
-            middle_m = sum(chainages) / len(chainages)
-            # The anchors are not exactly even about the middle, so a site that has hardly moved stays as it is.
-            if abs(middle_m - half_m - site.from_m) > 0.05 * half_m:
-                site.from_m, site.to_m = round(middle_m - half_m, 3), round(middle_m + half_m, 3)
+    if not (sites := file.rows(SiteRow)) or _is_same_layout(file, network):
+        return
+    if unrecorded := [site for site in sites if not site.origin]:
+        for site, origin in zip(unrecorded, read_origins(file, unrecorded), strict=True):
+            site.origin = origin.text()
+    origins, moves = [Origin.read(str(site.origin)) for site in sites], _Moves(file, frames)
+    nearby = iter(network.nearby([point for origin in origins for point in origin.points]))
+    lacking = set()
+    for site, origin in zip(sites, origins, strict=True):
+        passes = _passes(list(islice(nearby, len(origin.points))), origin.step_m)
+        if not _move(site, origin, passes, moves):
+            lacking.add(site.site_id)
     file.save(sites)
+    if ids := [key for key, own in latest_verdicts(file).items() if key in lacking and own.status != SiteStatus.OPEN]:
+        feedback.warning(
+            f"The road of {len(ids):,} site(s) with a verdict is now split or left out: {', '.join(ids[:5])}"
+            f"{'…' * (len(ids) > 5)}. A verdict holds on one road only, so another part may be listed as open."
+        )
+
+
+def _is_same_layout(file: ResultsFile, network: Network) -> bool:
+    spans = [(s.road, s.route, round(s.from_m, 3), round(s.to_m, 3)) for s in network.segments]
+    if spans != file.values(SegmentRow, ["road", "route", "from_m", "to_m"]):
+        return False
+    return bool(shapely.equals_exact(file.all_geometries(SegmentRow), [s.line for s in network.segments]).all())
 
 
 class _Moves:
-    """Where the audited frames lay, and where they lie now."""
+    """Where each image lies now, and for each new segment the routes that its images lay on."""
 
     def __init__(self, file: ResultsFile, frames: list[Frame]) -> None:
-        rows = file.values(FrameRow, ["frame_id", "segment_id", "road", "route"], status=Status.AUDITED)
-        before = {frame_id: (segment_id, (road, route)) for frame_id, segment_id, road, route in rows}
-        # These are the new routes of each old segment's frames, and the old routes of each new segment's.
-        self.went_to: dict[str, set[Route]] = defaultdict(set)
+        before = {row[0]: row[1:] for row in file.values(FrameRow, ["frame_id", "road", "route"])}
+        self.now = {own.frame_id: own.placement for own in frames if own.view and own.status is not Status.UNUSABLE}
         self.came_from: dict[str, set[Route]] = defaultdict(set)
-        for frame in frames:
-            if frame.frame_id in before and frame.status is not Status.UNUSABLE:
-                segment_id, route = before[frame.frame_id]
-                self.went_to[segment_id].add(_route(frame.placement))
-                self.came_from[frame.placement.segment_id].add(route)
-        self.old_segments: dict[Route, list[tuple[float, str, Any]]] = defaultdict(list)
-        segments = file.values(SegmentRow, ["road", "route", "from_m", "segment_id"])
-        for (road, route, from_m, segment_id), line in zip(segments, file.all_geometries(SegmentRow), strict=True):
-            self.old_segments[road, route].append((from_m, segment_id, line))
-
-    def routes_of_frames_at(self, was_on: Route, chain_m: float, anchor: list[float]) -> set[Route]:
-        """An anchor that lay off its site's line has none, since that line may have stood in for a missing road."""
-        if not (along := self.old_segments[was_on]):
-            return set()
-        _, segment_id, line = along[max(0, bisect_right(along, chain_m, key=itemgetter(0)) - 1)]
-        around = shapely.linestrings((shapely.get_coordinates(line) - anchor) * metres_a_degree(anchor[1]))
-        return self.went_to[segment_id] if shapely.distance(around, shapely.Point(0, 0)) <= END_ERROR_M else set()
+        for frame_id in before.keys() & self.now.keys():
+            self.came_from[self.now[frame_id].segment_id].add(before[frame_id])
 
 
-def _place_anchor(site: SiteRow, number: int, places: list[Nearby], moves: _Moves) -> Placement | None:
-    """It goes to the nearest line, unless the frames show that to be another road, such as the other carriageway."""
-    anchors, was_on = json.loads(site.anchors), (site.road, site.route)
-    chain_m = site.from_m + ANCHORS[number] * (site.to_m - site.from_m)
-    followed = moves.routes_of_frames_at(was_on, chain_m, anchors[number])
-    if near := next((near for near in places if _route(near.placement) in followed), None):
-        # The anchor moves onto the new line, so that the next run finds it there.
-        longitude, latitude = anchors[number]
-        longitude, latitude, _ = GEOD.fwd(longitude, latitude, near.placement.road_heading - 90, near.right_m)
-        anchors[number] = [round(longitude, 7), round(latitude, 7)]
-        site.anchors = json.dumps(anchors)
-        return near.placement
-    for placement in (near.placement for near in places):
-        earlier = moves.came_from[placement.segment_id]
-        if placement.offset_m <= END_ERROR_M or not earlier or was_on in earlier:
-            return placement
-    return None
+def _passes(nearby: list[list[Nearby]], step_m: float) -> list[_Pass]:
+    passes = list[_Pass]()
+    for number, places in enumerate(nearby):
+        along_m = number * step_m
+        for rank, place in enumerate(filter(_is_abreast, places)):
+            same = [own for own in passes if own.route == _route(place.placement) and own.along_m[-1] < along_m]
+            best = min(same, key=lambda own: own.misfit(along_m, place), default=None)
+            if not best or best.misfit(along_m, place) > 1:
+                passes.append(best := _Pass([], []))
+            best.along_m.append(along_m)
+            best.places.append(place)
+            best.nearest += not rank
+    return passes
+
+
+def _is_abreast(place: Nearby) -> bool:
+    """A road that has ended lies ahead or behind."""
+    return place.to_route_end_m > 0.01 or place.placement.offset_m**2 - place.right_m**2 <= END_ERROR_M**2
+
+
+def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> bool:
+    """Moves it to the pass that has most of its frames, or else to the nearest. Returns whether all of it is there."""
+    frames = [moves.now[frame_id] for frame_id in origin.frame_ids if frame_id in moves.now]
+    candidates = []
+    for own in passes:
+        from_m, to_m = own.ends(origin.step_m)
+        held = sum(_route(frame) == own.route and from_m <= frame.chain_m <= to_m for frame in frames)
+        is_wrong_way = origin.is_one_way and own.gain_m * sum(place.one_way for place in own.places) < 0
+        if not is_wrong_way and _is_same_road(own, held, site, origin, moves):
+            candidates.append(((held, own.nearest), own))
+    if not candidates:
+        site.road = None
+        return False
+    best = max(candidates, key=lambda pair: pair[0])[1]
+    from_m, to_m = best.ends(origin.step_m)
+    if best.route != (site.road, site.route) or max(abs(from_m - site.from_m), abs(to_m - site.to_m)) > END_ERROR_M:
+        site.from_m, site.to_m = round(from_m, 3), round(to_m, 3)
+    site.road, site.route = best.route
+    has_both_ends = round((best.along_m[-1] - best.along_m[0]) / origin.step_m) == len(origin.points) - 1
+    return has_both_ends and sum(_route(frame) == best.route for frame in frames) >= MOST_FRAMES * len(frames)
+
+
+def _is_same_road(own: _Pass, held: int, site: SiteRow, origin: Origin, moves: _Moves) -> bool:
+    """`held` is the number of the site's frames on the pass. After a survey with new photos, there are none."""
+    if 2 * held > len(origin.frame_ids):
+        return True
+    if len(own.places) < 2 or abs(own.gain_m) < LEAST_PARALLEL * (own.along_m[-1] - own.along_m[0]):
+        return False
+    if held or median(place.placement.offset_m for place in own.places) <= END_ERROR_M:
+        return True
+    # A line whose images were of another road before is that road, such as a service road.
+    earlier = set[Route]().union(*(moves.came_from[place.placement.segment_id] for place in own.places))
+    return 2 * len(own.places) > len(origin.points) and (not earlier or (site.road, site.route) in earlier)
 
 
 def _route(placement: Placement) -> Route:

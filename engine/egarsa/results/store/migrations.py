@@ -5,6 +5,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+
 from egarsa.domain import chainage_text, span_text
 from egarsa.errors import InputError
 from egarsa.imagery.registry import PHOTOS, link
@@ -12,6 +14,7 @@ from egarsa.io.digest import digest, text_digest
 from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.geopackage import BUSY_TIMEOUT_S, quoted
+from egarsa.results.store.origin import Origin, steps
 from egarsa.results.store.rebuilding import user_columns
 from egarsa.results.store.schema import (
     FORMAT_VERSION,
@@ -20,6 +23,7 @@ from egarsa.results.store.schema import (
     Row,
     SegmentRow,
     Settings,
+    SiteRow,
     StretchRow,
     columns,
     layer_titles,
@@ -35,6 +39,8 @@ NEW_FIELDS: dict[tuple[int, type[Row]], str] = {
         StretchRow,
     ): "site_id site_name priority est est_low est_high p_top status status_on site_note risk radius_m h_fields",
 }
+# The shares of a site's length at which format 3 kept its two points.
+ANCHORS = 0.37, 0.63
 
 
 def stored_format(path: Path) -> int | None:
@@ -71,7 +77,7 @@ def add_missing_tables(file: ResultsFile) -> None:
 
 
 def migrate(file: ResultsFile) -> None:
-    """Changes the tables and the facts. Within the same transaction, the caller must refresh what is derived."""
+    """Changes the tables and the facts. From before format 3, the caller must then refresh what is derived."""
     version, db = format_of(file), file.package.db
     for (newer, kind), names in NEW_FIELDS.items():
         present = list(file.package.columns(kind.table))
@@ -84,7 +90,10 @@ def migrate(file: ResultsFile) -> None:
         # It held only the version, in a table that QGIS cannot open.
         db.execute("DROP TABLE egarsa")
     add_missing_tables(file)
-    file.change(Settings, {"overview": "{}", "copied": "{}"})
+    if version == 3:
+        _replace_anchors(file)
+    else:
+        file.change(Settings, {"overview": "{}", "copied": "{}"})
     if version == 1:
         _fill_in_format_1(file)
 
@@ -96,6 +105,16 @@ def renew_station_ids(file: ResultsFile) -> None:
     for frame in old:
         frame.frame_id = text_digest(frame.station_id)
     file.save(old, ["frame_id"])
+
+
+def _replace_anchors(file: ResultsFile) -> None:
+    """Format 3 kept two points of each site. They are all that is known of one whose road is left out."""
+    for fid, from_m, to_m, anchors in file.values(SiteRow, ["fid", "from_m", "to_m", "anchors"], road=None):
+        (chainages, step_m), (first, second) = steps(0, to_m - from_m), np.array(json.loads(anchors))
+        shares = (np.array(chainages) / (to_m - from_m) - ANCHORS[0]) / (ANCHORS[1] - ANCHORS[0])
+        points = first + shares[:, None] * (second - first)
+        file.change(SiteRow, {"origin": Origin(points.round(7).tolist(), step_m).text()}, fid=fid)
+    file.drop_column(SiteRow, "anchors")
 
 
 def _fill_in_format_1(file: ResultsFile) -> None:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast, get_args
 
 from egarsa.audit.vocabulary import CATEGORIES, UNKNOWN_SEVERITIES, Severities
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SQL_TYPES = {str: "TEXT", float: "REAL", int: "INTEGER", bool: "BOOLEAN", bytes: "BLOB"}
 
 
@@ -267,7 +267,7 @@ class SiteRow(Row):
     route: int = column("Route")
     from_m: float = column("From (m)")
     to_m: float = column("To (m)")
-    anchors: str = column("Two points on it, as JSON")
+    origin: str | None = column("Where it lay before the roads changed, as JSON")
 
 
 @dataclass(slots=True)
@@ -311,6 +311,7 @@ class SectionRow(Row):
     from_m: float = column("From (m)")
     to_m: float = column("To (m)")
     fields: str = column("The feature's attributes, as JSON")
+    one_way: int | None = column("1 or -1 if traffic goes only with or against the chainage")
 
 
 @dataclass(slots=True)
