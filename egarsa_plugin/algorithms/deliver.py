@@ -246,6 +246,12 @@ class ReportAlgorithm(FilteredAlgorithm):
             self.parameterAsString(parameters, "TITLE", context), self.parameterAsInt(parameters, "SHEETS", context)
         )
         report.save(output)
+        if missing := report.pages.missing_letters():
+            feedback.pushWarning(
+                tr(
+                    "No font on this computer has the letters {0}, so they are printed as boxes. Install one that does."
+                ).format(missing[:10])
+            )
         if not context.project() and not project.write(str(files[1])):
             raise QgsProcessingException(project.error())
         return {"OUTPUT": str(output), "LAYOUT": report.name}

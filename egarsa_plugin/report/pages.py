@@ -82,6 +82,15 @@ def shortened(text: str, width: float, points: float, bold: bool = False) -> str
     return QFontMetricsF(measured).elidedText(" ".join(text.split()), Qt.TextElideMode.ElideRight, room)
 
 
+def has_glyph(letter: str) -> bool:
+    """Qt tries every font of this computer, and draws a box if none has the letter."""
+    layout = QTextLayout(letter, font())
+    layout.beginLayout()
+    layout.createLine()
+    layout.endLayout()
+    return all(0 not in run.glyphIndexes() for run in layout.glyphRuns())
+
+
 def literal(text: str) -> str:
     """A label would run [% … %] as an expression, and replace $CURRENT_DATE."""
     return text.replace("[%", "[% '[' %]%").replace("$CURRENT_DATE", "[% '$' %]CURRENT_DATE")
@@ -92,6 +101,10 @@ class Pages:
         self.layout = QgsPrintLayout(project)
         self.layout.undoStack().blockCommands(True)
         self.page, self.y = -1, TOP
+        self.letters = set[str]()
+
+    def missing_letters(self) -> str:
+        return "".join(letter for letter in sorted(self.letters) if letter.isalpha() and not has_glyph(letter))
 
     def new_page(self) -> None:
         page = QgsLayoutItemPage(self.layout)
@@ -115,6 +128,7 @@ class Pages:
         label = QgsLayoutItemLabel(self.layout)
         label.setTextFormat(style)
         label.setText(literal(text))
+        self.letters.update(text)
         x, y, width, height = box
         self.put(label, x, y, width, height, page)
         return label
@@ -185,6 +199,7 @@ class Pages:
     ) -> QgsLayoutItemManualTable:
         table = QgsLayoutItemManualTable.create(self.layout)
         self.layout.addMultiFrame(table)
+        self.letters.update(*(text for row in rows for text in row))
         contents = [[QgsTableCell(text) for text in row] for row in rows]
         for place, row in enumerate(contents):
             for index, cell in enumerate(row):

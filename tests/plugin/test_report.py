@@ -168,3 +168,12 @@ def test_a_full_disk_leaves_the_old_report_whole(qgis, site):
     path.write_bytes(b"the old report")
     assert in_qgis(qgis, "report_on_a_full_disk", results=str(site.output), path=str(path)) == 20
     assert path.read_bytes() == b"the old report" and not list(site.folder.glob(".*"))
+
+
+@pytest.mark.parametrize(("name", "is_told"), [("Route d'Été", False), ("Road \N{TANGUT COMPONENT-001}", True)])
+def test_letters_that_no_font_has_are_named(qgis, site, name, is_told):
+    write_roads(site.roads, [(0, 0), (100, 0)], properties=[{"name": name}])
+    site.rate(0.9, 0.9)
+    site.audit(road_field="name")
+    done = qgis.algorithm("report", {"INPUT": site.output, "OUTPUT": site.folder / "r.pdf"}, capture_output=True)
+    assert done.returncode == 0 and ("printed as boxes" in done.stdout + done.stderr) == is_told
