@@ -303,3 +303,12 @@ def test_what_a_team_added_to_its_project_is_never_replaced(audited, layer, name
     own.to_file(data_file(project), layer=layer)
     with pytest.raises(InputError, match=named):
         pipeline.export(audited.output, project, overwrite=True)
+
+
+def test_a_verdict_on_road_that_was_split_since_the_export_is_not_cut_short(audited):
+    path = audited.folder / "visit.xlsx"
+    pipeline.export(audited.output, path, Selection("stretches"))
+    fill_in(path, "treated")
+    write_roads(audited.roads, [(0, 0), (500, 0)], [(500, 0), (2000, 0)], properties=[{"ref": "A"}, {"ref": "B"}])
+    audited.audit(road_field="ref", overwrite=True)
+    assert "was split" in pipeline.import_verdicts(audited.output, path).unmatched[0] and not treated(audited)

@@ -177,11 +177,11 @@ def test_street_view_does_not_carry_a_verdict_to_the_other_carriageway(site, goo
     assert lay(site, dual(7), imagery="streetview") == [line(13, start, end)]
 
 
-@pytest.mark.parametrize("side_road", [[(450, 0), (450, 300)], [(400, 0), (660, 150)]])
+@pytest.mark.parametrize("side_road", [[(450, 0), (450, 300)], [(400, 0), (660, 150)], [(400, 0), (740, 125)]])
 def test_a_side_road_never_takes_the_verdict_of_a_road_that_is_left_out(site, side_road):
     drive(site, "photos", 0, 90, lambda metres: 400 < metres < 500)
     lay(site, single()), treat(site)
-    site.photo(450, 125, heading=0), site.photo(530, 75, heading=60)
+    site.photo(450, 125, heading=0), site.photo(530, 75, heading=60), site.photo(600, 75, heading=70)
     assert lay(site, {"Side": side_road}) == [] and site.column("segments", "risk").count(None) < 4
 
 
@@ -196,3 +196,40 @@ def test_a_verdict_keeps_its_leg_of_a_hairpin_through_rough_redraws(site, seed):
         points += chance.uniform(-1.5, 1.5, points.shape) + chance.uniform(-3, 3, 2)
         (found,) = lay(site, {"A": points[:: chance.choice([1, -1])].tolist()})
         assert np.abs(np.array(sorted(found)) - [(400, 0), (490, 10)]).max() < 12
+
+
+@pytest.mark.parametrize("detour", ["a plan", "new photos"])
+def test_a_verdict_finds_its_carriageway_after_a_detour(site, detour):
+    drive(site, "photos", -8, 270, middle)
+    lay(site, single()), treat(site)
+    if detour == "a plan":
+        lay(site, dual(-6), pipeline.plan, imagery=())
+    else:
+        lay(site, single() | {"Far": line(500)})
+        site.photos = drive(site, "new", -8, 271, middle)
+        lay(site, single() | {"Far": line(500)})
+    assert lay(site, dual(-6)) == [line(-12, 600, 400)]
+    site.photos = drive(site, "newest", -8, 269, middle)
+    assert lay(site, dual(-6)) == [line(-12, 600, 400)]
+
+
+@pytest.mark.parametrize(("is_undone", "end"), [(True, 600), (False, 500)])
+def test_a_new_verdict_is_of_the_part_that_was_shown_unless_it_is_undone(site, is_undone, end):
+    drive(site, "photos", 0, 90, middle)
+    lay(site, single()), treat(site), lay(site, {"A": line(0, 0, 500)})
+    (site_id,) = site.column("verdicts", "site_id")
+    pipeline.review_site(site.output, site_id, "treated")
+    if is_undone:
+        pipeline.undo_site_review(site.output, site_id)
+    assert lay(site, single()) == [line(0, 400, end)]
+
+
+def test_a_verdict_with_no_frames_stays_on_a_bend_that_is_drawn_tighter(site):
+    def bend(radius):
+        arc = [(500 + radius * np.sin(angle), 60 - radius * np.cos(angle)) for angle in np.linspace(0, np.pi, 30)]
+        return {"A": [(0, 60 - radius), *arc]}
+
+    site.photo(25)
+    lay(site, bend(60))
+    pipeline.review_site(site.output, "A:1:500", "treated")
+    assert len(lay(site, bend(53))) == 1 and not is_told(site)

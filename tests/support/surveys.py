@@ -25,7 +25,7 @@ def with_two_sites(site):
 def drive(site, folder, north, heading, high):
     """A photo every 50 m. Where `high` holds, the model sees a blind bend."""
     site.server.auditor = lambda image: (audit_json("High" if image.width == 65 else "Low", ["road_markings"]), None)
-    for shot, east in enumerate(sorted(range(25, 1000, 50), reverse=heading == 270)):
+    for shot, east in enumerate(sorted(range(25, 1000, 50), reverse=heading > 180)):
         taken = f"2026:01:02 {heading // 90:02}:{shot // 10:02}:{shot % 10 * 6:02}"
         image = noise(east + heading, (65 if high(east) else 64, 64))
         save_photo(site.folder / folder / f"{heading}_{east}.jpg", image, place(east, north), heading, taken)

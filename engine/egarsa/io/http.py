@@ -17,11 +17,12 @@ from egarsa.errors import InputError
 SECRET_NAME = re.compile(r"EGARSA_\w+_(KEY|SECRET|TOKEN|PASSWORD)")
 ADDRESS_NAME = re.compile(r"EGARSA_\w+_URL|https?_proxy", re.IGNORECASE)
 SECRET_FORMS = re.compile(
-    r"([?&;][\w-]*(?:key|token|secret|signature|password|pwd|sig|auth)=)(?:'[^'\n]*'|[^&\s\"'<>]+)"
+    r"(;pwd=)[^;\n]+(?=;)"
+    r"|([?&;][\w-]*(?:key|token|secret|signature|password|pwd|sig|auth)=)(?:'[^'\n]*'|[^&\s\"'<>]+)"
     r"|(://[^/\s:@]+:)[^/\s@]+(?=@)"
     r"|(\bBearer )[\w.~+/=-]{8,}"
     # This is how a database's connection string has it. Oracle's and ODBC's have it after the user's name.
-    r"|(\b(?:OCI|ODBC|GEORASTER):[^/,\s@=]+[/,])(?:\"[^\"\n]*\"|[^\s@]+)"
+    r"|(\b(?:OCI|ODBC|GEORASTER):[^/,\s@=]+[/,])(?:\"[^\"\n]*\"|\S+(?=@)|\S+)"
     r"""|(\bpassword *= *)(?:'(?:\\.|[^'\\\n])*'|"[^"\n]*"|\S+)""",
     re.IGNORECASE,
 )

@@ -9,7 +9,7 @@ from egarsa.io.http import redact
 from egarsa.io.paths import cache_folder
 
 # An absolute path begins so, on any system. A web address does not, but a share's, such as smb://, does.
-ROOT = r"(?<![\w/])(?!(?<=:)//)(?:file:/*|(?!https?:)[a-z][a-z0-9]+:/|[A-Za-z]:|[/\\])?[/\\]"
+ROOT = r"(?<![\w/])(?!(?<=:)//)(?i:file:/*|(?!https?:)[a-z][a-z0-9]+:/|[a-z]:|[/\\])?[/\\]"
 # A folder's name may hold spaces, or be Cox's Bazar. Only a path that begins after a single quote ends at one.
 FOLDERS = re.compile(rf"""(?<='){ROOT}(?:(?:[^/\\\n"']|'\w)+[/\\]+)+|(?<!'){ROOT}(?:[^/\\\n"]+[/\\]+)+""")
 

@@ -68,7 +68,12 @@ def _chainages(file: ResultsFile, site: SiteRow, line: shapely.LineString) -> tu
         visited, lines = in_metres([line], file.geometries(segments))
         # The reach is as small as can be, so that the other leg of a hairpin is not taken for the same road.
         moved_m = shapely.distance(shapely.points(visited[0].coords), shapely.multilinestrings(lines)).max()
-        cut, _ = cut_at_features(lines, visited, min(moved_m + SIMPLIFIED_M, REDRAWN_M))
+        if moved_m > REDRAWN_M:
+            raise ValueError(
+                f"a part of its line does not lie at {site.site_id}, whose road was split or changed. "
+                "Give each part its verdict on the Sites tab"
+            )
+        cut, _ = cut_at_features(lines, visited, moved_m + SIMPLIFIED_M)
         from_m, length_m = np.array([(segment.from_m, segment.length_m) for segment in segments])[cut.segments].T
         pieces = (from_m[:, None] + cut.spans * length_m[:, None])[cut.groups != NONE]
         # A route can cross itself, so the pieces may form several runs.

@@ -34,9 +34,6 @@ def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> 
     site_id, priority = _site_of(file, given.place.strip())
     row = VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now())
     file.add(row)
-    # The verdict is of the road that the site has now, which a later layout must then look for.
-    if file.row(StretchRow, site_id=site_id):
-        file.change(SiteRow, {"origin": None}, site_id=site_id)
     return row
 
 

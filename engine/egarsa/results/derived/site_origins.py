@@ -12,11 +12,31 @@ import shapely
 
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.origin import Origin, steps
-from egarsa.results.store.schema import FrameRow, SectionRow, SegmentRow, SiteRow
+from egarsa.results.store.schema import FrameRow, SectionRow, SegmentRow, SiteRow, VerdictRow
 
 
-def read_origins(file: ResultsFile, sites: list[SiteRow]) -> list[Origin]:
-    """Returns each site's origin as the file's present layout gives it."""
+def update_origins(file: ResultsFile, sites: list[SiteRow], verdicts: dict[str, VerdictRow]) -> list[Origin]:
+    """Gives each site its origin, and returns them. An origin lasts until the site gets other ends or a new verdict."""
+    placed = [site for site in sites if site.road]
+    present = dict(zip((site.site_id for site in placed), _present_origins(file, placed), strict=True))
+    frame_ids, origins = set(file.column(FrameRow, "frame_id")), []
+    for site in sites:
+        now, verdict = present.get(site.site_id), verdicts[site.site_id].fid if site.site_id in verdicts else 0
+        origin = Origin.read(site.origin) if site.origin else present[site.site_id]
+        if now and verdict > origin.verdict:
+            origin = now
+        elif now and now.frame_ids and frame_ids.isdisjoint(origin.frame_ids):
+            # The site has been surveyed again, with new photos.
+            origin.frame_ids = now.frame_ids
+        origin.verdict = max(verdict, origin.verdict)
+        site.origin = origin.text()
+        origins.append(origin)
+    return origins
+
+
+def _present_origins(file: ResultsFile, sites: list[SiteRow]) -> list[Origin]:
+    if not sites:
+        return []
     spans = file.values(SegmentRow, ["road", "route", "from_m", "to_m"])
     segments = _by_route((*span, line) for span, line in zip(spans, file.all_geometries(SegmentRow), strict=True))
     sections = _by_route(file.values(SectionRow, ["road", "route", "from_m", "one_way"]))

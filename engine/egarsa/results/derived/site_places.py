@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import median
 
+import numpy as np
 import shapely
 
 from egarsa.domain import Frame, Nearby, Network, Placement, Status
 from egarsa.feedback import Feedback
+from egarsa.geo.geodesy import GEOD
 from egarsa.planning.context import END_ERROR_M
 from egarsa.planning.sites import SiteStatus
-from egarsa.results.derived.site_origins import read_origins
+from egarsa.results.derived.site_origins import update_origins
 from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.origin import Origin
@@ -19,8 +21,9 @@ from egarsa.results.store.schema import FrameRow, SegmentRow, SiteRow
 
 # Along a redrawn line, two points may be nearer or farther than they were by so many metres, and by this share more.
 STRETCH_M, STRETCH_SHARE = 10, 0.3
-# Beside a road that branches off, a site's points close up to less than this share of their distance.
-LEAST_PARALLEL = 0.9
+# A line runs along a site if it drifts sideways by no more than so many metres and this share of its length, or if it
+# mostly points the same way within so many degrees. A road that branches off does neither.
+DRIFT_M, DRIFT_SHARE, ASKEW_DEGREES = 5, 0.1, 10
 # A site that keeps less than this share of its frames has lost a carriageway.
 MOST_FRAMES = 0.6
 
@@ -61,20 +64,25 @@ def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], fee
 
     The file must still hold the last layout. `frames` are the new ones.
     """
-    if not (sites := file.rows(SiteRow)) or _is_same_layout(file, network):
+    if not (sites := file.rows(SiteRow)):
         return
-    if unrecorded := [site for site in sites if not site.origin]:
-        for site, origin in zip(unrecorded, read_origins(file, unrecorded), strict=True):
-            site.origin = origin.text()
-    origins, moves = [Origin.read(str(site.origin)) for site in sites], _Moves(file, frames)
+    verdicts = {key: own for key, own in latest_verdicts(file).items() if own.status != SiteStatus.OPEN}
+    # The same roads can still correct a verdict's place, as when an audit brings the frames that a plan lacked.
+    if is_same := _is_same_layout(file, network):
+        sites = [site for site in sites if site.origin and site.site_id in verdicts]
+    if not sites:
+        return
+    origins, moves = update_origins(file, sites, verdicts), _Moves(file, frames)
     nearby = iter(network.nearby([point for origin in origins for point in origin.points]))
     lacking = set()
     for site, origin in zip(sites, origins, strict=True):
         passes = _passes(list(islice(nearby, len(origin.points))), origin.step_m)
+        if is_same and site.road and moves.now.keys().isdisjoint(origin.frame_ids):
+            continue
         if not _move(site, origin, passes, moves):
             lacking.add(site.site_id)
     file.save(sites)
-    if ids := [key for key, own in latest_verdicts(file).items() if key in lacking and own.status != SiteStatus.OPEN]:
+    if ids := [site_id for site_id in verdicts if site_id in lacking]:
         feedback.warning(
             f"The road of {len(ids):,} site(s) with a verdict is now split or left out: {', '.join(ids[:5])}"
             f"{'…' * (len(ids) > 5)}. A verdict holds on one road only, so another part may be listed as open."
@@ -143,15 +151,25 @@ def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> 
 
 def _is_same_road(own: _Pass, held: int, site: SiteRow, origin: Origin, moves: _Moves) -> bool:
     """`held` is the number of the site's frames on the pass. After a survey with new photos, there are none."""
-    if 2 * held > len(origin.frame_ids):
+    if held > max(1, len(origin.frame_ids) / 2):
         return True
-    if len(own.places) < 2 or abs(own.gain_m) < LEAST_PARALLEL * (own.along_m[-1] - own.along_m[0]):
+    if len(own.places) < 2 or not _runs_along(own, origin):
         return False
     if held or median(place.placement.offset_m for place in own.places) <= END_ERROR_M:
         return True
     # A line whose images were of another road before is that road, such as a service road.
     earlier = set[Route]().union(*(moves.came_from[place.placement.segment_id] for place in own.places))
     return 2 * len(own.places) > len(origin.points) and (not earlier or (site.road, site.route) in earlier)
+
+
+def _runs_along(own: _Pass, origin: Origin) -> bool:
+    drift_m = abs(own.places[-1].right_m - own.places[0].right_m)
+    if drift_m <= DRIFT_M + DRIFT_SHARE * (own.along_m[-1] - own.along_m[0]):
+        return True
+    numbers, points = (np.array(own.along_m) / origin.step_m).round().astype(int), np.array(origin.points)
+    behind, ahead = (points[(numbers + step).clip(0, len(points) - 1)].T for step in (-1, 1))
+    turns = GEOD.inv(*behind, *ahead)[0] - [place.placement.road_heading for place in own.places]
+    return bool(np.median(abs((turns + 90) % 180 - 90)) <= ASKEW_DEGREES)
 
 
 def _route(placement: Placement) -> Route:

@@ -21,6 +21,8 @@ FORM = {"verdict": "Verdict", "date": "Date of the visit", "note": "Note"}
 SHOWN = ("rank", "site_id", "site_name", "chainage", "priority", "status", "hazards", "advice", "credit", "model_note")
 VERDICTS = (SiteStatus.CONFIRMED, SiteStatus.DISMISSED, SiteStatus.TREATED)
 SITES, PLACES = "sites", "other_places"
+# QGIS adds these when a style or a project is saved into the GeoPackage.
+QGIS_TABLES = "layer_styles", "qgis_projects"
 ISO_DATE = "yyyy-MM-dd"
 
 
@@ -84,7 +86,7 @@ def own_additions(package: Path) -> list[str]:
         if name in (SITES, PLACES):
             filled = table.columns[table.notna().any()].difference([*FORM, *SHOWN, "photo"])
             additions += [f"the column {column} of {name}" for column in filled]
-        elif len(table.index) and name != "layer_styles":
+        elif len(table.index) and name not in QGIS_TABLES:
             additions.append(f"the layer {name}")
     return additions
 

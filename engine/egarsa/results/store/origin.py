@@ -18,13 +18,15 @@ class Origin:
     step_m: float
     is_one_way: bool = False
     frame_ids: list[str] = field(default_factory=list)
+    # The `fid` of the site's verdict when this was recorded, or 0.
+    verdict: int = 0
 
     @classmethod
     def read(cls, text: str) -> "Origin":
         return cls(*json.loads(text))
 
     def text(self) -> str:
-        return json.dumps([self.points, self.step_m, self.is_one_way, self.frame_ids])
+        return json.dumps([self.points, self.step_m, self.is_one_way, self.frame_ids, self.verdict])
 
 
 def steps(from_m: float, to_m: float) -> tuple[list[float], float]:
