@@ -72,10 +72,11 @@ class Recipe:
         empty where PyPI's build suits, since an agency's mirror has that one. It is for the CPU on Windows and macOS,
         and for CUDA 13 on Linux.
         """
-        found = re.search(r"(\d+\.\d+), (\d+)", self.cards)
+        found = re.findall(r"(\d+\.\d+), (\d+)", self.cards)
         if not found:
             return "cpu" if self.system == "Linux" else ""
-        capability, driver = float(found[1]), int(found[2])
+        # CUDA takes the fastest card first, wherever it stands in this list.
+        capability, driver = max((float(card), int(version)) for card, version in found)
         if capability < OLDEST_IN_CUDA_13:
             return "cu126"
         if driver < CUDA_13_DRIVER:

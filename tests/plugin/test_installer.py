@@ -123,6 +123,7 @@ def test_the_commands_on_macos(machine, tag):
         ("8.6, 560.94", "auto", "auto"),
         ("12.0, 576.02", None, None),
         ("12.0, 581.29", "", "auto"),
+        ("6.1, 581.29\n12.0, 581.29", "", "auto"),
         ("", "cpu", ""),
     ],
 )
