@@ -7,7 +7,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from egarsa.errors import InputError
+from egarsa.errors import Cancelled, InputError
+from egarsa.feedback import Feedback
 from egarsa.model.factory import open_auditor
 from egarsa.model.files import CHECKSUMS_FILE, content_digest
 from egarsa.model.hub import resolve_profile
@@ -91,3 +92,34 @@ def test_an_adapter_shares_the_bases_cached_features_only_if_it_leaves_the_tower
     adapters = [save_adapter(qwen, tmp_path / str(number), **own) for number, own in enumerate(changes)]
     base, *keys = (open_auditor(ModelOptions(str(own), "cpu"), feedback).loaded.vision_key for own in (qwen, *adapters))
     assert [key == base for key in keys] == [True, False, False]
+
+
+@pytest.mark.parametrize("precisions", [("nf4", "full"), ("full", "nf4")])
+def test_one_model_copied_over_another_is_refused(qwen, tmp_path, feedback, precisions):
+    for precision in precisions:
+        copy_model(resolve_profile(str(qwen)), tmp_path / precision, precision, feedback)
+        shutil.copytree(tmp_path / precision, tmp_path / "site", dirs_exist_ok=True)
+    with pytest.raises(InputError, match="files of two models"):
+        open_auditor(ModelOptions(str(tmp_path / "site"), "cpu", precision="nf4"), feedback)
+
+
+def test_what_macos_adds_to_a_copy_does_not_make_it_another_model(qwen, tmp_path, feedback):
+    copy_model(resolve_profile(str(qwen)), tmp_path / "copy", None, feedback)
+    (tmp_path / "copy/base/._config.json").write_bytes(bytes(4096))
+    assert content_digest(tmp_path / "copy/base") == content_digest(qwen)
+
+
+@pytest.mark.parametrize(("measured", "copied"), [("full", "nf4"), ("nf4", "nf4"), ("nf4", "full")])
+def test_a_copy_says_if_its_quality_was_measured_without_nf4(qwen, tmp_path, feedback, measured, copied):
+    profile = resolve_profile(str(qwen)).model_copy(update={"precision": measured, "quality": "QWK 0.9."})
+    copy_model(profile, tmp_path / "copy", copied, feedback)
+    assert ("before it was quantised" in resolve_profile(str(tmp_path / "copy")).quality) == (measured == "full")
+
+
+def test_a_cancelled_copy_can_be_repeated(qwen, tmp_path, feedback):
+    cancelling = Feedback()
+    cancelling.progress = lambda stage, *_: stage.startswith("Copying") and cancelling.cancelled.set()
+    with pytest.raises(Cancelled):
+        copy_model(resolve_profile(str(qwen)), tmp_path / "copy", None, cancelling)
+    copy_model(resolve_profile(str(qwen)), tmp_path / "copy", None, feedback)
+    assert content_digest(tmp_path / "copy/base") == content_digest(qwen)

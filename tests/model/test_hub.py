@@ -136,3 +136,23 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
         assert content_digest(tmp_path) == first
     (tmp_path / "model.safetensors").write_bytes(b"b" * 10**6)
     assert content_digest(tmp_path) != first
+
+
+def test_damage_is_found_before_a_model_is_copied_passed_or_its_original_deleted(published, tmp_path):
+    def damage(folder, pattern):
+        path = next(folder.glob(pattern)).resolve()
+        path.chmod(0o644), path.write_bytes(path.read_bytes()[:-4] + b"dirt")
+        return path
+
+    assert egarsa("download", "-o", tmp_path / "first").returncode == 0
+    damage(tmp_path, "first/base/*.safetensors")
+    assert "missing or damaged" in egarsa("doctor", "--model", tmp_path / "first", "--device", "cpu").stdout
+    kept = damage(cache_folder(), "nf4/*/*.safetensors")
+    assert "missing or damaged" in egarsa("cache", "--drop-originals").stderr
+    shutil.rmtree(kept.parent)
+    # Without links, as on most Windows machines, the cache does not keep a file's hash.
+    if not os.environ.get("HF_HUB_DISABLE_SYMLINKS"):
+        original = damage(tmp_path, "hf/hub/models--Qwen*/snapshots/*/model.safetensors")
+        assert f"{original} is damaged" in egarsa("download", "-o", tmp_path / "second").stderr
+        original.unlink()
+    assert egarsa("download", "-o", tmp_path / "second").returncode == 0

@@ -108,7 +108,7 @@ def cache(
         with requires_extra("model"):
             from egarsa.model.local import folders
 
-        context.obj.done(f"Freed {folders.drop_originals() / 1e9:.1f} GB.")
+        context.obj.done(f"Freed {folders.drop_originals(context.obj) / 1e9:.1f} GB.")
         return
     images = ImageCache()
     if clear:

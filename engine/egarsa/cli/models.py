@@ -76,13 +76,14 @@ def _graphics_cards() -> str:
 def _fits(context: Context, model: str, device: str, say: Callable[[str], None]) -> bool:
     try:
         with requires_extra("model"):
-            from egarsa.model import hub
+            from egarsa.model import files, hub
             from egarsa.model.local import hardware, loader
 
         machine = hardware.inspect_machine(device)
         gpu = f"; {machine.free_gpu / GB:.1f} of {machine.total_gpu / GB:.1f} GB free on {machine.device}"
         say(f"{machine.free_ram / GB:.1f} GB of RAM free{gpu if machine.on_gpu else ''}")
         profile = hub.resolve_profile(model)
+        files.check_files(Path(profile.base), context.obj)
         loader.preflight(profile, machine, context.obj)
     except InputError as error:
         say(str(error))

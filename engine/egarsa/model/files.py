@@ -43,6 +43,9 @@ def model_files(folder: Path) -> list[Path]:
     # transformers loads pickled weights only where there are no others.
     patterns = MODEL_FILES if weight_files(folder) else [*MODEL_FILES, "pytorch_model*.bin"]
     found = {path for pattern in patterns for path in folder.glob(pattern)}
+    if (folder / CHECKSUMS_FILE).exists():
+        # macOS adds such a file beside each one on a USB stick. Elsewhere, stored answers may be recorded with them.
+        found = {path for path in found if not path.name.startswith("._")}
     return sorted(path for path in found if path.name != PROFILE_FILE)
 
 
@@ -60,7 +63,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 def content_digest(folder: Path) -> str:
     """The same for a model in the hub's cache and for its copy, and across commits that change only its card."""
-    return digest({path.name: _remembered_digest(path) for path in model_files(folder)})
+    return digest({path.name: _checked_digest(path) for path in model_files(folder)})
 
 
 def weights_digest(folder: Path) -> str:
@@ -74,7 +77,7 @@ def write_checksums(folder: Path, originals: list[Path]) -> None:
         # A power cut could otherwise leave a file of the right size, whose remembered hash is no longer true.
         with (folder / original.name).open("rb+") as file:
             os.fsync(file.fileno())
-    write_text(folder / CHECKSUMS_FILE, "".join(f"{_remembered_digest(path)} {path.name}\n" for path in originals))
+    write_text(folder / CHECKSUMS_FILE, "".join(f"{_checked_digest(path)} {path.name}\n" for path in originals))
 
 
 def check_files(folder: Path, feedback: Feedback) -> None:
@@ -88,22 +91,33 @@ def check_files(folder: Path, feedback: Feedback) -> None:
         if not (folder / name).is_file() or _remembered_digest(folder / name) != expected:
             raise _damaged(folder / (name or CHECKSUMS_FILE))
         feedback.progress("Checking the model's files", done, len(lines))
+    # Where one model was copied over another, the earlier one's weights could be loaded, or its origin be believed.
+    unlisted = {path.name for path in weight_files(folder)} - {line.partition(" ")[2] for line in lines}
+    if unlisted or (read_origin(folder) and b"quantization_config" not in (folder / "config.json").read_bytes()):
+        raise InputError(f"{folder} holds files of two models. Copy the one that you want into an empty folder.")
 
 
 def _damaged(path: Path) -> InputError:
-    remedy = (
-        "Delete its folder, and the next run makes it again."
-        if path.is_relative_to(cache_folder())
-        else f"Copy the model again. If you changed it on purpose, delete {CHECKSUMS_FILE} beside it."
-    )
+    if path.is_relative_to(cache_folder()):
+        remedy = "Delete its folder, and the next run makes it again."
+    elif path.with_name(ORIGIN_FILE).exists():
+        # NF4 weights go by their original's name, so changed ones would pass for it.
+        remedy = "Copy the model again."
+    else:
+        remedy = f"Copy the model again. If you changed it on purpose, delete {CHECKSUMS_FILE} beside it."
     return InputError(f"{path} is missing or damaged. {remedy}")
+
+
+def _checked_digest(path: Path) -> str:
+    """A link in the hub's cache is named by the hash that its file had when it was downloaded."""
+    found, target = _remembered_digest(path), path.readlink() if path.is_symlink() else path
+    if target.parent.name == "blobs" and len(target.name) == SHA256_DIGITS and not target.name.startswith(found):
+        raise InputError(f"{path.resolve()} is damaged. Delete it, and the next run downloads it again.")
+    return found
 
 
 def _remembered_digest(path: Path) -> str:
     """Reads a large file only once, for as long as its size and its times stay the same."""
-    # A link in the hub's cache is named by the hash.
-    if path.is_symlink() and len(target := path.readlink().name) == SHA256_DIGITS:
-        return target[:LENGTH]
     status = path.stat()
     if status.st_size < REMEMBERED_BYTES:
         return file_digest(path)

@@ -233,5 +233,6 @@ def _reaching(source: str) -> Iterator[None]:
     except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError, hub_errors.EntryNotFoundError) as error:
         raise InputError(
             f"{source} is not a folder, and could not be downloaded from the Hugging Face hub. Check the name and "
-            "the connection. At an offline site, give a folder with a copy, as `egarsa download` makes."
+            "the connection. At an offline site, give the path of a copy that `egarsa download` made, such as "
+            "./eg-arsa."
         ) from error

@@ -1,6 +1,8 @@
 """Writing a model as a folder of its own: a copy for a site with no network, or merged for a server."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -23,22 +25,30 @@ def copy_model(profile: Profile, folder: Path, precision: Precision | None, feed
     stored = profile.model_copy(update={"precision": precision or profile.precision})
     base = fetch_weights(stored, inspect_machine("cpu"), feedback)
     parts = {name: files.model_files(part) for name, part in (("base", base), ("adapter", adapter)) if part}
-    folder.mkdir(parents=True, exist_ok=True)
-    hub.check_disk(folder, sum(path.stat().st_size for part in parts.values() for path in part), profile.name)
-    for name, paths in parts.items():
-        (folder / name).mkdir()
-        for path in paths:
-            shutil.copyfile(path, folder / name / path.name)
-        files.write_checksums(folder / name, paths)
     # The original weights can run in either precision, and NF4 weights only in their own.
     runs_in = "nf4" if stored.precision == "nf4" else profile.precision
-    profile.model_copy(update={"base": "./base", "adapter": adapter and "./adapter", "precision": runs_in}).save(folder)
+    copy = profile.model_copy(update={"base": "./base", "adapter": adapter and "./adapter", "precision": runs_in})
+    if runs_in != profile.precision and copy.quality != UNMEASURED:
+        copy.quality += " That was before it was quantised to NF4, which can change its answers."
+        feedback.warning(f"{profile.name} was not measured in NF4. Evaluate this copy before you rely on it.")
+    with _filling(folder):
+        hub.check_disk(folder, sum(path.stat().st_size for part in parts.values() for path in part), profile.name)
+        for name, paths in parts.items():
+            (folder / name).mkdir()
+            for done, path in enumerate(paths, 1):
+                feedback.stop_if_cancelled()
+                shutil.copyfile(path, folder / name / path.name)
+                feedback.progress(f"Copying the {name}", done, len(paths))
+            files.write_checksums(folder / name, paths)
+        copy.save(folder)
 
 
-def drop_originals() -> int:
-    """Deletes the downloaded original of each base whose NF4 weights are kept. Returns the bytes freed."""
-    origins = kept_folders().values()
-    return hub.delete_snapshots({origin.base for origin in origins}, {origin.revision for origin in origins})
+def drop_originals(feedback: Feedback) -> int:
+    """Deletes the downloaded original of each base whose NF4 weights are kept and sound. Returns the bytes freed."""
+    kept = kept_folders()
+    for folder in kept:
+        files.check_files(folder, feedback)
+    return hub.delete_snapshots({own.base for own in kept.values()}, {own.revision for own in kept.values()})
 
 
 def merge(profile: Profile, folder: Path, feedback: Feedback) -> None:
@@ -55,17 +65,34 @@ def merge(profile: Profile, folder: Path, feedback: Feedback) -> None:
         raise InputError(f"Merging needs about {needed / GB:.1f} GB of free RAM, and as much on the disk.")
     dtype = AutoConfig.from_pretrained(base).dtype or torch.float32  # nosec B615 - a local folder
     model, processor = load_base(base, dtype, feedback)
-    attach_adapter(model, adapter).merge_and_unload(safe_merge=True).save_pretrained(folder)
-    images = processor.image_processor
+    model, images = attach_adapter(model, adapter).merge_and_unload(safe_merge=True), processor.image_processor
     if hasattr(images, "do_image_splitting"):
         # llama.cpp goes by this size, and would cut a larger image into tiles that the model was not trained on.
         images.size = dict(images.max_image_size)
-    processor.save_pretrained(folder)
-    images.save_pretrained(folder)
     merged = profile.model_copy(update={"base": ".", "adapter": None, "precision": "full"})
     if merged.quality != UNMEASURED:
         merged.quality += " That was before its adapter was merged, which rounds the weights."
-    merged.save(folder)
+    with _filling(folder):
+        for part in (model, processor, images):
+            part.save_pretrained(folder)
+        for weights in files.weight_files(folder):
+            # Only their owner could read them, and a server often runs as another user.
+            shutil.copymode(folder / "config.json", weights)
+        files.write_checksums(folder, files.model_files(folder))
+        merged.save(folder)
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[None]:
+    """A folder that is not finished is emptied again, so that the same command can be repeated."""
+    _require_empty(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        for path in folder.iterdir():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise
 
 
 def _require_empty(folder: Path) -> None:

@@ -55,6 +55,7 @@ def keep_quantised(profile: Profile, skeleton: Any, machine: Machine, feedback: 
     folder.parent.mkdir(parents=True, exist_ok=True)
     hub.check_disk(folder.parent, kept_bytes(skeleton), f"The quantised {profile.name}", "EGARSA_CACHE")
     source = hub.fetch_base(profile, feedback)
+    origin = origin_of(profile, source)
     with FileLock(folder.with_suffix(".lock")):
         if not read_origin(folder):
             shutil.rmtree(folder, ignore_errors=True)
@@ -67,7 +68,7 @@ def keep_quantised(profile: Profile, skeleton: Any, machine: Machine, feedback: 
             _write_settings(source, folder, skeleton)
             files.write_checksums(folder, files.model_files(folder))
             # This comes last, so a folder that has it is whole.
-            write_text(folder / ORIGIN_FILE, origin_of(profile, source).model_dump_json(indent=1))
+            write_text(folder / ORIGIN_FILE, origin.model_dump_json(indent=1))
     return folder
 
 
