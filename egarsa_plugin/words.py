@@ -121,7 +121,7 @@ def chainage(metres: float) -> str:
 
 def road_and_chainage(frame: dict[str, Any]) -> str:
     # Without the invisible mark, 0+400 would be shown as 400+0 after a name in Arabic or Urdu.
-    return f"{frame['road']}\N{LEFT-TO-RIGHT MARK}  {frame['chainage']}"
+    return f"{frame['road']}  \N{LEFT-TO-RIGHT MARK}{frame['chainage']}"
 
 
 def duration(seconds: float) -> str:

@@ -161,7 +161,7 @@ def chainage_text(metres: float) -> str:
 
 
 def before_chainage(name: str) -> str:
-    """After a name in Arabic or Urdu, 0+400 would be shown as 400+0. An invisible mark ends that direction."""
+    """`name` ends with its separator. An invisible mark keeps 0+400 from showing as 400+0 after Arabic or Urdu."""
     is_right_to_left = not name.isascii() and any(bidirectional(letter) in ("R", "AL") for letter in name)
     return name + "\N{LEFT-TO-RIGHT MARK}" if is_right_to_left else name
 

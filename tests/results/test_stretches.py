@@ -46,7 +46,7 @@ def test_a_name_that_runs_right_to_left_does_not_turn_its_chainage(site):
     write_roads(site.roads, [(0, 0), (300, 0)], properties=[{"name": "طريق 40"}])
     site.rate(0.9, 0.9)
     site.audit()
-    assert site.column("stretches", "site_name") == ["طريق 40\N{LEFT-TO-RIGHT MARK}, 0+000"]
+    assert site.column("stretches", "site_name") == ["طريق 40, \N{LEFT-TO-RIGHT MARK}0+000"]
 
 
 def test_a_site_has_its_place_name_attributes_and_figures(two_sites):

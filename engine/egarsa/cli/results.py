@@ -57,7 +57,7 @@ def review(
         frame = pipeline.undo_review(results, str(frame_id), context.obj)
     else:
         frame = pipeline.review(results, str(frame_id), _word(Risk, str(risk)), verdict, note, reviewer, context.obj)
-    place = f"{before_chainage(frame.road)} {frame.chainage}"
+    place = before_chainage(f"{frame.road} ") + frame.chainage
     context.obj.done(f"{place} is {frame.risk}. The model said {frame.model_risk or 'nothing'}.")
 
 

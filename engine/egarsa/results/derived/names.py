@@ -21,4 +21,4 @@ def place_name(segment: SegmentRow, fields: list[str]) -> str:
     name = next(filter(None, names), segment.road)
     if name != segment.road and not re.fullmatch(r"feature -?\d+", segment.road):
         name = f"{name} ({segment.road})"
-    return f"{before_chainage(name)}, {chainage_text(segment.from_m)}"
+    return before_chainage(f"{name}, ") + chainage_text(segment.from_m)

@@ -29,7 +29,7 @@ def placed(extract: Extract, crs: CRS) -> geopandas.GeoSeries:
 
 
 def road_and_chainage(row: dict[str, Any]) -> str:
-    return f"{before_chainage(row['road'])} {row['chainage']}"
+    return before_chainage(f"{row['road']} ") + row["chainage"]
 
 
 def about_text(extract: Extract) -> str:
