@@ -7,9 +7,9 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
 import shapely
 
+from egarsa.geo.geodesy import metres_a_degree
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.origin import Origin, steps
 from egarsa.results.store.schema import FrameRow, SectionRow, SegmentRow, SiteRow, VerdictRow
@@ -74,8 +74,7 @@ def _at(along: list[list[Any]], chain_m: float) -> list[Any]:
 def _points_along(lines: list[Any], shares: list[float]) -> list[tuple[float, float]]:
     # A degree east is shorter than one north, which would put a share of a bent line in another place.
     points, owners = shapely.get_coordinates(lines, return_index=True)
-    scales = np.ones((len(lines), 2))
-    scales[owners, 0] = np.cos(np.radians(points[:, 1]))
+    scales = metres_a_degree(shapely.bounds(lines)[:, 1])
     scaled = shapely.linestrings(points * scales[owners], indices=owners)
     found = shapely.get_coordinates(shapely.line_interpolate_point(scaled, shares, normalized=True)) / scales
     return list(map(tuple, found.round(7).tolist()))

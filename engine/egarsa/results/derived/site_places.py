@@ -34,8 +34,10 @@ Route = tuple[str | None, int]
 class _Pass:
     """A stretch of one new route that runs beside a site."""
 
-    # The metres from the site's first point to each point that it runs beside, and its own place there.
-    along_m: list[float]
+    # The metres between the site's points.
+    step_m: float
+    # The numbers of the points that it runs beside, and its own place at each.
+    numbers: list[int]
     places: list[Nearby]
     # The number of points to which no other road is nearer.
     nearest: int = 0
@@ -49,14 +51,19 @@ class _Pass:
         """It is negative where the chainage runs against the site's points."""
         return self.places[-1].placement.chain_m - self.places[0].placement.chain_m
 
-    def misfit(self, along_m: float, place: Nearby) -> float:
+    @property
+    def steps(self) -> int:
+        return self.numbers[-1] - self.numbers[0]
+
+    def misfit(self, number: int, place: Nearby) -> float:
         """The place may continue this pass if that is 1 or less."""
-        moved_m, expected_m = abs(place.placement.chain_m - self.places[0].placement.chain_m), along_m - self.along_m[0]
+        moved_m = abs(place.placement.chain_m - self.places[0].placement.chain_m)
+        expected_m = (number - self.numbers[0]) * self.step_m
         return abs(moved_m - expected_m) / (STRETCH_M + STRETCH_SHARE * expected_m)
 
-    def ends(self, step_m: float) -> tuple[float, float]:
+    def ends(self) -> tuple[float, float]:
         chainages = [place.placement.chain_m for place in self.places]
-        return min(chainages) - step_m / 2, max(chainages) + step_m / 2
+        return min(chainages) - self.step_m / 2, max(chainages) + self.step_m / 2
 
 
 def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], feedback: Feedback) -> None:
@@ -76,10 +83,10 @@ def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], fee
     nearby = iter(network.nearby([point for origin in origins for point in origin.points]))
     lacking = set()
     for site, origin in zip(sites, origins, strict=True):
-        passes = _passes(list(islice(nearby, len(origin.points))), origin.step_m)
+        places = list(islice(nearby, len(origin.points)))
         if is_same and site.road and moves.now.keys().isdisjoint(origin.frame_ids):
             continue
-        if not _move(site, origin, passes, moves):
+        if not _move(site, origin, _passes(places, origin.step_m), moves):
             lacking.add(site.site_id)
     file.save(sites)
     if ids := [site_id for site_id in verdicts if site_id in lacking]:
@@ -110,13 +117,12 @@ class _Moves:
 def _passes(nearby: list[list[Nearby]], step_m: float) -> list[_Pass]:
     passes = list[_Pass]()
     for number, places in enumerate(nearby):
-        along_m = number * step_m
         for rank, place in enumerate(filter(_is_abreast, places)):
-            same = [own for own in passes if own.route == _route(place.placement) and own.along_m[-1] < along_m]
-            best = min(same, key=lambda own: own.misfit(along_m, place), default=None)
-            if not best or best.misfit(along_m, place) > 1:
-                passes.append(best := _Pass([], []))
-            best.along_m.append(along_m)
+            same = [own for own in passes if own.route == _route(place.placement) and own.numbers[-1] < number]
+            best = min(same, key=lambda own: own.misfit(number, place), default=None)
+            if not best or best.misfit(number, place) > 1:
+                passes.append(best := _Pass(step_m, [], []))
+            best.numbers.append(number)
             best.places.append(place)
             best.nearest += not rank
     return passes
@@ -132,7 +138,7 @@ def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> 
     frames = [moves.now[frame_id] for frame_id in origin.frame_ids if frame_id in moves.now]
     candidates = []
     for own in passes:
-        from_m, to_m = own.ends(origin.step_m)
+        from_m, to_m = own.ends()
         held = sum(_route(frame) == own.route and from_m <= frame.chain_m <= to_m for frame in frames)
         is_wrong_way = origin.is_one_way and own.gain_m * sum(place.one_way for place in own.places) < 0
         if not is_wrong_way and _is_same_road(own, held, site, origin, moves):
@@ -141,11 +147,11 @@ def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> 
         site.road = None
         return False
     best = max(candidates, key=lambda pair: pair[0])[1]
-    from_m, to_m = best.ends(origin.step_m)
+    from_m, to_m = best.ends()
     if best.route != (site.road, site.route) or max(abs(from_m - site.from_m), abs(to_m - site.to_m)) > END_ERROR_M:
         site.from_m, site.to_m = round(from_m, 3), round(to_m, 3)
     site.road, site.route = best.route
-    has_both_ends = round((best.along_m[-1] - best.along_m[0]) / origin.step_m) == len(origin.points) - 1
+    has_both_ends = best.steps == len(origin.points) - 1
     return has_both_ends and sum(_route(frame) == best.route for frame in frames) >= MOST_FRAMES * len(frames)
 
 
@@ -164,9 +170,9 @@ def _is_same_road(own: _Pass, held: int, site: SiteRow, origin: Origin, moves: _
 
 def _runs_along(own: _Pass, origin: Origin) -> bool:
     drift_m = abs(own.places[-1].right_m - own.places[0].right_m)
-    if drift_m <= DRIFT_M + DRIFT_SHARE * (own.along_m[-1] - own.along_m[0]):
+    if drift_m <= DRIFT_M + DRIFT_SHARE * own.steps * own.step_m:
         return True
-    numbers, points = (np.array(own.along_m) / origin.step_m).round().astype(int), np.array(origin.points)
+    numbers, points = np.array(own.numbers), np.array(origin.points)
     behind, ahead = (points[(numbers + step).clip(0, len(points) - 1)].T for step in (-1, 1))
     turns = GEOD.inv(*behind, *ahead)[0] - [place.placement.road_heading for place in own.places]
     return bool(np.median(abs((turns + 90) % 180 - 90)) <= ASKEW_DEGREES)
