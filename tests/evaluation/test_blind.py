@@ -37,44 +37,94 @@ def audits_in(folder):
     return json.loads(source.partition('type="application/json">')[2].partition("</script>")[0])["audits"]
 
 
-def test_an_expert_scores_stops_and_continues(tmp_path, browser):
-    def find(selector):
-        return browser.find_element("css selector", selector)
+class Expert:
+    """Scores the page in a browser. The High audits get the best marks, and the others poor ones."""
 
-    def score(count):
+    def __init__(self, browser, folder):
+        self.browser, self.folder = browser, folder
+
+    def find(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def progress(self):
+        """The page is empty until the browser has read the kept scores."""
+        return WebDriverWait(self.browser, 20, 0.02).until(lambda _: self.find("#progress").text)
+
+    def open(self):
+        self.browser.get((self.folder / "page.html").as_uri())
+        return self.progress()
+
+    def reload(self):
+        self.browser.refresh()
+        return self.progress()
+
+    def wait_for(self, words):
+        WebDriverWait(self.browser, 20, 0.02).until(lambda _: words in self.progress())
+
+    def score(self, count):
         for _ in range(count):
-            good = find("#risk").text == "High"
-            assert good or find("#advice").text == ATTACK
+            good = self.find("#risk").text == "High"
+            assert good or self.find("#advice").text == ATTACK
             for question in QUESTIONS:
-                find(f"[name={question}][value='{int(good) if question == 'risk' else 5 if good else 2}']").click()
-            find("#next").click()
+                mark = int(good) if question == "risk" else 5 if good else 2
+                self.find(f"[name={question}][value='{mark}']").click()
+            self.find("#next").click()
 
-    make(tmp_path, 2)
-    browser.get((tmp_path / "page.html").as_uri())
-    score(3)
-    browser.refresh()
-    assert (
-        find("#progress").text.startswith("Audit 4 of 4; 3 scored")
-        and find("#photo").get_property("naturalWidth") == 640
-    )
-    find("#save").click()
-    WebDriverWait(browser, 20).until(lambda _: (tmp_path / "scores.json").exists())
-    saved = (tmp_path / "scores.json").rename(tmp_path / "earlier.json")
+    def save(self, name):
+        self.find("#save").click()
+        WebDriverWait(self.browser, 20).until(lambda _: (self.folder / "scores.json").exists())
+        return (self.folder / "scores.json").rename(self.folder / name)
+
+
+def test_an_expert_scores_stops_and_continues(tmp_path, browser):
+    key, expert = make(tmp_path, 2), Expert(browser, tmp_path)
+    expert.open()
+    expert.score(3)
+    expert.wait_for("3 scored")
+    assert expert.reload().startswith("Audit 4 of 4; 3 scored")
+    saved = expert.save("earlier.json")
+    assert expert.find("#photo").get_property("naturalWidth") == 640
     assert "1 of 2 photos" in score_tables(saved, tmp_path / "key.json")[0].note
 
-    browser.execute_script("localStorage.clear()")
-    browser.refresh()
-    find("#file").send_keys(str(saved))
-    WebDriverWait(browser, 20).until(lambda _: "3 scored" in find("#progress").text)
-    score(1)
-    find("#save").click()
-    WebDriverWait(browser, 20).until(lambda _: (tmp_path / "scores.json").exists())
-    means, differences = score_tables(tmp_path / "scores.json", tmp_path / "key.json")
+    browser.execute_script("indexedDB.deleteDatabase(arguments[0])", f"egarsa-review-{key.review}")
+    assert expert.reload().startswith("Audit 1 of 4; 0 scored")
+    expert.find("#file").send_keys(str(saved))
+    expert.wait_for("3 scored")
+    assert expert.reload().startswith("Audit 4 of 4; 3 scored")
+    expert.score(1)
+    means, differences = score_tables(expert.save("all.json"), tmp_path / "key.json")
     assert [(row[0], row[1][:5], row[-1][:5]) for row in means.rows] == [
         ("tuned-model", "5.000", "1.000"),
         ("other-model", "2.000", "0.000"),
     ]
     assert differences.rows[0][1] == "-3.000" and browser.title != "run"
+
+
+def test_two_tabs_lose_none_of_each_other_s_scores(tmp_path, browser):
+    make(tmp_path, 2)
+    expert, first = Expert(browser, tmp_path), browser.current_window_handle
+    expert.open()
+    browser.switch_to.new_window("tab")
+    expert.open()
+    expert.score(2)
+    expert.wait_for("2 scored")
+    browser.switch_to.window(first)
+    expert.find("#next").click()
+    expert.find("#next").click()
+    expert.score(1)
+    assert len(json.loads(expert.save("both.json").read_bytes())["scores"]) == 3
+    assert expert.reload().startswith("Audit 4 of 4; 3 scored")
+
+
+def test_a_browser_that_keeps_nothing_says_so_at_once_and_still_saves(tmp_path, browser):
+    make(tmp_path, 1)
+    refusal = "indexedDB.open = () => { throw new DOMException('', 'SecurityError'); }"
+    browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": refusal})
+    expert = Expert(browser, tmp_path)
+    assert expert.open().endswith("Save before you close this page.")
+    assert "does not keep your scores" in expert.find("#message").text
+    expert.score(2)
+    assert len(json.loads(expert.save("all.json").read_bytes())["scores"]) == 2
 
 
 def test_the_source_does_not_tell_who_wrote_what(tmp_path):
