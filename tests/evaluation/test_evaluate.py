@@ -8,6 +8,7 @@ from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction, read_predictions
 from egarsa.evaluation.profiles import profile_behind, store_quality
 from egarsa.evaluation.scoring import Scorer
+from egarsa.feedback import Feedback
 from egarsa.model.files import content_digest
 from egarsa.model.profile import Profile, find_profile
 from tests.support.samples import record, write_jsonl
@@ -96,7 +97,7 @@ def test_an_operating_point_does_not_unlock_a_model_that_is_at_chance_without_it
     }
     Profile(name="flat", base="any").save(tmp_path)
     scorer = Scorer("flat", said, (0, 0, -2))
-    store_quality(tmp_path, scorer, records, scorer.evaluate(records), "test")
+    store_quality(tmp_path, scorer, records, scorer.evaluate(records), "test", Feedback())
     profile = find_profile(str(tmp_path))
     assert profile.at_chance and "It reached QWK 0.000" in profile.quality and "QWK 1.000" in profile.quality
 
@@ -113,7 +114,7 @@ def test_a_file_with_several_models_answers_is_refused_and_a_servers_own_name_is
         own.provenance, own.served_by = Profile(name="m", base="m").provenance("m", "m", None, "served"), "larger"
     assert Scorer("said", said).evaluate(records).provenance.model == "larger"
     with pytest.raises(InputError, match="answered with larger"):
-        profile_behind("eg-arsa", said.values())
+        profile_behind("eg-arsa", said.values(), Feedback())
     said["3"].served_by = None
     with pytest.raises(InputError, match=r"several models or settings \(larger, m\)"):
         Scorer("said", said).evaluate(records)
@@ -122,15 +123,15 @@ def test_a_file_with_several_models_answers_is_refused_and_a_servers_own_name_is
 def test_figures_of_a_merged_model_are_not_stored_in_another_of_its_name(tmp_path):
     Profile(name="student", base=".").save(tmp_path)
     (tmp_path / "model.safetensors").write_bytes(b"one")
-    provenance = find_profile(str(tmp_path)).provenance("", content_digest(tmp_path), None, "float32")
+    provenance = find_profile(str(tmp_path)).provenance("", content_digest(tmp_path, Feedback()), None, "float32")
     said = [Prediction(record_id="1", provenance=provenance)]
-    assert profile_behind(str(tmp_path), said).name == "student"
+    assert profile_behind(str(tmp_path), said, Feedback()).name == "student"
     (tmp_path / "model.safetensors").write_bytes(b"another")
     with pytest.raises(InputError, match="other weights"):
-        profile_behind(str(tmp_path), said)
+        profile_behind(str(tmp_path), said, Feedback())
 
 
 def test_figures_of_one_model_are_not_stored_in_another(tmp_path):
     other = Profile(name="eg-arsa", base="x", image_size=512).provenance("", "", None, "")
     with pytest.raises(InputError, match="another image size"):
-        profile_behind("eg-arsa", [Prediction(record_id="1", provenance=other)])
+        profile_behind("eg-arsa", [Prediction(record_id="1", provenance=other)], Feedback())

@@ -53,7 +53,7 @@ def test_a_copy_that_was_changed_on_purpose_runs_without_its_checksums(qwen, tmp
     zero_a_page(tmp_path / "copy/base/model.safetensors")
     (tmp_path / "copy/base" / CHECKSUMS_FILE).unlink()
     assert open_auditor(ModelOptions(str(tmp_path / "copy"), "cpu"), feedback).provenance.weights != content_digest(
-        qwen
+        qwen, Feedback()
     )
 
 
@@ -80,11 +80,11 @@ def test_weights_left_over_from_an_earlier_save_are_not_quantised(qwen, tmp_path
 def test_pickled_weights_are_part_of_a_models_identity_where_they_are_loaded(qwen, tmp_path):
     base, weights = shutil.copytree(qwen, tmp_path / "base"), load_file(qwen / "model.safetensors")
     torch.save(weights, base / "pytorch_model.bin")
-    assert content_digest(base) == content_digest(qwen)
+    assert content_digest(base, Feedback()) == content_digest(qwen, Feedback())
     (base / "model.safetensors").unlink()
-    first = content_digest(base)
+    first = content_digest(base, Feedback())
     torch.save({k: -v for k, v in weights.items()}, base / "pytorch_model.bin")
-    assert content_digest(base) != first
+    assert content_digest(base, Feedback()) != first
 
 
 def test_an_adapter_shares_the_bases_cached_features_only_if_it_leaves_the_tower_alone(qwen, tmp_path, feedback):
@@ -106,7 +106,7 @@ def test_one_model_copied_over_another_is_refused(qwen, tmp_path, feedback, prec
 def test_what_macos_adds_to_a_copy_does_not_make_it_another_model(qwen, tmp_path, feedback):
     copy_model(resolve_profile(str(qwen)), tmp_path / "copy", None, feedback)
     (tmp_path / "copy/base/._config.json").write_bytes(bytes(4096))
-    assert content_digest(tmp_path / "copy/base") == content_digest(qwen)
+    assert content_digest(tmp_path / "copy/base", Feedback()) == content_digest(qwen, Feedback())
 
 
 @pytest.mark.parametrize(("measured", "copied"), [("full", "nf4"), ("nf4", "nf4"), ("nf4", "full")])
@@ -122,4 +122,4 @@ def test_a_cancelled_copy_can_be_repeated(qwen, tmp_path, feedback):
     with pytest.raises(Cancelled):
         copy_model(resolve_profile(str(qwen)), tmp_path / "copy", None, cancelling)
     copy_model(resolve_profile(str(qwen)), tmp_path / "copy", None, feedback)
-    assert content_digest(tmp_path / "copy/base") == content_digest(qwen)
+    assert content_digest(tmp_path / "copy/base", Feedback()) == content_digest(qwen, Feedback())

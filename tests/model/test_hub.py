@@ -1,18 +1,22 @@
 import os
 import re
 import shutil
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
 
-from egarsa.errors import InputError
+from egarsa.errors import Cancelled, InputError
+from egarsa.feedback import Feedback
+from egarsa.io.digest import digest, file_digest
 from egarsa.io.paths import cache_folder
-from egarsa.model import files
 from egarsa.model.factory import open_auditor
 from egarsa.model.files import content_digest
-from egarsa.model.hub import check_disk
+from egarsa.model.hub import check_disk, fetch_base
 from egarsa.model.options import ModelOptions
-from tests.support.samples import noise
+from egarsa.model.profile import Profile
+from tests.support.samples import Recorder, noise
 from tests.support.servers import Reply
 from tests.support.site import egarsa
 
@@ -50,7 +54,7 @@ def test_a_broken_download_resumes_and_its_copy_works_offline(published, qwen, t
     copy = shutil.move(tmp_path / "model", tmp_path / "offline site")
     auditor = open_auditor(ModelOptions(str(copy), "cpu"), feedback)
     assert auditor.provenance.model == "eg-arsa" and auditor.audit([noise(0)])[0].audit
-    assert auditor.provenance.weights == content_digest(qwen)
+    assert auditor.provenance.weights == content_digest(qwen, Feedback())
     with pytest.raises(InputError, match="only NF4"):
         open_auditor(ModelOptions(str(copy), "cpu", precision="full"), feedback)
 
@@ -66,7 +70,11 @@ def test_weights_are_stored_once_and_known_by_their_content(published, qwen, tmp
     assert sum(path.read_bytes() == weights for path in stored) == 1
     (snapshot,) = (tmp_path / "hf").glob("hub/models--Qwen*/snapshots/*")
     assert (snapshot / "model.safetensors").is_symlink() != bool(no_links)
-    assert content_digest(snapshot) == content_digest(tmp_path / "model" / "base") == content_digest(qwen)
+    assert (
+        content_digest(snapshot, Feedback())
+        == content_digest(tmp_path / "model" / "base", Feedback())
+        == content_digest(qwen, Feedback())
+    )
 
 
 def test_a_bare_model_with_no_profile_downloads(published, tmp_path):
@@ -128,14 +136,41 @@ def test_the_adapter_is_found_or_refused_before_the_base_is_downloaded(published
     assert (cause or "eg-arsa fits") in done.stdout and not any(map(is_weights, published.requests)), done.stderr
 
 
-def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
-    (tmp_path / "model.safetensors").write_bytes(b"a" * 10**6)
-    first = content_digest(tmp_path)
-    with monkeypatch.context() as patch:
-        patch.setattr(files, "file_digest", None)
-        assert content_digest(tmp_path) == first
-    (tmp_path / "model.safetensors").write_bytes(b"b" * 10**6)
-    assert content_digest(tmp_path) != first
+CHECKING = "Checking the model's files (MB)"
+
+
+def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, feedback):
+    weights = tmp_path / "model.safetensors"
+    weights.write_bytes(b"a" * 3_000_000)
+    first = content_digest(tmp_path, feedback)
+    assert first == digest({weights.name: file_digest(weights)}) == content_digest(tmp_path, feedback)
+    assert feedback.steps == [(CHECKING, done, 3) for done in (1, 2, 3)]
+    weights.write_bytes(b"b" * 3_000_000)
+    assert content_digest(tmp_path, feedback) != first
+
+
+def test_hashing_can_be_cancelled_within_a_file_and_remembers_nothing_of_it(tmp_path, feedback, monkeypatch):
+    weights = tmp_path / "model.safetensors"
+    weights.write_bytes(b"a" * 3_000_000)
+    monkeypatch.setattr(feedback, "progress", lambda *_: feedback.cancelled.set())
+    with pytest.raises(Cancelled):
+        content_digest(tmp_path, feedback)
+    assert content_digest(tmp_path, Feedback()) == digest({weights.name: file_digest(weights)})
+
+
+def steps_to_identify(base):
+    feedback = Recorder()
+    content_digest(fetch_base(Profile(name=base, base=base), feedback), feedback)
+    return feedback.steps
+
+
+@pytest.mark.parametrize("no_links", ["", "1"])
+def test_a_fresh_download_is_hashed_once(hub, monkeypatch, no_links):
+    monkeypatch.setenv("HF_HUB_DISABLE_SYMLINKS", no_links or os.environ.get("HF_HUB_DISABLE_SYMLINKS", ""))
+    hub.repositories["own/base"] = {"config.json": b"{}", "model.safetensors": b"a" * 3_000_000}
+    with ProcessPoolExecutor(1, get_context("spawn")) as child:
+        steps = child.submit(steps_to_identify, "own/base").result()
+    assert [done for stage, done, _ in steps if stage == CHECKING] == [1, 2, 3]
 
 
 def test_damage_is_found_before_a_model_is_copied_passed_or_its_original_deleted(published, tmp_path):
@@ -154,5 +189,6 @@ def test_damage_is_found_before_a_model_is_copied_passed_or_its_original_deleted
     if not os.environ.get("HF_HUB_DISABLE_SYMLINKS"):
         original = damage(tmp_path, "hf/hub/models--Qwen*/snapshots/*/model.safetensors")
         assert f"{original} is damaged" in egarsa("download", "-o", tmp_path / "second").stderr
+        assert f"{original} is damaged" in egarsa("merge", "-o", tmp_path / "second").stderr
         original.unlink()
     assert egarsa("download", "-o", tmp_path / "second").returncode == 0

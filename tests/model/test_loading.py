@@ -11,6 +11,7 @@ from transformers import BitsAndBytesConfig, Qwen3VLForConditionalGeneration
 from benchmarks import random_qwen
 from egarsa.audit.schema import Form
 from egarsa.errors import Cancelled, InputError
+from egarsa.feedback import Feedback
 from egarsa.model.factory import open_auditor
 from egarsa.model.hub import resolve_profile
 from egarsa.model.local import gpu_layers, hardware, loader, quantised
@@ -164,7 +165,7 @@ def test_the_memory_check_covers_the_measured_weights_and_peak(tmp_path, feedbac
     machine = Machine("cpu", torch.float32, ram)
     loaded = loader.load_model(find_profile(str(tmp_path)), machine, feedback, training=True)
     loaded.model.train()
-    skeleton = fit_adapter(loader.skeleton(loaded.profile), tmp_path / "adapter")
+    skeleton = fit_adapter(loader.skeleton(loaded.profile, Feedback()), tmp_path / "adapter")
     needs = memory_needs(skeleton, loaded.profile, replace(machine, device="cuda:0", free_gpu=GB))
     stored = sum(tensor.nbytes for name, tensor in loaded.model.state_dict().items() if "embed_tokens" not in name)
     assert stored == pytest.approx(needs.weights, rel=0.01)
@@ -245,7 +246,7 @@ def test_kept_weights_are_those_that_transformers_quantises_and_are_made_once(qw
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs) and any("absmax" in name for name in theirs)
     feedback.steps.clear()
     open_auditor(options, feedback)
-    assert {stage for stage, _, _ in feedback.steps} == {"Checking the model's files", "Loading the model"}
+    assert {stage for stage, _, _ in feedback.steps} == {"Loading the model"}
 
 
 @pytest.mark.parametrize("stage", ["Quantising", "Loading"])

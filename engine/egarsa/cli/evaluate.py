@@ -38,14 +38,14 @@ def evaluate(
     scorers = [Scorer(path.stem if distinct else str(path), read_predictions(path)) for path in predictions]
     first = scorers[0]
     if operating_point:
-        first.offsets = profiles.profile_behind(operating_point, first.predictions.values()).risk_offsets
+        first.offsets = profiles.profile_behind(operating_point, first.predictions.values(), context.obj).risk_offsets
         if not first.offsets:
             raise InputError(f"{operating_point} has no operating point. Fit one with `egarsa operating-point`.")
     models = [scorer.evaluate(labelled) for scorer in scorers]
     differences = [first.minus(other, labelled) for other in scorers[1:]]
 
     if save_quality:
-        profiles.store_quality(save_quality, first, labelled, models[0], split)
+        profiles.store_quality(save_quality, first, labelled, models[0], split, context.obj)
     tables = summary(models, differences)
     if report:
         write_page(report, f"Evaluation on the {split} split of {records.name}", [*tables, *details(models)])
@@ -77,7 +77,7 @@ def operating_point(
     from egarsa.evaluation.scoring import Scorer
 
     validation, said = read_records(records, "val"), read_predictions(predictions)
-    profiles.profile_behind(model, said.values())
+    profiles.profile_behind(model, said.values(), context.obj)
     offsets = fit_offsets(validation, said)
     before, after = (Scorer(predictions.stem, said, o).scores(validation).risk["qwk"] for o in (None, offsets))
     folder = profiles.store(model, output, risk_offsets=offsets)

@@ -8,17 +8,18 @@ from egarsa.dataset.records import Record
 from egarsa.errors import InputError
 from egarsa.evaluation.predictions import Prediction
 from egarsa.evaluation.scoring import Evaluation, Scorer
+from egarsa.feedback import Feedback
 from egarsa.model.files import weights_digest
 from egarsa.model.profile import PROFILE_FILE, Profile, adapter_digest, find_profile, read_profile
 
 
-def profile_behind(model: str, predictions: Iterable[Prediction]) -> Profile:
+def profile_behind(model: str, predictions: Iterable[Prediction], feedback: Feedback) -> Profile:
     """The model's profile. Predictions that record another model or other settings are refused."""
     profile = find_profile(model)
     if profile is None:
         raise InputError(f"{model} is not a built-in model, or a folder with a {PROFILE_FILE}.")
     local = profile.adapter and Path(profile.adapter).is_dir()
-    weights = weights_digest(Path(profile.base)) if Path(profile.base).is_dir() else ""
+    weights = weights_digest(Path(profile.base), feedback) if Path(profile.base).is_dir() else ""
     own = profile.provenance("", weights, adapter_digest(Path(str(profile.adapter))) if local else None, "")
     shared = {"instruction", "single_hazard_instruction", "image_size", "adapter" if local else "model"}
     for said in predictions:
@@ -51,12 +52,14 @@ def store(model: str, folder: Path | None, **changes: PerLevel | str | bool | No
     return folder
 
 
-def store_quality(model: Path, scorer: Scorer, records: Sequence[Record], measured: Evaluation, split: str) -> None:
+def store_quality(
+    model: Path, scorer: Scorer, records: Sequence[Record], measured: Evaluation, split: str, feedback: Feedback
+) -> None:
     """`measured` is the scorer's evaluation of these records.
 
     An audit uses the operating point only on request, so the figures without it are always recorded too.
     """
-    head = profile_behind(str(model), scorer.predictions.values()).head
+    head = profile_behind(str(model), scorer.predictions.values(), feedback).head
     if head and (learned := len({record.record_id for record in records} & set(head.learned_from))):
         raise InputError(
             f"The head of {model} was fitted to {learned:,} records with these ids, so they do not measure it. "

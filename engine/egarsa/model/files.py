@@ -1,16 +1,16 @@
 """Which files of a folder are the model's, what identifies them, and whether they are still as they were written."""
 
 import json
-import os
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from egarsa.errors import InputError
 from egarsa.feedback import Feedback
-from egarsa.io.digest import LENGTH, digest, file_digest
+from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
 from egarsa.io.staging import write_text
+from egarsa.model.hashes import file_digests, flush
 from egarsa.model.profile import PROFILE_FILE
 
 # Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.
@@ -20,7 +20,6 @@ WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 CHECKSUMS_FILE = "egarsa.checksums"
 ORIGIN_FILE = "egarsa-origin.json"
 SHA256_DIGITS = 64
-REMEMBERED_BYTES = 10**6
 
 
 class Origin(BaseModel):
@@ -61,38 +60,52 @@ def weight_files(folder: Path) -> list[Path]:
         raise InputError(f"{folder / INDEX_FILE} is damaged.") from error
 
 
-def content_digest(folder: Path) -> str:
+def content_digest(folder: Path, feedback: Feedback) -> str:
     """The same for a model in the hub's cache and for its copy, and across commits that change only its card."""
-    return digest({path.name: _checked_digest(path) for path in model_files(folder)})
+    return digest({path.name: found for path, found in file_digests(model_files(folder), feedback).items()})
 
 
-def weights_digest(folder: Path) -> str:
+def weights_digest(folder: Path, feedback: Feedback) -> str:
     """What a base's answers are recorded under, whether the folder holds the original or its NF4 weights."""
-    return origin.weights if (origin := read_origin(folder)) else content_digest(folder)
+    return origin.weights if (origin := read_origin(folder)) else content_digest(folder, feedback)
 
 
-def write_checksums(folder: Path, originals: list[Path]) -> None:
+def write_checksums(folder: Path, originals: list[Path], feedback: Feedback) -> None:
     """`folder` must hold files with the names and the content of these `originals`, which may be its own."""
     for original in originals:
-        # A power cut could otherwise leave a file of the right size, whose remembered hash is no longer true.
-        with (folder / original.name).open("rb+") as file:
-            os.fsync(file.fileno())
-    write_text(folder / CHECKSUMS_FILE, "".join(f"{_checked_digest(path)} {path.name}\n" for path in originals))
+        flush(folder / original.name)
+    lines = [f"{found} {path.name}\n" for path, found in file_digests(originals, feedback).items()]
+    write_text(folder / CHECKSUMS_FILE, "".join(lines))
 
 
 def check_files(folder: Path, feedback: Feedback) -> None:
-    """Damaged weights load without an error, and give other answers. A folder with no checksums passes."""
-    if not (folder / CHECKSUMS_FILE).exists():
-        return
-    lines = (folder / CHECKSUMS_FILE).read_text("utf-8", errors="replace").splitlines()
-    for done, line in enumerate(lines, 1):
-        feedback.stop_if_cancelled()
+    """Damaged weights load without an error, and give other answers. Files whose hashes are not known pass."""
+    _check_hub_links(folder, feedback)
+    if (folder / CHECKSUMS_FILE).exists():
+        _check_listed(folder, feedback)
+
+
+def _check_hub_links(folder: Path, feedback: Feedback) -> None:
+    """A large file in the hub's cache is a link to a blob, which is named by the hash that it was downloaded with."""
+    links = {path: path.readlink() for path in model_files(folder) if path.is_symlink()}
+    hashed = [path for path, blob in links.items() if blob.parent.name == "blobs" and len(blob.name) == SHA256_DIGITS]
+    for path, found in file_digests(hashed, feedback).items():
+        if not links[path].name.startswith(found):
+            raise InputError(f"{path.resolve()} is damaged. Delete it, and the next run downloads it again.")
+
+
+def _check_listed(folder: Path, feedback: Feedback) -> None:
+    listed = {}
+    for line in (folder / CHECKSUMS_FILE).read_text("utf-8", errors="replace").splitlines():
         expected, _, name = line.partition(" ")
-        if not (folder / name).is_file() or _remembered_digest(folder / name) != expected:
+        if not (folder / name).is_file():
             raise _damaged(folder / (name or CHECKSUMS_FILE))
-        feedback.progress("Checking the model's files", done, len(lines))
+        listed[folder / name] = expected
+    for path, found in file_digests(listed, feedback).items():
+        if found != listed[path]:
+            raise _damaged(path)
     # Where one model was copied over another, the earlier one's weights could be loaded, or its origin be believed.
-    unlisted = {path.name for path in weight_files(folder)} - {line.partition(" ")[2] for line in lines}
+    unlisted = set(weight_files(folder)) - listed.keys()
     if unlisted or (read_origin(folder) and b"quantization_config" not in (folder / "config.json").read_bytes()):
         raise InputError(f"{folder} holds files of two models. Copy the one that you want into an empty folder.")
 
@@ -106,24 +119,3 @@ def _damaged(path: Path) -> InputError:
     else:
         remedy = f"Copy the model again. If you changed it on purpose, delete {CHECKSUMS_FILE} beside it."
     return InputError(f"{path} is missing or damaged. {remedy}")
-
-
-def _checked_digest(path: Path) -> str:
-    """A link in the hub's cache is named by the hash that its file had when it was downloaded."""
-    found, target = _remembered_digest(path), path.readlink() if path.is_symlink() else path
-    if target.parent.name == "blobs" and len(target.name) == SHA256_DIGITS and not target.name.startswith(found):
-        raise InputError(f"{path.resolve()} is damaged. Delete it, and the next run downloads it again.")
-    return found
-
-
-def _remembered_digest(path: Path) -> str:
-    """Reads a large file only once, for as long as its size and its times stay the same."""
-    status = path.stat()
-    if status.st_size < REMEMBERED_BYTES:
-        return file_digest(path)
-    identity = digest(str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    record = cache_folder() / "digests" / identity
-    if not (record.exists() and len(record.read_text()) == LENGTH):
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(file_digest(path))
-    return record.read_text()

@@ -1,6 +1,5 @@
 """Getting a model's files: from a folder as it is, or from the Hugging Face hub through its cache."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterator
@@ -23,6 +22,7 @@ from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
 from egarsa.io.retry import TransientError, with_retries
 from egarsa.io.staging import write_text
+from egarsa.model import hashes
 from egarsa.model.files import MODEL_FILES, SHA256_DIGITS, check_files
 from egarsa.model.profile import ADAPTER_CONFIG, ADAPTER_FILES, GB, PROFILE_FILE, Profile, find_profile
 
@@ -55,12 +55,13 @@ def fetch_base_settings(profile: Profile) -> Path:
 
 def fetch_base(profile: Profile, feedback: Feedback) -> Path:
     """Stays with the commit that was first downloaded, so that a later one costs no second download."""
-    if Path(profile.base).is_dir():
-        check_files(Path(profile.base), feedback)
-        return Path(profile.base)
-    commit = fetch_base_settings(profile).name
-    write_text(_record(profile.base, profile.revision), commit)
-    return fetch(profile.base, commit, feedback)
+    folder = Path(profile.base)
+    if not folder.is_dir():
+        commit = fetch_base_settings(profile).name
+        write_text(_record(profile.base, profile.revision), commit)
+        folder = fetch(profile.base, commit, feedback)
+    check_files(folder, feedback)
+    return folder
 
 
 def fetch_adapter(profile: Profile, feedback: Feedback) -> Path | None:
@@ -143,12 +144,10 @@ def fetch(
                 feedback.stop_if_cancelled()
 
             url = hf.hf_hub_url(source, file.filename, repo_type=repo_type, revision=file.commit_hash)
-            blob = with_retries(partial(_download, url, blobs, report), TRIES, feedback)
+            # Where it cannot link, as on most Windows machines, the hub's client would make a second copy of a blob.
+            target = None if are_symlinks_supported(blobs) else Path(file.local_path)
+            with_retries(partial(_download, url, blobs, target, report, feedback), TRIES, feedback)
             done += file.file_size
-            # Where it cannot link, as on most Windows machines, the hub's client would make a second copy.
-            if not are_symlinks_supported(blobs):
-                Path(file.local_path).parent.mkdir(parents=True, exist_ok=True)
-                blob.replace(file.local_path)
         return Path(hf.snapshot_download(source, revision=revision, **wanted))
 
 
@@ -174,26 +173,26 @@ def check_disk(folder: Path, needed: int, name: str, variable: str = "HF_HOME") 
         )
 
 
-def _download(url: str, blobs: Path, report: Callable[[int], None]) -> Path:
-    """Puts a file among the hub cache's blobs, and reports the bytes held so far.
+def _download(url: str, blobs: Path, target: Path | None, report: Callable[[int], None], feedback: Feedback) -> None:
+    """Puts a file at `target`, or else among the hub cache's blobs, and reports the bytes held so far.
 
     The hub's own client starts a file again after any interruption, and one file can be 5 GB.
     """
     received = 0
     try:
         blob = blobs / Path(str(hf.get_hf_file_metadata(url).etag)).name
+        part, target = blob.with_suffix(".part"), target or blob
         with FileLock(blob.with_suffix(".lock")):
-            if not blob.exists():
-                for chunk_bytes, size in _resume(url, blob.with_suffix(".part")):
+            if not target.exists():
+                for chunk_bytes, size in _resume(url, part):
                     received += chunk_bytes
                     report(size)
-                _accept(blob.with_suffix(".part"), blob)
+                _accept(part, target, feedback)
     except (httpx2.TransportError, hub_errors.HfHubHTTPError) as error:
         if isinstance(error, hub_errors.HfHubHTTPError) and error.response.status_code < 500:
             raise
         # A connection that brought a good part of the file does not count against it.
         raise TransientError(tries=0 if received > 10**6 else 1) from error
-    return blob
 
 
 def _resume(url: str, part: Path) -> Iterator[tuple[int, int]]:
@@ -214,14 +213,13 @@ def _resume(url: str, part: Path) -> Iterator[tuple[int, int]]:
                 yield len(chunk) if resumed else 0, size
 
 
-def _accept(part: Path, blob: Path) -> None:
+def _accept(part: Path, target: Path, feedback: Feedback) -> None:
     # Large files are named by their SHA-256.
-    with part.open("rb") as file:
-        damaged = len(blob.name) == SHA256_DIGITS and hashlib.file_digest(file, "sha256").hexdigest() != blob.name
-    if damaged:
+    if len(part.stem) == SHA256_DIGITS and not part.stem.startswith(hashes.file_digests([part], feedback)[part]):
         part.unlink()
         raise Stopped("A downloaded file was damaged and has been removed. Run the same command again.")
-    part.replace(blob)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    hashes.move(part, target)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def copy_model(profile: Profile, folder: Path, precision: Precision | None, feed
                 feedback.stop_if_cancelled()
                 shutil.copyfile(path, folder / name / path.name)
                 feedback.progress(f"Copying the {name}", done, len(paths))
-            files.write_checksums(folder / name, paths)
+            files.write_checksums(folder / name, paths, feedback)
         copy.save(folder)
 
 
@@ -78,7 +78,7 @@ def merge(profile: Profile, folder: Path, feedback: Feedback) -> None:
         for weights in files.weight_files(folder):
             # Only their owner could read them, and a server often runs as another user.
             shutil.copymode(folder / "config.json", weights)
-        files.write_checksums(folder, files.model_files(folder))
+        files.write_checksums(folder, files.model_files(folder), feedback)
         merged.save(folder)
 
 

@@ -75,7 +75,7 @@ def load_model(profile: Profile, machine: Machine, feedback: Feedback, training:
             fuse_norms(model)
     elif not training:
         speed_up(model, machine.dtype)
-    origin, dtype = origin_of(profile, base), str(machine.dtype).removeprefix("torch.")
+    origin, dtype = origin_of(profile, base, feedback), str(machine.dtype).removeprefix("torch.")
     adapter_key = adapter_digest(adapter) if adapter else None
     provenance = profile.provenance(
         origin.revision, origin.weights, adapter_key, f"nf4+{dtype}" if quantised else dtype
@@ -89,7 +89,7 @@ def preflight(
 ) -> tuple[MemoryNeeds, Path | None]:
     """Checks the device, the memory and the adapter. Returns the memory needs and the adapter's folder."""
     check_product(machine, profile.precision == "nf4")
-    outline = skeleton(profile)
+    outline = skeleton(profile, feedback)
     if machine.on_gpu and is_supported(outline):
         check_gpu_attention(machine, outline.config.get_text_config())
     adapter = hub.fetch_adapter(profile, feedback)
@@ -101,7 +101,7 @@ def preflight(
 def fetch_weights(profile: Profile, machine: Machine, feedback: Feedback) -> Path:
     """Returns a folder with the base's weights in the profile's precision."""
     if profile.precision == "nf4":
-        return keep_quantised(profile, skeleton(profile), machine, feedback)
+        return keep_quantised(profile, skeleton(profile, feedback), machine, feedback)
     if read_origin(Path(profile.base)):
         raise InputError(
             f"{profile.base} holds only NF4 weights. Get the original with `egarsa download --precision full`."
@@ -109,13 +109,13 @@ def fetch_weights(profile: Profile, machine: Machine, feedback: Feedback) -> Pat
     return hub.fetch_base(profile, feedback)
 
 
-def skeleton(profile: Profile) -> Any:
+def skeleton(profile: Profile, feedback: Feedback) -> Any:
     """The base's layers with no weights, built from its small configuration file."""
     # Progress and faults are reported through `feedback` and our own errors.
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()
-    kept = profile.precision == "nf4" and read_origin(kept_folder(profile))
-    folder = kept_folder(profile) if kept else hub.fetch_base_settings(profile)
+    kept = kept_folder(profile, feedback) if profile.precision == "nf4" else None
+    folder = kept if kept and read_origin(kept) else hub.fetch_base_settings(profile)
     if not (folder / "config.json").exists():
         raise InputError(f"{profile.base} has no config.json, so it is not a transformers model.")
     try:

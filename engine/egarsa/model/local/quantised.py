@@ -33,12 +33,12 @@ def kept_folders() -> dict[Path, Origin]:
     return {folder: origin for folder, origin in found.items() if origin}
 
 
-def kept_folder(profile: Profile) -> Path:
+def kept_folder(profile: Profile, feedback: Feedback) -> Path:
     """Where the NF4 weights of this profile's base are, or will be."""
     base = Path(profile.base)
     if not base.is_dir():
         return cache_folder() / "nf4" / digest(profile.base, profile.revision)
-    return base if read_origin(base) else cache_folder() / "nf4" / files.content_digest(base)
+    return base if read_origin(base) else cache_folder() / "nf4" / files.content_digest(base, feedback)
 
 
 def kept_bytes(skeleton: Any) -> int:
@@ -48,14 +48,14 @@ def kept_bytes(skeleton: Any) -> int:
 
 def keep_quantised(profile: Profile, skeleton: Any, machine: Machine, feedback: Feedback) -> Path:
     """Returns the folder of NF4 weights. Only the first call downloads and quantises the original."""
-    folder = kept_folder(profile)
+    folder = kept_folder(profile, feedback)
     if read_origin(folder):
         files.check_files(folder, feedback)
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     hub.check_disk(folder.parent, kept_bytes(skeleton), f"The quantised {profile.name}", "EGARSA_CACHE")
     source = hub.fetch_base(profile, feedback)
-    origin = origin_of(profile, source)
+    origin = origin_of(profile, source, feedback)
     with FileLock(folder.with_suffix(".lock")):
         if not read_origin(folder):
             shutil.rmtree(folder, ignore_errors=True)
@@ -66,16 +66,16 @@ def keep_quantised(profile: Profile, skeleton: Any, machine: Machine, feedback: 
             except (SafetensorError, FileNotFoundError) as error:
                 raise InputError(f"The model in {source} could not be quantised: {error}") from error
             _write_settings(source, folder, skeleton)
-            files.write_checksums(folder, files.model_files(folder))
+            files.write_checksums(folder, files.model_files(folder), feedback)
             # This comes last, so a folder that has it is whole.
             write_text(folder / ORIGIN_FILE, origin.model_dump_json(indent=1))
     return folder
 
 
-def origin_of(profile: Profile, folder: Path) -> Origin:
+def origin_of(profile: Profile, folder: Path, feedback: Feedback) -> Origin:
     if origin := read_origin(folder):
         return origin
-    weights = files.content_digest(folder)
+    weights = files.content_digest(folder, feedback)
     return Origin(base=profile.base, revision=weights if Path(profile.base).is_dir() else folder.name, weights=weights)
 
 
