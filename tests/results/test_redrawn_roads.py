@@ -1,5 +1,9 @@
 """A verdict stays at its place when the roads change."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 import shapely
@@ -233,3 +237,23 @@ def test_a_verdict_with_no_frames_stays_on_a_bend_that_is_drawn_tighter(site):
     lay(site, bend(60))
     pipeline.review_site(site.output, "A:1:500", "treated")
     assert len(lay(site, bend(53))) == 1 and not is_told(site)
+
+
+def test_a_verdict_follows_its_frames_to_a_line_that_is_far_from_its_first(site):
+    drive(site, "photos", 0, 90, middle)
+    lay(site, single(18)), treat(site)
+    assert lay(site, single(-10)) == [line(-10, 400, 600)] and not is_told(site)
+
+
+def test_a_site_of_format_3_returns_whole_to_a_bent_road_that_was_left_out(site):
+    drive(site, "photos", 0, 90, middle)
+    bent = {"A": [(0, 0), (500, 0), (500, 500)]}
+    lay(site, bent)
+    pipeline.review_site(site.output, "A:1:400", "treated")
+    with closing(sqlite3.connect(site.output)) as db, db:
+        db.execute("ALTER TABLE sites RENAME COLUMN origin TO anchors")
+        db.execute("DELETE FROM sites WHERE site_id NOT IN (SELECT site_id FROM verdicts)")
+        anchors = json.dumps([place(448, 0), place(500, 52)])
+        db.execute("UPDATE sites SET road = NULL, from_m = 300, to_m = 700, anchors = ?", [anchors])
+        db.execute("UPDATE egarsa SET format_version = 3")
+    assert lay(site, bent) == [[(300, 0), (500, 200)]] and not is_told(site)

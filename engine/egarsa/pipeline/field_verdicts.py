@@ -12,15 +12,16 @@ from egarsa.feedback import Feedback
 from egarsa.io.cells import POSITION, parse_dates, parse_position
 from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
-from egarsa.pipeline.verdicts import counting_verdicts, refresh_if_due, site_status
+from egarsa.pipeline.verdicts import counting_verdicts, site_status
 from egarsa.pipeline.visited_sites import as_visited, beside_earlier
 from egarsa.planning.sites import SiteStatus
+from egarsa.results.derived.refresh import refresh_if_due
 from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.opening import writing
 from egarsa.results.reviews import add_review, find_frame, follow_reviews
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ReviewRow, SegmentRow, StretchRow, VerdictRow
-from egarsa.results.verdicts import SiteVerdict, add_verdict, site_id_of
+from egarsa.results.verdicts import SiteVerdict, add_verdict, site_id_of, take_shown_ends
 
 COLUMNS = {
     "site_id": ("site_id", "site"),
@@ -178,6 +179,8 @@ class _Reader:
         added = add_verdict(file, SiteVerdict(place, status, date, note), self.reviewer)
         if visited and latest_verdicts(file, added.site_id)[added.site_id].status == status:
             file.save([visited])
+        elif not visited and added.site_id not in self.verdicts:
+            take_shown_ends(file, added)
         self.verdicts.setdefault(added.site_id, []).append(added)
         return True
 

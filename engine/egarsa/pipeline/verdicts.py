@@ -6,12 +6,12 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.cells import parse_dates
 from egarsa.planning.sites import SiteStatus
-from egarsa.results.derived.refresh import refresh_ranking
-from egarsa.results.derived.verdicts import latest_verdicts
+from egarsa.results.derived.refresh import refresh_if_due, refresh_ranking
+from egarsa.results.derived.verdicts import latest_verdicts, tell_of_hidden_verdicts
 from egarsa.results.opening import writing
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import VerdictRow
-from egarsa.results.verdicts import SiteVerdict, add_verdict, remove_last_verdict
+from egarsa.results.verdicts import SiteVerdict, add_verdict, remove_last_verdict, take_shown_ends
 
 
 def review_site(
@@ -45,6 +45,7 @@ def review_site(
     with writing(Path(results), feedback) as file, file.transaction():
         refresh_if_due(file)
         added = add_verdict(file, verdict, reviewer)
+        take_shown_ends(file, added)
         refresh_ranking(file)
         (counting,) = counting_verdicts(file, [added], feedback)
     return SiteStatus(counting.status)
@@ -63,11 +64,6 @@ def undo_site_review(results: str | Path, site_id: str, feedback: Feedback | Non
         refresh_ranking(file)
 
 
-def refresh_if_due(file: ResultsFile) -> None:
-    if not file.settings().ranked:
-        refresh_ranking(file)
-
-
 def counting_verdicts(file: ResultsFile, given: list[VerdictRow], feedback: Feedback) -> list[VerdictRow]:
     """Returns the verdict that counts for each of these sites, and says where it is none of those given."""
     latest, fids = latest_verdicts(file), {own.fid for own in given}
@@ -78,6 +74,7 @@ def counting_verdicts(file: ResultsFile, given: list[VerdictRow], feedback: Feed
                 f"{site_id} stays {held.status}, because that verdict is of {held.date} and this one of {own.date}. "
                 "If this one is newer, give its date."
             )
+    tell_of_hidden_verdicts(file, feedback, last)
     return [latest[site_id] for site_id in last]
 
 

@@ -15,6 +15,7 @@ from egarsa.geo.lines import joined_lines
 from egarsa.imagery.registry import PHOTOS, link
 from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.derived.site_places import relocate_sites
+from egarsa.results.derived.verdicts import tell_of_hidden_verdicts
 from egarsa.results.store.attributes import attribute_names, sql_type_of
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.migrations import renew_station_ids
@@ -53,6 +54,7 @@ def lay_out(
         _lay_out_roads(file, network.segments)
     _lay_out_sections(file, network.sections())
     refresh_all(file, feedback, is_plan=is_plan and not audited, remember_ids=is_plan)
+    tell_of_hidden_verdicts(file, feedback)
 
 
 def keeping_answers(frames: list[Frame]) -> set[str]:

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from egarsa.errors import InputError, Stopped
 from egarsa.feedback import Feedback
-from egarsa.results.derived.refresh import refresh_all, refresh_ranking
+from egarsa.results.derived.refresh import refresh_all, refresh_if_due
 from egarsa.results.store import geopackage
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.migrations import add_missing_tables, format_of, migrate, stored_format
@@ -92,9 +92,8 @@ def reading(path: Path) -> Iterator[ResultsFile]:
         copy = file.copy_in_memory()
     with closing(copy):
         _upgrade(copy)
-        if not copy.settings().ranked:
-            with copy.transaction():
-                refresh_ranking(copy)
+        with copy.transaction():
+            refresh_if_due(copy)
         yield copy
 
 

@@ -11,6 +11,7 @@ from egarsa.results.derived.frames import refresh_frames
 from egarsa.results.derived.overview import clear_overview, refresh_overview
 from egarsa.results.derived.provenance import described_run
 from egarsa.results.derived.segments import refresh_roads, refresh_segments
+from egarsa.results.derived.site_ids import remember_sites
 from egarsa.results.derived.spots import refresh_spots
 from egarsa.results.derived.stretches import refresh_stretches
 from egarsa.results.derived.weights import set_ranking
@@ -51,11 +52,20 @@ def refresh(file: ResultsFile, frame_ids: Collection[str], ranking: bool = True)
 def refresh_ranking(file: ResultsFile, remember_ids: bool = True) -> None:
     """Rebuilds the layers that depend on the whole audit. A run remembers its sites' ids only when it ends."""
     ratings = read_ratings(file)
-    stretches = refresh_stretches(file, ratings, remember_ids)
+    stretches = refresh_stretches(file, ratings)
+    if remember_ids:
+        remember_sites(file)
     refresh_roads(file, ratings.rows)
     refresh_spots(file, ratings)
     refresh_overview(file, ratings, stretches)
     file.change(Settings, {"ranked": 1})
+
+
+def refresh_if_due(file: ResultsFile) -> None:
+    """Brings the sites up to date. Each one that the map shows keeps its id, even if its run has not ended."""
+    remember_sites(file)
+    if not file.settings().ranked:
+        refresh_ranking(file)
 
 
 def refresh_all(

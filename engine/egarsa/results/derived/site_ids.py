@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from egarsa.results.derived.verdicts import deciding_verdicts
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
 
@@ -19,38 +20,35 @@ LEAST_OVERLAP = 1 / 3
 ID_SHARE = 0.37
 
 
-def assign_site_ids(
-    file: ResultsFile, stretches: list[StretchRow], lines: Any, remember: bool, decided: set[str]
-) -> None:
-    """Fills in each `site_id` that is empty. During a run, sites come and go, so they are not yet remembered.
-
-    The ids in `decided` have a verdict, and never pass to another site. They also keep the ends that the verdict was
-    given on, whatever the segments' length has become.
-    """
+def assign_site_ids(file: ResultsFile, stretches: list[StretchRow], lines: Any, decided: set[str]) -> None:
+    """Fills in each `site_id` that is empty. The ids in `decided` have a verdict, and never pass to another site."""
     known = file.rows(SiteRow)
     _inherit(known, stretches, decided)
-    by_id, taken = {site.site_id: site for site in known}, {site.site_id for site in known}
-    changed = [
-        index
-        for index, stretch in enumerate(stretches)
-        if stretch.site_id not in by_id
-        or (stretch.site_id not in decided and _place(by_id[stretch.site_id]) != _place(stretch))
-    ]
+    taken = {site.site_id for site in known}
+    new = [index for index, stretch in enumerate(stretches) if not stretch.site_id]
+    for index, point in zip(new, _id_points(lines[new]), strict=True):
+        stretches[index].site_id = _new_id(point, taken)
+
+
+def remember_sites(file: ResultsFile) -> None:
+    """Stores the id and the place of each site on the map. During a run, sites come and go, so this waits for its end.
+
+    A site with a verdict keeps the ends that the verdict was given on, whatever the segments' length has become.
+    """
+    known, decided = {site.site_id: site for site in file.rows(SiteRow)}, deciding_verdicts(file)
+    shown = {row[0]: row[1:] for row in file.values(StretchRow, ["site_id", "road", "route", "from_m", "to_m"])}
     moved = []
-    for stretch, point in zip((stretches[index] for index in changed), _id_points(lines[changed]), strict=True):
-        stretch.site_id = stretch.site_id or _new_id(point, taken)
-        site = by_id.get(stretch.site_id) or SiteRow(site_id=stretch.site_id)
-        site.road, site.route, site.from_m, site.to_m = _place(stretch)
-        site.origin = None
-        moved.append(site)
-    if remember:
-        file.save([site for site in moved if site.fid])
-        for site in (site for site in moved if not site.fid):
-            file.add(site)
-        current = {stretch.site_id for stretch in stretches}
-        for state in (True, False):
-            flipped = [s.site_id for s in known if (s.site_id in current) == state and bool(s.is_current) != state]
-            file.change(SiteRow, {"is_current": int(state)}, site_id=flipped)
+    for site_id, place in shown.items():
+        site = known.get(site_id) or SiteRow(site_id=site_id)
+        if site_id not in decided and place != (site.road, site.route, site.from_m, site.to_m):
+            site.road, site.route, site.from_m, site.to_m = place
+            site.origin = None
+            moved.append(site)
+    file.save([site for site in moved if site.fid])
+    file.add_all([site for site in moved if not site.fid])
+    for state in (True, False):
+        flipped = [key for key, site in known.items() if (key in shown) == state and bool(site.is_current) != state]
+        file.change(SiteRow, {"is_current": int(state)}, site_id=flipped)
 
 
 def _id_points(lines: Any) -> list[list[float]]:
@@ -65,10 +63,6 @@ def add_site(file: ResultsFile, segment: SegmentRow) -> str:
     site.road, site.route, site.from_m, site.to_m = segment.road, segment.route, segment.from_m, segment.to_m
     file.add(site)
     return site.site_id
-
-
-def _place(row: SiteRow | StretchRow) -> tuple[Any, int, float, float]:
-    return row.road, row.route, row.from_m, row.to_m
 
 
 def _inherit(known: list[SiteRow], stretches: list[StretchRow], decided: set[str]) -> None:

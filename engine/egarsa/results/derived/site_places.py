@@ -12,9 +12,8 @@ from egarsa.domain import Frame, Nearby, Network, Placement, Status
 from egarsa.feedback import Feedback
 from egarsa.geo.geodesy import GEOD
 from egarsa.planning.context import END_ERROR_M
-from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.site_origins import update_origins
-from egarsa.results.derived.verdicts import latest_verdicts
+from egarsa.results.derived.verdicts import deciding_verdicts, first_few
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.origin import Origin
 from egarsa.results.store.schema import FrameRow, SegmentRow, SiteRow
@@ -26,6 +25,8 @@ STRETCH_M, STRETCH_SHARE = 10, 0.3
 DRIFT_M, DRIFT_SHARE, ASKEW_DEGREES = 5, 0.1, 10
 # A site that keeps less than this share of its frames has lost a carriageway.
 MOST_FRAMES = 0.6
+# A site follows its frames to a line within so many metres of its old one.
+FOLLOWED_M = 60
 
 Route = tuple[str | None, int]
 
@@ -34,8 +35,7 @@ Route = tuple[str | None, int]
 class _Pass:
     """A stretch of one new route that runs beside a site."""
 
-    # The metres between the site's points.
-    step_m: float
+    origin: Origin
     # The numbers of the points that it runs beside, and its own place at each.
     numbers: list[int]
     places: list[Nearby]
@@ -58,12 +58,17 @@ class _Pass:
     def misfit(self, number: int, place: Nearby) -> float:
         """The place may continue this pass if that is 1 or less."""
         moved_m = abs(place.placement.chain_m - self.places[0].placement.chain_m)
-        expected_m = (number - self.numbers[0]) * self.step_m
+        expected_m = (number - self.numbers[0]) * self.origin.step_m
         return abs(moved_m - expected_m) / (STRETCH_M + STRETCH_SHARE * expected_m)
 
     def ends(self) -> tuple[float, float]:
         chainages = [place.placement.chain_m for place in self.places]
-        return min(chainages) - self.step_m / 2, max(chainages) + self.step_m / 2
+        margin_m = self.origin.step_m / 2 + self.origin.beyond_m
+        return min(chainages) - margin_m, max(chainages) + margin_m
+
+    def count(self, frames: list[Placement]) -> int:
+        from_m, to_m = self.ends()
+        return sum(_route(frame) == self.route and from_m <= frame.chain_m <= to_m for frame in frames)
 
 
 def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], feedback: Feedback) -> None:
@@ -73,7 +78,7 @@ def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], fee
     """
     if not (sites := file.rows(SiteRow)):
         return
-    verdicts = {key: own for key, own in latest_verdicts(file).items() if own.status != SiteStatus.OPEN}
+    verdicts = deciding_verdicts(file)
     # The same roads can still correct a verdict's place, as when an audit brings the frames that a plan lacked.
     if is_same := _is_same_layout(file, network):
         sites = [site for site in sites if site.origin and site.site_id in verdicts]
@@ -86,13 +91,18 @@ def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], fee
         places = list(islice(nearby, len(origin.points)))
         if is_same and site.road and moves.now.keys().isdisjoint(origin.frame_ids):
             continue
-        if not _move(site, origin, _passes(places, origin.step_m), moves):
+        passes = _passes(places, origin)
+        if not any(_has_most_frames(own, origin, moves) for own in passes) and moves.frames_of(origin):
+            # The old line and the new one can lie on either side of the frames.
+            wider = _passes(network.nearby(origin.points, FOLLOWED_M), origin)
+            passes = [own for own in wider if _has_most_frames(own, origin, moves)] or passes
+        if not _move(site, origin, passes, moves):
             lacking.add(site.site_id)
     file.save(sites)
     if ids := [site_id for site_id in verdicts if site_id in lacking]:
         feedback.warning(
-            f"The road of {len(ids):,} site(s) with a verdict is now split or left out: {', '.join(ids[:5])}"
-            f"{'…' * (len(ids) > 5)}. A verdict holds on one road only, so another part may be listed as open."
+            f"The road of {len(ids):,} site(s) with a verdict is now split or left out: {first_few(ids)}. "
+            "A verdict holds on one road only, so another part may be listed as open."
         )
 
 
@@ -113,15 +123,22 @@ class _Moves:
         for frame_id in before.keys() & self.now.keys():
             self.came_from[self.now[frame_id].segment_id].add(before[frame_id])
 
+    def frames_of(self, origin: Origin) -> list[Placement]:
+        return [self.now[frame_id] for frame_id in origin.frame_ids if frame_id in self.now]
 
-def _passes(nearby: list[list[Nearby]], step_m: float) -> list[_Pass]:
+
+def _has_most_frames(own: _Pass, origin: Origin, moves: _Moves) -> bool:
+    return own.count(moves.frames_of(origin)) > max(1, len(origin.frame_ids) / 2)
+
+
+def _passes(nearby: list[list[Nearby]], origin: Origin) -> list[_Pass]:
     passes = list[_Pass]()
     for number, places in enumerate(nearby):
         for rank, place in enumerate(filter(_is_abreast, places)):
             same = [own for own in passes if own.route == _route(place.placement) and own.numbers[-1] < number]
             best = min(same, key=lambda own: own.misfit(number, place), default=None)
             if not best or best.misfit(number, place) > 1:
-                passes.append(best := _Pass(step_m, [], []))
+                passes.append(best := _Pass(origin, [], []))
             best.numbers.append(number)
             best.places.append(place)
             best.nearest += not rank
@@ -135,11 +152,9 @@ def _is_abreast(place: Nearby) -> bool:
 
 def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> bool:
     """Moves it to the pass that has most of its frames, or else to the nearest. Returns whether all of it is there."""
-    frames = [moves.now[frame_id] for frame_id in origin.frame_ids if frame_id in moves.now]
-    candidates = []
+    frames, candidates = moves.frames_of(origin), []
     for own in passes:
-        from_m, to_m = own.ends()
-        held = sum(_route(frame) == own.route and from_m <= frame.chain_m <= to_m for frame in frames)
+        held = own.count(frames)
         is_wrong_way = origin.is_one_way and own.gain_m * sum(place.one_way for place in own.places) < 0
         if not is_wrong_way and _is_same_road(own, held, site, origin, moves):
             candidates.append(((held, own.nearest), own))
@@ -157,7 +172,7 @@ def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> 
 
 def _is_same_road(own: _Pass, held: int, site: SiteRow, origin: Origin, moves: _Moves) -> bool:
     """`held` is the number of the site's frames on the pass. After a survey with new photos, there are none."""
-    if held > max(1, len(origin.frame_ids) / 2):
+    if _has_most_frames(own, origin, moves):
         return True
     if len(own.places) < 2 or not _runs_along(own, origin):
         return False
@@ -170,7 +185,7 @@ def _is_same_road(own: _Pass, held: int, site: SiteRow, origin: Origin, moves: _
 
 def _runs_along(own: _Pass, origin: Origin) -> bool:
     drift_m = abs(own.places[-1].right_m - own.places[0].right_m)
-    if drift_m <= DRIFT_M + DRIFT_SHARE * own.steps * own.step_m:
+    if drift_m <= DRIFT_M + DRIFT_SHARE * own.steps * origin.step_m:
         return True
     numbers, points = np.array(own.numbers), np.array(origin.points)
     behind, ahead = (points[(numbers + step).clip(0, len(points) - 1)].T for step in (-1, 1))

@@ -14,7 +14,7 @@ from egarsa.results.derived.estimates import LEVEL_NUMBERS, Ratings
 from egarsa.results.derived.names import name_fields, place_name
 from egarsa.results.derived.segments import joined_credits, oldest
 from egarsa.results.derived.site_ids import assign_site_ids
-from egarsa.results.derived.verdicts import decided_spans, latest_verdicts
+from egarsa.results.derived.verdicts import decided_spans, deciding_verdicts, latest_verdicts
 from egarsa.results.derived.weights import read_weights
 from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
@@ -25,10 +25,10 @@ RANKED_COLUMNS = ("est", "est_low", "est_high", "priority", "rank", "site_id")
 SEVERITY_NAMES = {order: name for name, order in SEVERITY_ORDER.items()}
 
 
-def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -> list[StretchRow]:
+def refresh_stretches(file: ResultsFile, ratings: Ratings) -> list[StretchRow]:
     settings, rows = file.settings(), ratings.rows
-    latest = latest_verdicts(file)
-    decided = decided_spans(file, rows, latest)
+    latest, deciding = latest_verdicts(file), deciding_verdicts(file)
+    decided = decided_spans(file, rows, deciding)
     ranking = rank_sites(
         ratings.segments,
         ratings.estimate,
@@ -49,9 +49,7 @@ def refresh_stretches(file: ResultsFile, ratings: Ratings, remember_ids: bool) -
     for site, stretch in zip(ranking.sites, stretches, strict=True):
         if (site.start, site.end) in decided:
             stretch.site_id = decided[site.start, site.end].site_id
-    assign_site_ids(
-        file, stretches, lines, remember_ids, {key for key, own in latest.items() if own.status != SiteStatus.OPEN}
-    )
+    assign_site_ids(file, stretches, lines, set(deciding))
     for stretch in stretches:
         if verdict := latest.get(stretch.site_id):
             stretch.status_on, stretch.site_note = verdict.date, verdict.note

@@ -1,12 +1,19 @@
 """Finding the segments that each verdict on a site decides."""
 
 from collections import defaultdict
+from collections.abc import Container, Iterator
 
+from egarsa.feedback import Feedback
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, VerdictRow
 
 Span = tuple[int, int]
+
+# Sites that share no more than so many metres only touch, as they may on a redrawn road.
+TOUCHING_M = 10
+# A verdict closes a segment that it covers by less than half only if that closes no more than so many metres besides.
+MOST_UNJUDGED_M = 100
 
 
 def latest_verdicts(file: ResultsFile, only: str | None = None) -> dict[str, VerdictRow]:
@@ -20,47 +27,99 @@ def latest_verdicts(file: ResultsFile, only: str | None = None) -> dict[str, Ver
     return {verdict.site_id: verdict for verdict in sorted(latest.values(), key=_order, reverse=True)}
 
 
+def deciding_verdicts(file: ResultsFile) -> dict[str, VerdictRow]:
+    """The latest verdicts, without those that give a site back to the model."""
+    return {site_id: own for site_id, own in latest_verdicts(file).items() if own.status != SiteStatus.OPEN}
+
+
 def _order(verdict: VerdictRow) -> tuple[str, int]:
     # East of Greenwich, today can be later than the day in UTC on which a verdict is recorded.
     return min(verdict.date, verdict.recorded[:10]), verdict.fid
 
 
 def decided_spans(
-    file: ResultsFile, segments: list[SegmentRow], latest: dict[str, VerdictRow]
+    file: ResultsFile, segments: list[SegmentRow], verdicts: dict[str, VerdictRow]
 ) -> dict[Span, VerdictRow]:
     """Returns each verdict by its first segment and the one after its last. Where two overlap, the newer one counts."""
-    sites = {site.site_id: site for site in file.rows(SiteRow, site_id=list(latest))}
-    roads, routes = {site.road for site in sites.values()}, defaultdict(list)
+    return {span: own for span, own in _spans(file, segments, verdicts) if span}
+
+
+def tell_of_hidden_verdicts(file: ResultsFile, feedback: Feedback, only: Container[str] | None = None) -> None:
+    """Names the sites, or `only` those among these, whose verdicts have no segment since the segments changed."""
+    verdicts = deciding_verdicts(file)
+    asked = [site_id for site_id in verdicts if only is None or site_id in only]
+    segments = file.rows(SegmentRow, road=set(file.column(SiteRow, "road", site_id=asked)) - {None})
+    hidden = {own.site_id for span, own in _spans(file, segments, verdicts) if not span}
+    if ids := [site_id for site_id in asked if site_id in hidden]:
+        feedback.warning(
+            f"The verdict on {len(ids):,} site(s) is not shown, because it is of a small part of a segment or shares "
+            f"one with another verdict: {first_few(ids)}. It is kept, and returns with shorter segments."
+        )
+
+
+def first_few(site_ids: list[str]) -> str:
+    return ", ".join(site_ids[:5]) + "…" * (len(site_ids) > 5)
+
+
+def _spans(
+    file: ResultsFile, segments: list[SegmentRow], verdicts: dict[str, VerdictRow]
+) -> Iterator[tuple[Span | None, VerdictRow]]:
+    """A verdict that has no segment comes with None, unless another verdict has taken its place on the ground."""
+    by_id = {site.site_id: site for site in file.rows(SiteRow, site_id=list(verdicts)) if site.road}
+    sites = defaultdict(list)
+    along: dict[tuple[str | None, int], dict[int, SegmentRow]] = defaultdict(dict)
+    for site in (by_id[site_id] for site_id in verdicts if site_id in by_id):
+        sites[site.road, site.route].append((site, verdicts[site.site_id]))
     for index, segment in enumerate(segments):
-        if segment.road in roads:
-            routes[segment.road, segment.route].append(index)
-    alike = defaultdict(list)
-    for site_id, site in sites.items():
-        alike[site.road, site.route, latest[site_id].status].append(site)
-    spans, taken = {}, set[int]()
-    for site_id, verdict in latest.items():
-        site = sites[site_id]
-        if verdict.status == SiteStatus.OPEN or not site.road:
-            continue
-        # A site is one run of segments, so one that says the same within it would only cut a part of it off.
-        if any(_lies_within(site, other) for other in alike[site.road, site.route, verdict.status]):
-            continue
-        shared = {
-            index: min(site.to_m, segments[index].to_m) - max(site.from_m, segments[index].from_m)
-            for index in routes[site.road, site.route]
-            if index not in taken
-        }
-        if max(shared.values(), default=0) <= 0:
-            continue
-        first = last = max(shared, key=shared.__getitem__)
-        mostly = {index for index, metres in shared.items() if metres >= segments[index].length_m / 2}
-        while first - 1 in mostly:
-            first -= 1
-        while last + 1 in mostly:
-            last += 1
-        taken.update(range(first, last + 1))
-        spans[first, last + 1] = verdict
-    return spans
+        if (segment.road, segment.route) in sites:
+            along[segment.road, segment.route][index] = segment
+    for route, newest_first in sites.items():
+        free = along[route]
+        for site, verdict, is_overlapped in _in_order_of_choice(newest_first):
+            if span := _span(site, SiteStatus(verdict.status), free):
+                for index in range(*span):
+                    del free[index]
+            if span or not is_overlapped:
+                yield span, verdict
+
+
+def _in_order_of_choice(newest_first: list[tuple[SiteRow, VerdictRow]]) -> list[tuple[SiteRow, VerdictRow, bool]]:
+    """Orders the verdicts of one route, and tells for each whether a newer one is of the same road."""
+    # A site is one run of segments, so one that says the same within it would only cut a part of it off.
+    outer = [
+        (site, verdict)
+        for site, verdict in newest_first
+        if not any(own.status == verdict.status and _lies_within(site, other) for other, own in newest_first)
+    ]
+    marked = [
+        (site, verdict, any(_overlaps(site, newer) for newer, _ in outer[:number]))
+        for number, (site, verdict) in enumerate(outer)
+    ]
+    # A confirmed site chooses first, so that closed road beside it does not hide it in a segment that they share.
+    return sorted(marked, key=lambda own: SiteStatus(own[1].status).is_closed or own[2])
+
+
+def _span(site: SiteRow, status: SiteStatus, free: dict[int, SegmentRow]) -> Span | None:
+    shared = {index: _shared_m(site, segment) for index, segment in free.items()}
+    if max(shared.values(), default=0) <= 0:
+        return None
+    first = last = max(shared, key=shared.__getitem__)
+    mostly = {index for index, metres in shared.items() if metres >= free[index].length_m / 2}
+    if status.is_closed and first not in mostly and free[first].length_m - shared[first] > MOST_UNJUDGED_M:
+        return None
+    while first - 1 in mostly:
+        first -= 1
+    while last + 1 in mostly:
+        last += 1
+    return first, last + 1
+
+
+def _shared_m(site: SiteRow, other: SiteRow | SegmentRow) -> float:
+    return min(site.to_m, other.to_m) - max(site.from_m, other.from_m)
+
+
+def _overlaps(site: SiteRow, other: SiteRow) -> bool:
+    return _shared_m(site, other) > min(TOUCHING_M, (site.to_m - site.from_m) / 2, (other.to_m - other.from_m) / 2)
 
 
 def _lies_within(site: SiteRow, other: SiteRow) -> bool:

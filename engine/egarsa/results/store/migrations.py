@@ -5,8 +5,6 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import numpy as np
-
 from egarsa.domain import chainage_text, span_text
 from egarsa.errors import InputError
 from egarsa.imagery.registry import PHOTOS, link
@@ -14,7 +12,7 @@ from egarsa.io.digest import digest, text_digest
 from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.geopackage import BUSY_TIMEOUT_S, quoted
-from egarsa.results.store.origin import Origin, steps
+from egarsa.results.store.origin import Origin
 from egarsa.results.store.rebuilding import user_columns
 from egarsa.results.store.schema import (
     FORMAT_VERSION,
@@ -110,10 +108,9 @@ def renew_station_ids(file: ResultsFile) -> None:
 def _replace_anchors(file: ResultsFile) -> None:
     """Format 3 kept two points of each site. They are all that is known of one whose road is left out."""
     for fid, from_m, to_m, anchors in file.values(SiteRow, ["fid", "from_m", "to_m", "anchors"], road=None):
-        (chainages, step_m), (first, second) = steps(0, to_m - from_m), np.array(json.loads(anchors))
-        shares = (np.array(chainages) / (to_m - from_m) - ANCHORS[0]) / (ANCHORS[1] - ANCHORS[0])
-        points = first + shares[:, None] * (second - first)
-        file.change(SiteRow, {"origin": Origin(points.round(7).tolist(), step_m).text()}, fid=fid)
+        step_m = (ANCHORS[1] - ANCHORS[0]) * (to_m - from_m)
+        origin = Origin(json.loads(anchors), step_m, beyond_m=ANCHORS[0] * (to_m - from_m) - step_m / 2)
+        file.change(SiteRow, {"origin": origin.text()}, fid=fid)
     file.drop_column(SiteRow, "anchors")
 
 

@@ -20,13 +20,15 @@ class Origin:
     frame_ids: list[str] = field(default_factory=list)
     # The `fid` of the site's verdict when this was recorded, or 0.
     verdict: int = 0
+    # Format 3 knew only a site's middle part. The site goes on for so many metres at each end of it.
+    beyond_m: float = 0
 
     @classmethod
     def read(cls, text: str) -> "Origin":
         return cls(*json.loads(text))
 
     def text(self) -> str:
-        return json.dumps([self.points, self.step_m, self.is_one_way, self.frame_ids, self.verdict])
+        return json.dumps([self.points, self.step_m, self.is_one_way, self.frame_ids, self.verdict, self.beyond_m])
 
 
 def steps(from_m: float, to_m: float) -> tuple[list[float], float]:
