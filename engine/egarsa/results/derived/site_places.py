@@ -91,11 +91,7 @@ def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], fee
         places = list(islice(nearby, len(origin.points)))
         if is_same and site.road and moves.now.keys().isdisjoint(origin.frame_ids):
             continue
-        passes = _passes(places, origin)
-        if not any(_has_most_frames(own, origin, moves) for own in passes) and moves.frames_of(origin):
-            # The old line and the new one can lie on either side of the frames.
-            wider = _passes(network.nearby(origin.points, FOLLOWED_M), origin)
-            passes = [own for own in wider if _has_most_frames(own, origin, moves)] or passes
+        passes = _passes_to_choose_from(places, origin, moves, network)
         if not _move(site, origin, passes, moves):
             lacking.add(site.site_id)
     file.save(sites)
@@ -127,8 +123,17 @@ class _Moves:
         return [self.now[frame_id] for frame_id in origin.frame_ids if frame_id in self.now]
 
 
-def _has_most_frames(own: _Pass, origin: Origin, moves: _Moves) -> bool:
-    return own.count(moves.frames_of(origin)) > max(1, len(origin.frame_ids) / 2)
+def _is_most(frames: int, origin: Origin) -> bool:
+    return frames > max(1, len(origin.frame_ids) / 2)
+
+
+def _passes_to_choose_from(nearby: list[list[Nearby]], origin: Origin, moves: _Moves, network: Network) -> list[_Pass]:
+    """The old line and the new one can lie on either side of the frames, and so be out of each other's reach."""
+    passes, frames = _passes(nearby, origin), moves.frames_of(origin)
+    if not _is_most(len(frames), origin) or any(_is_most(own.count(frames), origin) for own in passes):
+        return passes
+    wider = _passes(network.nearby(origin.points, FOLLOWED_M), origin)
+    return [own for own in wider if _is_most(own.count(frames), origin)] or passes
 
 
 def _passes(nearby: list[list[Nearby]], origin: Origin) -> list[_Pass]:
@@ -172,7 +177,7 @@ def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> 
 
 def _is_same_road(own: _Pass, held: int, site: SiteRow, origin: Origin, moves: _Moves) -> bool:
     """`held` is the number of the site's frames on the pass. After a survey with new photos, there are none."""
-    if _has_most_frames(own, origin, moves):
+    if _is_most(held, origin):
         return True
     if len(own.places) < 2 or not _runs_along(own, origin):
         return False
