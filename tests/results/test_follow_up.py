@@ -1,7 +1,7 @@
 """Verdicts on sites, and the queue's purpose."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import geopandas
@@ -173,10 +173,11 @@ def test_a_row_does_not_open_treated_road_unless_that_is_plain(audited, date, ca
     assert treated(audited) == [(300, 600)]
 
 
-@pytest.mark.parametrize("segment_m", [250, 1000])
+@pytest.mark.parametrize("segment_m", [250, 600, 1000])
 def test_a_verdict_keeps_its_ends_through_another_segment_length(audited, segment_m):
     pipeline.review_site(audited.output, audited.column("stretches", "site_id")[0], "treated")
-    audited.audit(segment_m=segment_m)
+    with pytest.raises(InputError, match="too long") if segment_m == 1000 else nullcontext():
+        audited.audit(segment_m=segment_m)
     audited.audit()
     assert treated(audited) == [(300, 600)]
 

@@ -239,10 +239,11 @@ def test_a_verdict_with_no_frames_stays_on_a_bend_that_is_drawn_tighter(site):
     assert len(lay(site, bend(53))) == 1 and not is_told(site)
 
 
-def test_a_verdict_follows_its_frames_to_a_line_that_is_far_from_its_first(site):
+def test_a_verdict_stays_on_a_corrected_road_when_the_largest_offset_is_lowered(site):
     drive(site, "photos", 0, 90, middle)
-    lay(site, single(18)), treat(site)
-    assert lay(site, single(-10)) == [line(-10, 400, 600)] and not is_told(site)
+    lay(site, single(18)), treat(site), lay(site, single())
+    site.audit(road_field="ref", overwrite=True, max_offset_m=15)
+    assert [ends(row) for row in site.rows("stretches") if row["status"] == "treated"] == [line(0, 400, 600)]
 
 
 def test_a_site_of_format_3_returns_whole_to_a_bent_road_that_was_left_out(site):

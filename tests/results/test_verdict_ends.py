@@ -1,10 +1,12 @@
 """A verdict is of the road that was shown, and closes no other, whatever the run or the segments do."""
 
 import pytest
+import shapely
 
 from egarsa import pipeline
+from egarsa.errors import InputError
 from egarsa.results import run_writer
-from tests.support.samples import write_roads
+from tests.support.samples import place, write_roads
 from tests.support.surveys import drive
 
 
@@ -53,19 +55,58 @@ def test_a_confirmed_site_is_not_hidden_by_closed_road_beside_it(site):
     assert rerun(site) == [(800, 900, "treated"), (900, 940, "confirmed")] and not hidden(site)
 
 
-def test_a_short_dismissal_does_not_close_a_long_segment(site):
+def test_segments_on_which_a_verdict_would_close_much_other_road_are_refused(site):
     survey(site, lambda m: 100 < m < 300)
     pipeline.review_site(site.output, "A:1:400", "dismissed")
-    assert rerun(site, segment_m=500) == [(0, 500, "open")] and hidden(site)
-    site.feedback.messages.clear()
-    pipeline.review_site(site.output, site.column("verdicts", "site_id")[0], "treated", feedback=site.feedback)
-    assert shown(site) == [(0, 500, "open")] and hidden(site)
-    assert rerun(site) == [(100, 300, "open"), (400, 500, "treated")]
+    before = {name: site.rows(name) for name in ("segments", "stretches", "sites", "answers", "runs")}
+    with pytest.raises(InputError, match=f"too long .* {site.column('verdicts', 'site_id')[0]}"):
+        rerun(site, segment_m=500)
+    assert before == {name: site.rows(name) for name in before}
+    assert (400, 600, "dismissed") in rerun(site, segment_m=200)
 
 
-def test_a_new_verdict_on_longer_segments_is_of_the_site_as_it_is_shown(site):
+def test_a_site_that_is_closed_on_long_segments_does_not_stop_their_rerun(site):
     survey(site, lambda m: 300 < m < 400)
     pipeline.review_site(site.output, "A:1:300", "confirmed")
     assert rerun(site, segment_m=500) == [(0, 500, "confirmed")]
     pipeline.review_site(site.output, "A:1:0", "treated")
-    assert shown(site) == rerun(site) == [(0, 500, "treated")]
+    assert shown(site) == rerun(site, segment_m=500) == [(0, 500, "treated")]
+
+
+def sheet(site, site_id, verdict, start, end):
+    line = shapely.LineString([place(start), place(end)])
+    (site.folder / "field.csv").write_text(f'site_id,verdict,site_line\n{site_id},{verdict},"{line.wkt}"\n')
+    return site.folder / "field.csv"
+
+
+def test_a_visit_to_a_small_part_of_a_segment_does_not_close_it(site):
+    survey(site, lambda m: 300 < m < 400, segment_m=500)
+    visit = sheet(site, site.column("stretches", "site_id")[0], "dismissed", 300, 400)
+    assert "small part of a segment" in pipeline.import_verdicts(site.output, visit).unmatched[0]
+    assert shown(site) == [(0, 500, "open")]
+    rerun(site)
+    assert pipeline.import_verdicts(site.output, visit).added and shown(site) == [(300, 400, "dismissed")]
+
+
+def test_a_confirmation_that_later_works_cover_does_not_return_on_other_segments(site):
+    survey(site, lambda m: 400 < m < 600)
+    pipeline.review_site(site.output, "A:1:300", "confirmed", "2026-02-01")
+    site_id = next(row["site_id"] for row in site.rows("stretches") if row["status"] == "open")
+    pipeline.import_verdicts(site.output, sheet(site, site_id, "treated", 300, 700))
+    assert shown(site) == [(300, 700, "treated")]
+    assert rerun(site, segment_m=350) == [(350, 700, "treated")] and not hidden(site)
+
+
+def test_a_verdict_is_refused_once_if_answers_that_the_map_lacked_move_the_site(site, monkeypatch):
+    survey(site, lambda m: 300 < m < 500)
+    (site_id,) = site.column("stretches", "site_id")
+    frames = [row["frame_id"] for row in site.rows("frames") if 400 < row["chain_m"] < 500]
+    with monkeypatch.context() as patch:
+        patch.setattr("egarsa.pipeline.field_verdicts.refresh_if_due", lambda _: None)
+        (site.folder / "risks.csv").write_text("frame_id,verdict\n" + "".join(f"{own},Low\n" for own in frames))
+        pipeline.import_verdicts(site.output, site.folder / "risks.csv")
+    assert shown(site) == [(300, 500, "open")]
+    with pytest.raises(InputError, match=r"now 0\+300 to 0\+400"):
+        pipeline.review_site(site.output, site_id, "dismissed")
+    assert shown(site) == [(300, 400, "open")]
+    assert pipeline.review_site(site.output, site_id, "dismissed") == "dismissed"

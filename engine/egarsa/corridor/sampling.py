@@ -132,15 +132,11 @@ class Corridor:
     def _index(self) -> shapely.STRtree:
         return shapely.STRtree(self._lines)
 
-    def nearby(self, positions: Sequence[tuple[float, float]], reach_m: float = 0) -> list[list[Nearby]]:
-        """For each camera, a place on each pass of each road within reach. The nearest comes first.
-
-        The reach is the largest offset that the options allow, or `reach_m` if that is more.
-        """
-        reach_m = max(reach_m, self.options.max_offset_m)
+    def nearby(self, positions: Sequence[tuple[float, float]]) -> list[list[Nearby]]:
+        """For each camera, a place on each pass of each road within reach. The nearest comes first."""
         found: list[list[Nearby]] = [[] for _ in positions]
         for first in range(0, len(positions), PLACED_AT_A_TIME):
-            cameras, segments, shares, feet = self._feet(np.array(positions[first : first + PLACED_AT_A_TIME]), reach_m)
+            cameras, segments, shares, feet = self._feet(np.array(positions[first : first + PLACED_AT_A_TIME]))
             if not len(cameras):
                 continue
             routes, starts, ends = self._spans[0][segments], self._spans[1][segments], self._spans[2][segments]
@@ -163,10 +159,10 @@ class Corridor:
         features = self.geometry.features[self.geometry.edges_at(routes, (starts + ends) / 2)]
         return one_way_directions(self._lines, features, self._drawn, self.attributes).tolist()
 
-    def _feet(self, cameras: Floats, reach_m: float) -> tuple[Indices, Indices, Floats, Floats]:
+    def _feet(self, cameras: Floats) -> tuple[Indices, Indices, Floats, Floats]:
         """Returns pairs of a camera and a segment, the share of the segment behind the camera, and the way to there."""
         scales, origin = metres_a_degree(cameras[:, 1]), shapely.Point(0, 0)
-        reach = reach_m / scales
+        reach = self.options.max_offset_m / scales
         camera_ids, segments = self._index.query(shapely.box(*(cameras - reach).T, *(cameras + reach).T))
         # Each nearby segment is redrawn in metres around its camera.
         points, pairs = shapely.get_coordinates(self._lines[segments], return_index=True)
@@ -175,7 +171,7 @@ class Corridor:
         )
         offsets, shares = shapely.distance(local, origin), shapely.line_locate_point(local, origin, normalized=True)
         order = np.lexsort((segments, offsets.round(6), camera_ids))
-        order = order[offsets[order] <= reach_m]
+        order = order[offsets[order] <= self.options.max_offset_m]
         # A segment's end counts only where no other point of its route is nearer.
         kept = (shares[order] > 0) & (shares[order] < 1)
         kept[

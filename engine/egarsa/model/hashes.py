@@ -37,7 +37,8 @@ def move(path: Path, target: Path) -> None:
     known = _at_hand(path)
     flush(path)
     path.replace(target)
-    _record(target).write_text(known)
+    if target.stat().st_size >= MB:
+        _record(target).write_text(known)
 
 
 def flush(path: Path) -> None:

@@ -13,7 +13,7 @@ from egarsa.io.cells import POSITION, parse_dates, parse_position
 from egarsa.io.spreadsheets import SHEETS, Cells, read_sheet
 from egarsa.options import DEFAULT_WITHIN_M
 from egarsa.pipeline.verdicts import counting_verdicts, site_status
-from egarsa.pipeline.visited_sites import as_visited, beside_earlier
+from egarsa.pipeline.visited_sites import as_visited, beside_earlier, require_short_segments
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.refresh import refresh_if_due
 from egarsa.results.derived.verdicts import latest_verdicts
@@ -21,7 +21,7 @@ from egarsa.results.opening import writing
 from egarsa.results.reviews import add_review, find_frame, follow_reviews
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import ReviewRow, SegmentRow, StretchRow, VerdictRow
-from egarsa.results.verdicts import SiteVerdict, add_verdict, site_id_of, take_shown_ends
+from egarsa.results.verdicts import SiteVerdict, add_verdict, site_id_of
 
 COLUMNS = {
     "site_id": ("site_id", "site"),
@@ -176,11 +176,11 @@ class _Reader:
             raise ValueError(f"it has no date, and {site_id} is treated. If it is later than the works, give its date")
         if visited and held and held.status != SiteStatus.OPEN:
             visited = beside_earlier(file, visited, held, status)
+        if visited and status.is_closed:
+            require_short_segments(file, visited)
         added = add_verdict(file, SiteVerdict(place, status, date, note), self.reviewer)
         if visited and latest_verdicts(file, added.site_id)[added.site_id].status == status:
             file.save([visited])
-        elif not visited and added.site_id not in self.verdicts:
-            take_shown_ends(file, added)
         self.verdicts.setdefault(added.site_id, []).append(added)
         return True
 

@@ -7,11 +7,11 @@ from egarsa.feedback import Feedback
 from egarsa.io.cells import parse_dates
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.refresh import refresh_if_due, refresh_ranking
-from egarsa.results.derived.verdicts import latest_verdicts, tell_of_hidden_verdicts
+from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.opening import writing
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import VerdictRow
-from egarsa.results.verdicts import SiteVerdict, add_verdict, remove_last_verdict, take_shown_ends
+from egarsa.results.store.schema import StretchRow, VerdictRow
+from egarsa.results.verdicts import SiteVerdict, add_verdict, remove_last_verdict, site_id_of
 
 
 def review_site(
@@ -43,12 +43,25 @@ def review_site(
     except ValueError as fault:
         raise InputError(f"The verdict cannot be used: {fault}.") from None
     with writing(Path(results), feedback) as file, file.transaction():
-        refresh_if_due(file)
-        added = add_verdict(file, verdict, reviewer)
-        take_shown_ends(file, added)
-        refresh_ranking(file)
-        (counting,) = counting_verdicts(file, [added], feedback)
-    return SiteStatus(counting.status)
+        if not (moved_to := _moved_by_ranking(file, site_id.strip())):
+            added = add_verdict(file, verdict, reviewer)
+            refresh_ranking(file)
+            (counting,) = counting_verdicts(file, [added], feedback)
+            return SiteStatus(counting.status)
+    raise InputError(
+        f"New answers have changed the site at {site_id}, which is now {moved_to}. "
+        "If your verdict holds for that, give it again."
+    )
+
+
+def _moved_by_ranking(file: ResultsFile, place: str) -> str | None:
+    """Ranks the answers that the map does not show yet. Returns the site's new chainage, if that moved its ends."""
+    shown_id = site_id_of(file, place)
+    shown = file.column(StretchRow, "chainage", site_id=shown_id)
+    refresh_if_due(file)
+    now = file.column(StretchRow, "chainage", site_id=site_id_of(file, place))
+    # An id that the map did not have can only have come from the new ranking, as an export shows it.
+    return now[0] if now and now != shown and (shown or not shown_id) else None
 
 
 def undo_site_review(results: str | Path, site_id: str, feedback: Feedback | None = None) -> None:
@@ -74,7 +87,6 @@ def counting_verdicts(file: ResultsFile, given: list[VerdictRow], feedback: Feed
                 f"{site_id} stays {held.status}, because that verdict is of {held.date} and this one of {own.date}. "
                 "If this one is newer, give its date."
             )
-    tell_of_hidden_verdicts(file, feedback, last)
     return [latest[site_id] for site_id in last]
 
 

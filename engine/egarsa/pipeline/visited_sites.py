@@ -5,6 +5,7 @@ import shapely
 
 from egarsa.domain import span_text
 from egarsa.planning.sites import SiteStatus
+from egarsa.results.derived.verdict_checks import closes_too_much
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, VerdictRow
 
@@ -56,6 +57,15 @@ def beside_earlier(file: ResultsFile, visited: SiteRow, earlier: VerdictRow, sta
             f"{span_text(held.from_m, held.to_m)}. Give the whole site a verdict, or first set it to open"
         )
     return visited
+
+
+def require_short_segments(file: ResultsFile, visited: SiteRow) -> None:
+    """Raises ValueError if a verdict that closes this site would close much other road with it."""
+    if closes_too_much(visited, file.rows(SegmentRow, road=visited.road, route=visited.route)):
+        raise ValueError(
+            f"it is of {span_text(visited.from_m, visited.to_m)}, which is now a small part of a segment. "
+            "Run the audit with shorter segments, and read this file again"
+        )
 
 
 def _chainages(file: ResultsFile, site: SiteRow, line: shapely.LineString) -> tuple[float, float]:

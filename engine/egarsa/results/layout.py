@@ -15,7 +15,7 @@ from egarsa.geo.lines import joined_lines
 from egarsa.imagery.registry import PHOTOS, link
 from egarsa.results.derived.refresh import refresh_all
 from egarsa.results.derived.site_places import relocate_sites
-from egarsa.results.derived.verdicts import tell_of_hidden_verdicts
+from egarsa.results.derived.verdict_checks import verdicts_kept_in_view
 from egarsa.results.store.attributes import attribute_names, sql_type_of
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.migrations import renew_station_ids
@@ -46,15 +46,15 @@ def lay_out(
     file.delete(AnswerRow, frame_id=dropped)
     file.delete(PhotoRow, frame_id=dropped)
     renew_station_ids(file)
-    relocate_sites(file, network, frames, feedback)
-    _lay_out_frames(file, frames)
-    with values_following_places(file, SegmentRow, feedback):
-        _lay_out_segments(file, network.segments)
+    with verdicts_kept_in_view(file, feedback):
+        relocate_sites(file, network, frames, feedback)
+        _lay_out_frames(file, frames)
+        with values_following_places(file, SegmentRow, feedback):
+            _lay_out_segments(file, network.segments)
     with values_following_places(file, RoadRow, feedback):
         _lay_out_roads(file, network.segments)
     _lay_out_sections(file, network.sections())
     refresh_all(file, feedback, is_plan=is_plan and not audited, remember_ids=is_plan)
-    tell_of_hidden_verdicts(file, feedback)
 
 
 def keeping_answers(frames: list[Frame]) -> set[str]:

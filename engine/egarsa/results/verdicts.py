@@ -7,7 +7,6 @@ from egarsa.errors import InputError
 from egarsa.planning.priority import LOWEST
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.site_ids import add_site
-from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.reviews import check_note
 from egarsa.results.run_writer import now, user_name
 from egarsa.results.store.file import ResultsFile
@@ -36,13 +35,6 @@ def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> 
     row = VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now())
     file.add(row)
     return row
-
-
-def take_shown_ends(file: ResultsFile, added: VerdictRow) -> None:
-    """A new verdict is of its site as the map shows it, which may not be the road that an earlier one was given on."""
-    if added.status != SiteStatus.OPEN and latest_verdicts(file, added.site_id)[added.site_id].fid == added.fid:
-        for from_m, to_m in file.values(StretchRow, ["from_m", "to_m"], site_id=added.site_id):
-            file.change(SiteRow, {"from_m": from_m, "to_m": to_m}, site_id=added.site_id)
 
 
 def remove_last_verdict(file: ResultsFile, place: str) -> None:

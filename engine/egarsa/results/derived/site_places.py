@@ -25,8 +25,6 @@ STRETCH_M, STRETCH_SHARE = 10, 0.3
 DRIFT_M, DRIFT_SHARE, ASKEW_DEGREES = 5, 0.1, 10
 # A site that keeps less than this share of its frames has lost a carriageway.
 MOST_FRAMES = 0.6
-# A site follows its frames to a line within so many metres of its old one.
-FOLLOWED_M = 60
 
 Route = tuple[str | None, int]
 
@@ -66,10 +64,6 @@ class _Pass:
         margin_m = self.origin.step_m / 2 + self.origin.beyond_m
         return min(chainages) - margin_m, max(chainages) + margin_m
 
-    def count(self, frames: list[Placement]) -> int:
-        from_m, to_m = self.ends()
-        return sum(_route(frame) == self.route and from_m <= frame.chain_m <= to_m for frame in frames)
-
 
 def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], feedback: Feedback) -> None:
     """Finds each known site on roads that may have been redrawn, renamed, reversed or split.
@@ -89,10 +83,10 @@ def relocate_sites(file: ResultsFile, network: Network, frames: list[Frame], fee
     lacking = set()
     for site, origin in zip(sites, origins, strict=True):
         places = list(islice(nearby, len(origin.points)))
-        if is_same and site.road and moves.now.keys().isdisjoint(origin.frame_ids):
+        # It keeps its place on the same roads if it has no frames to follow, or if a smaller offset finds no line.
+        if is_same and site.road and (moves.now.keys().isdisjoint(origin.frame_ids) or not any(places)):
             continue
-        passes = _passes_to_choose_from(places, origin, moves, network)
-        if not _move(site, origin, passes, moves):
+        if not _move(site, origin, _passes(places, origin), moves):
             lacking.add(site.site_id)
     file.save(sites)
     if ids := [site_id for site_id in verdicts if site_id in lacking]:
@@ -119,22 +113,6 @@ class _Moves:
         for frame_id in before.keys() & self.now.keys():
             self.came_from[self.now[frame_id].segment_id].add(before[frame_id])
 
-    def frames_of(self, origin: Origin) -> list[Placement]:
-        return [self.now[frame_id] for frame_id in origin.frame_ids if frame_id in self.now]
-
-
-def _is_most(frames: int, origin: Origin) -> bool:
-    return frames > max(1, len(origin.frame_ids) / 2)
-
-
-def _passes_to_choose_from(nearby: list[list[Nearby]], origin: Origin, moves: _Moves, network: Network) -> list[_Pass]:
-    """The old line and the new one can lie on either side of the frames, and so be out of each other's reach."""
-    passes, frames = _passes(nearby, origin), moves.frames_of(origin)
-    if not _is_most(len(frames), origin) or any(_is_most(own.count(frames), origin) for own in passes):
-        return passes
-    wider = _passes(network.nearby(origin.points, FOLLOWED_M), origin)
-    return [own for own in wider if _is_most(own.count(frames), origin)] or passes
-
 
 def _passes(nearby: list[list[Nearby]], origin: Origin) -> list[_Pass]:
     passes = list[_Pass]()
@@ -157,9 +135,11 @@ def _is_abreast(place: Nearby) -> bool:
 
 def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> bool:
     """Moves it to the pass that has most of its frames, or else to the nearest. Returns whether all of it is there."""
-    frames, candidates = moves.frames_of(origin), []
+    frames = [moves.now[frame_id] for frame_id in origin.frame_ids if frame_id in moves.now]
+    candidates = []
     for own in passes:
-        held = own.count(frames)
+        from_m, to_m = own.ends()
+        held = sum(_route(frame) == own.route and from_m <= frame.chain_m <= to_m for frame in frames)
         is_wrong_way = origin.is_one_way and own.gain_m * sum(place.one_way for place in own.places) < 0
         if not is_wrong_way and _is_same_road(own, held, site, origin, moves):
             candidates.append(((held, own.nearest), own))
@@ -177,7 +157,7 @@ def _move(site: SiteRow, origin: Origin, passes: list[_Pass], moves: _Moves) -> 
 
 def _is_same_road(own: _Pass, held: int, site: SiteRow, origin: Origin, moves: _Moves) -> bool:
     """`held` is the number of the site's frames on the pass. After a survey with new photos, there are none."""
-    if _is_most(held, origin):
+    if held > max(1, len(origin.frame_ids) / 2):
         return True
     if len(own.places) < 2 or not _runs_along(own, origin):
         return False

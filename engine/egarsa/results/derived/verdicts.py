@@ -1,9 +1,8 @@
 """Finding the segments that each verdict on a site decides."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
-from egarsa.feedback import Feedback
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, VerdictRow
@@ -12,8 +11,6 @@ Span = tuple[int, int]
 
 # Sites that share no more than so many metres only touch, as they may on a redrawn road.
 TOUCHING_M = 10
-# A verdict closes a segment that it covers by less than half only if that closes no more than so many metres besides.
-MOST_UNJUDGED_M = 100
 
 
 def latest_verdicts(file: ResultsFile, only: str | None = None) -> dict[str, VerdictRow]:
@@ -41,27 +38,14 @@ def decided_spans(
     file: ResultsFile, segments: list[SegmentRow], verdicts: dict[str, VerdictRow]
 ) -> dict[Span, VerdictRow]:
     """Returns each verdict by its first segment and the one after its last. Where two overlap, the newer one counts."""
-    return {span: own for span, own in _spans(file, segments, verdicts) if span}
-
-
-def tell_of_hidden_verdicts(file: ResultsFile, feedback: Feedback, only: Container[str] | None = None) -> None:
-    """Names the sites, or `only` those among these, whose verdicts have no segment since the segments changed."""
-    verdicts = deciding_verdicts(file)
-    asked = [site_id for site_id in verdicts if only is None or site_id in only]
-    segments = file.rows(SegmentRow, road=set(file.column(SiteRow, "road", site_id=asked)) - {None})
-    hidden = {own.site_id for span, own in _spans(file, segments, verdicts) if not span}
-    if ids := [site_id for site_id in asked if site_id in hidden]:
-        feedback.warning(
-            f"The verdict on {len(ids):,} site(s) is not shown, because it is of a small part of a segment or shares "
-            f"one with another verdict: {first_few(ids)}. It is kept, and returns with shorter segments."
-        )
+    return {span: own for span, own in verdict_spans(file, segments, verdicts) if span}
 
 
 def first_few(site_ids: list[str]) -> str:
     return ", ".join(site_ids[:5]) + "…" * (len(site_ids) > 5)
 
 
-def _spans(
+def verdict_spans(
     file: ResultsFile, segments: list[SegmentRow], verdicts: dict[str, VerdictRow]
 ) -> Iterator[tuple[Span | None, VerdictRow]]:
     """A verdict that has no segment comes with None, unless another verdict has taken its place on the ground."""
@@ -76,7 +60,7 @@ def _spans(
     for route, newest_first in sites.items():
         free = along[route]
         for site, verdict, is_overlapped in _in_order_of_choice(newest_first):
-            if span := _span(site, SiteStatus(verdict.status), free):
+            if span := _span(site, free):
                 for index in range(*span):
                     del free[index]
             if span or not is_overlapped:
@@ -94,19 +78,18 @@ def _in_order_of_choice(newest_first: list[tuple[SiteRow, VerdictRow]]) -> list[
     marked = [
         (site, verdict, any(_overlaps(site, newer) for newer, _ in outer[:number]))
         for number, (site, verdict) in enumerate(outer)
+        if not any(_covers(newer, site) for newer, _ in outer[:number])
     ]
     # A confirmed site chooses first, so that closed road beside it does not hide it in a segment that they share.
     return sorted(marked, key=lambda own: SiteStatus(own[1].status).is_closed or own[2])
 
 
-def _span(site: SiteRow, status: SiteStatus, free: dict[int, SegmentRow]) -> Span | None:
-    shared = {index: _shared_m(site, segment) for index, segment in free.items()}
-    if max(shared.values(), default=0) <= 0:
+def _span(site: SiteRow, free: dict[int, SegmentRow]) -> Span | None:
+    shared = {index: shared_m(site, segment) for index, segment in free.items()}
+    if max(shared.values(), default=0) <= min(TOUCHING_M, (site.to_m - site.from_m) / 3):
         return None
     first = last = max(shared, key=shared.__getitem__)
     mostly = {index for index, metres in shared.items() if metres >= free[index].length_m / 2}
-    if status.is_closed and first not in mostly and free[first].length_m - shared[first] > MOST_UNJUDGED_M:
-        return None
     while first - 1 in mostly:
         first -= 1
     while last + 1 in mostly:
@@ -114,12 +97,16 @@ def _span(site: SiteRow, status: SiteStatus, free: dict[int, SegmentRow]) -> Spa
     return first, last + 1
 
 
-def _shared_m(site: SiteRow, other: SiteRow | SegmentRow) -> float:
+def shared_m(site: SiteRow, other: SiteRow | SegmentRow) -> float:
     return min(site.to_m, other.to_m) - max(site.from_m, other.from_m)
 
 
 def _overlaps(site: SiteRow, other: SiteRow) -> bool:
-    return _shared_m(site, other) > min(TOUCHING_M, (site.to_m - site.from_m) / 2, (other.to_m - other.from_m) / 2)
+    return shared_m(site, other) > min(TOUCHING_M, (site.to_m - site.from_m) / 2, (other.to_m - other.from_m) / 2)
+
+
+def _covers(site: SiteRow, other: SiteRow) -> bool:
+    return _overlaps(site, other) and shared_m(site, other) > other.to_m - other.from_m - TOUCHING_M
 
 
 def _lies_within(site: SiteRow, other: SiteRow) -> bool:
