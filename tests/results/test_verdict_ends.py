@@ -110,3 +110,33 @@ def test_a_verdict_is_refused_once_if_answers_that_the_map_lacked_move_the_site(
         pipeline.review_site(site.output, site_id, "dismissed")
     assert shown(site) == [(300, 400, "open")]
     assert pipeline.review_site(site.output, site_id, "dismissed") == "dismissed"
+
+
+def test_a_closed_site_keeps_a_shared_segment_if_its_confirmed_neighbour_has_another(site):
+    survey(site, lambda m: m > 900, length=940)
+    pipeline.review_site(site.output, "A:1:800", "confirmed")
+    pipeline.review_site(site.output, "A:1:900", "confirmed")
+    rerun(site, reverse=True)
+    pipeline.review_site(site.output, "A:1:0", "treated")
+    assert shown(site) == [(0, 100, "treated"), (100, 200, "confirmed")]
+
+
+def test_a_verdict_holds_on_very_short_segments(site):
+    survey(site, lambda m: 300 < m < 400)
+    pipeline.review_site(site.output, "A:1:300", "treated")
+    assert (300, 400, "treated") in rerun(site, segment_m=10, spacing_m=10) and not hidden(site)
+
+
+def test_a_short_closed_piece_at_a_road_s_end_does_not_stop_a_run_with_the_same_segment_length(site):
+    survey(site, lambda m: m > 800, length=860, segment_m=200)
+    pipeline.review_site(site.output, "A:1:800", "dismissed")
+    assert rerun(site, segment_m=200, reverse=True) == [(0, 200, "dismissed")]
+    assert any("mostly other road" in message for message in site.feedback.messages)
+
+
+def test_a_closed_site_that_a_confirmed_one_would_hide_is_refused_long_segments_too(site):
+    survey(site, lambda m: 100 < m < 200)
+    pipeline.review_site(site.output, "A:1:100", "confirmed")
+    pipeline.review_site(site.output, "A:1:400", "dismissed")
+    with pytest.raises(InputError, match="too long"):
+        rerun(site, segment_m=500)

@@ -7,6 +7,7 @@ from egarsa.feedback import Feedback
 from egarsa.io.cells import parse_dates
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.refresh import refresh_if_due, refresh_ranking
+from egarsa.results.derived.verdict_checks import tell_of_hidden_verdicts
 from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.opening import writing
 from egarsa.results.store.file import ResultsFile
@@ -87,6 +88,7 @@ def counting_verdicts(file: ResultsFile, given: list[VerdictRow], feedback: Feed
                 f"{site_id} stays {held.status}, because that verdict is of {held.date} and this one of {own.date}. "
                 "If this one is newer, give its date."
             )
+    tell_of_hidden_verdicts(file, last, feedback)
     return [latest[site_id] for site_id in last]
 
 

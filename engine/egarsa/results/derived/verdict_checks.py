@@ -1,6 +1,7 @@
 """Checking that segments are short enough for the verdicts that they must show."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from egarsa.errors import InputError
@@ -8,7 +9,6 @@ from egarsa.feedback import Feedback
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.verdicts import (
     TOUCHING_M,
-    decided_spans,
     deciding_verdicts,
     first_few,
     shared_m,
@@ -23,16 +23,25 @@ MOST_UNJUDGED_M = 100
 
 @contextmanager
 def verdicts_kept_in_view(file: ResultsFile, feedback: Feedback) -> Iterator[None]:
-    """Refuses new segments on which a verdict would close much other road, and names any that is left with none."""
-    before = {own.site_id for own in _sites_closing_too_much(file)}
+    """Refuses longer segments on which a verdict would close much other road, and names verdicts that fit badly."""
+    before, longest_m = set(_sites_closing_too_much(file)), _longest_segment_m(file)
     yield
-    if ids := [own.site_id for own in _sites_closing_too_much(file) if own.site_id not in before]:
-        raise InputError(
-            f"These segments are too long for {len(ids):,} site(s) that are dismissed or treated: {first_few(ids)}. "
-            "They would close road that nobody has judged. Use shorter segments, or another results file."
-        )
-    verdicts = deciding_verdicts(file)
-    if ids := [own.site_id for span, own in verdict_spans(file, _segments_at(file, verdicts), verdicts) if not span]:
+    if ids := [site_id for site_id in _sites_closing_too_much(file) if site_id not in before]:
+        sites = f"{len(ids):,} dismissed or treated site(s)"
+        if _longest_segment_m(file) > longest_m + TOUCHING_M:
+            raise InputError(
+                f"These segments are too long for {sites}: {first_few(ids)}. They would close road that nobody has "
+                "judged. Use shorter segments, or first set these sites to open."
+            )
+        # A short piece at a road's end can come to lie in a whole segment, which must not stop a district's audit.
+        feedback.warning(f"{sites} now close a segment that is mostly other road. Check them: {first_few(ids)}.")
+    tell_of_hidden_verdicts(file, deciding_verdicts(file), feedback)
+
+
+def tell_of_hidden_verdicts(file: ResultsFile, site_ids: Collection[str], feedback: Feedback) -> None:
+    """Names those of these sites whose verdicts are left with no segment."""
+    spans = verdict_spans(file, _segments_at(file, site_ids), deciding_verdicts(file))
+    if ids := [own.site_id for span, own in spans if not span and own.site_id in site_ids]:
         feedback.warning(
             f"The verdict on {len(ids):,} site(s) is not shown, because another verdict has its segment: "
             f"{first_few(ids)}. It is kept, and shorter segments can show both."
@@ -45,15 +54,19 @@ def closes_too_much(site: SiteRow, segments: list[SegmentRow]) -> bool:
     return best.length_m - shared_m(site, best) > max(MOST_UNJUDGED_M, best.length_m / 2 + TOUCHING_M)
 
 
-def _sites_closing_too_much(file: ResultsFile) -> list[SiteRow]:
-    verdicts = deciding_verdicts(file)
-    segments = _segments_at(file, verdicts)
-    closed = {
-        own.site_id: segments[slice(*span)]
-        for span, own in decided_spans(file, segments, verdicts).items()
-        if SiteStatus(own.status).is_closed
-    }
-    return [site for site in file.rows(SiteRow, site_id=list(closed)) if closes_too_much(site, closed[site.site_id])]
+def _sites_closing_too_much(file: ResultsFile) -> list[str]:
+    if _longest_segment_m(file) <= MOST_UNJUDGED_M + TOUCHING_M:
+        return []
+    closed = [site_id for site_id, own in deciding_verdicts(file).items() if SiteStatus(own.status).is_closed]
+    along: dict[tuple[str | None, int], list[SegmentRow]] = defaultdict(list)
+    for segment in _segments_at(file, closed):
+        along[segment.road, segment.route].append(segment)
+    sites = file.rows(SiteRow, site_id=closed)
+    return [site.site_id for site in sites if site.road and closes_too_much(site, along[site.road, site.route])]
+
+
+def _longest_segment_m(file: ResultsFile) -> float:
+    return file.package.value("SELECT coalesce(max(to_m - from_m), 0) FROM segments")
 
 
 def _segments_at(file: ResultsFile, site_ids: Iterable[str]) -> list[SegmentRow]:

@@ -48,45 +48,59 @@ def first_few(site_ids: list[str]) -> str:
 def verdict_spans(
     file: ResultsFile, segments: list[SegmentRow], verdicts: dict[str, VerdictRow]
 ) -> Iterator[tuple[Span | None, VerdictRow]]:
-    """A verdict that has no segment comes with None, unless another verdict has taken its place on the ground."""
+    """A verdict that has no segment comes with None, unless newer ones are of most of its road."""
     by_id = {site.site_id: site for site in file.rows(SiteRow, site_id=list(verdicts)) if site.road}
     sites = defaultdict(list)
-    along: dict[tuple[str | None, int], dict[int, SegmentRow]] = defaultdict(dict)
     for site in (by_id[site_id] for site_id in verdicts if site_id in by_id):
-        sites[site.road, site.route].append((site, verdicts[site.site_id]))
+        sites[site.road, site.route].append(site)
+    along: dict[tuple[str | None, int], dict[int, SegmentRow]] = defaultdict(dict)
     for index, segment in enumerate(segments):
         if (segment.road, segment.route) in sites:
             along[segment.road, segment.route][index] = segment
     for route, newest_first in sites.items():
-        free = along[route]
-        for site, verdict, is_overlapped in _in_order_of_choice(newest_first):
-            if span := _span(site, free):
-                for index in range(*span):
-                    del free[index]
-            if span or not is_overlapped:
-                yield span, verdict
+        yield from _route_spans(newest_first, verdicts, along[route])
 
 
-def _in_order_of_choice(newest_first: list[tuple[SiteRow, VerdictRow]]) -> list[tuple[SiteRow, VerdictRow, bool]]:
-    """Orders the verdicts of one route, and tells for each whether a newer one is of the same road."""
-    # A site is one run of segments, so one that says the same within it would only cut a part of it off.
-    outer = [
-        (site, verdict)
-        for site, verdict in newest_first
-        if not any(own.status == verdict.status and _lies_within(site, other) for other, own in newest_first)
-    ]
-    marked = [
-        (site, verdict, any(_overlaps(site, newer) for newer, _ in outer[:number]))
-        for number, (site, verdict) in enumerate(outer)
-        if not any(_covers(newer, site) for newer, _ in outer[:number])
-    ]
-    # A confirmed site chooses first, so that closed road beside it does not hide it in a segment that they share.
-    return sorted(marked, key=lambda own: SiteStatus(own[1].status).is_closed or own[2])
+def _route_spans(
+    newest_first: list[SiteRow], verdicts: dict[str, VerdictRow], segments: dict[int, SegmentRow]
+) -> list[tuple[Span | None, VerdictRow]]:
+    status = {site.site_id: verdicts[site.site_id].status for site in newest_first}
+    sites, standing = list[SiteRow](), set()
+    for site in newest_first:
+        # A site is one run of segments, so one that says the same within it would only cut a part of it off.
+        if any(status[other.site_id] == status[site.site_id] and _lies_within(site, other) for other in newest_first):
+            continue
+        overruled_m, length_m = sum(max(0, shared_m(site, newer)) for newer in sites), site.to_m - site.from_m
+        if overruled_m < length_m / 2:
+            standing.add(site.site_id)
+        if site.site_id in standing or length_m - overruled_m > TOUCHING_M:
+            sites.append(site)
+    confirmed, first = {key for key in standing if status[key] == SiteStatus.CONFIRMED}, set[str]()
+    spans = _spans_in_turn(sites, segments)
+    # A confirmed site must not be hidden by its neighbour in a segment that they share, so it then chooses first.
+    while hidden := {key for key in confirmed - first if not spans[key]}:
+        first |= hidden
+        spans = _spans_in_turn(sorted(sites, key=lambda site: site.site_id not in first), segments)
+    return [(span, verdicts[key]) for key, span in spans.items() if span or key in standing]
+
+
+def _spans_in_turn(sites: list[SiteRow], segments: dict[int, SegmentRow]) -> dict[str, Span | None]:
+    free, spans = dict(segments), {}
+    for site in sites:
+        spans[site.site_id] = span = _span(site, free)
+        for index in range(*span) if span else ():
+            del free[index]
+    return spans
 
 
 def _span(site: SiteRow, free: dict[int, SegmentRow]) -> Span | None:
-    shared = {index: shared_m(site, segment) for index, segment in free.items()}
-    if max(shared.values(), default=0) <= min(TOUCHING_M, (site.to_m - site.from_m) / 3):
+    shared = {
+        index: metres
+        for index, segment in free.items()
+        if (metres := shared_m(site, segment)) > 0
+        and metres > min(TOUCHING_M, (site.to_m - site.from_m) / 3, segment.length_m / 3)
+    }
+    if not shared:
         return None
     first = last = max(shared, key=shared.__getitem__)
     mostly = {index for index, metres in shared.items() if metres >= free[index].length_m / 2}
@@ -99,14 +113,6 @@ def _span(site: SiteRow, free: dict[int, SegmentRow]) -> Span | None:
 
 def shared_m(site: SiteRow, other: SiteRow | SegmentRow) -> float:
     return min(site.to_m, other.to_m) - max(site.from_m, other.from_m)
-
-
-def _overlaps(site: SiteRow, other: SiteRow) -> bool:
-    return shared_m(site, other) > min(TOUCHING_M, (site.to_m - site.from_m) / 2, (other.to_m - other.from_m) / 2)
-
-
-def _covers(site: SiteRow, other: SiteRow) -> bool:
-    return _overlaps(site, other) and shared_m(site, other) > other.to_m - other.from_m - TOUCHING_M
 
 
 def _lies_within(site: SiteRow, other: SiteRow) -> bool:
