@@ -31,9 +31,10 @@ def assign_site_ids(file: ResultsFile, stretches: list[StretchRow], lines: Any, 
 
 
 def remember_sites(file: ResultsFile) -> None:
-    """Stores the id and the place of each site on the map. During a run, sites come and go, so this waits for its end.
+    """Stores the id and the place of each site on the map.
 
-    A site with a verdict keeps the ends that the verdict was given on, whatever the segments' length has become.
+    During a run, sites come and go, so this waits for its end or for a verdict. A site with a verdict keeps the ends
+    that the verdict was given on, whatever the segments' length has become.
     """
     known, decided = {site.site_id: site for site in file.rows(SiteRow)}, deciding_verdicts(file)
     shown = {row[0]: row[1:] for row in file.values(StretchRow, ["site_id", "road", "route", "from_m", "to_m"])}
