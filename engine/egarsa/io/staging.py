@@ -29,8 +29,7 @@ def staged(output: Path, overwrite: bool, inputs: Sequence[Path] = (), stale: Se
         parts[written] = output
         _refuse_replacing(list(parts.values()), overwrite, inputs)
         for part in parts:
-            with part.open("rb+") as file:
-                os.fsync(file.fileno())
+            flush(part)
         _swap(parts, stale, old)
     except OSError as error:
         # Windows says only "Access is denied" of a file that is open in Excel or QGIS.
@@ -49,6 +48,12 @@ def write_text(path: Path, text: str, replaces: str = "", encoding: str = "utf-8
                 raise InputError(f"{path} exists, and is another kind of file. Choose another name.")
     with staged(path, overwrite=True) as new:
         new.write_text(text, encoding, newline="")
+
+
+def flush(path: Path) -> None:
+    """A power cut could otherwise leave a file of the right size that lacks its content."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _refuse_replacing(paths: list[Path], overwrite: bool, inputs: Sequence[Path]) -> None:

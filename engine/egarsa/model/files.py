@@ -9,8 +9,8 @@ from egarsa.errors import InputError
 from egarsa.feedback import Feedback
 from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
-from egarsa.io.staging import write_text
-from egarsa.model.hashes import file_digests, flush
+from egarsa.io.staging import flush, write_text
+from egarsa.model.hashes import file_digests
 from egarsa.model.profile import PROFILE_FILE
 
 # Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.

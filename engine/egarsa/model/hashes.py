@@ -1,13 +1,13 @@
 """Hashing a model's files. They are gigabytes, so each is read once, with progress and a way to cancel."""
 
 import hashlib
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from egarsa.feedback import Feedback
 from egarsa.io.digest import LENGTH, digest, file_digest
 from egarsa.io.paths import cache_folder
+from egarsa.io.staging import flush
 
 MB = 10**6
 CHUNK_BYTES = 2**20
@@ -39,12 +39,6 @@ def move(path: Path, target: Path) -> None:
     path.replace(target)
     if target.stat().st_size >= MB:
         _record(target).write_text(known)
-
-
-def flush(path: Path) -> None:
-    """A power cut could otherwise leave a file of the right size, whose remembered hash is no longer true."""
-    with path.open("rb+") as file:
-        os.fsync(file.fileno())
 
 
 def _at_hand(path: Path) -> str:

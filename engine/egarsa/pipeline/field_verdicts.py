@@ -139,7 +139,8 @@ class _Reader:
             self.outcome.known += not is_added
 
     def tell_what_does_not_count(self, feedback: Feedback) -> None:
-        counting_verdicts(self.file, [own for verdicts in self.verdicts.values() for own in verdicts], feedback)
+        if self.verdicts:
+            counting_verdicts(self.file, [own for verdicts in self.verdicts.values() for own in verdicts], feedback)
         latest = dict(self.file.values(ReviewRow, ["frame_id", "risk"], frame_id=list(self.risks)))
         if stale := [frame_id for frame_id, risk in self.risks.items() if latest[frame_id] != risk]:
             feedback.warning(

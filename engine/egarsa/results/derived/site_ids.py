@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from egarsa.results.derived.verdicts import deciding_verdicts
+from egarsa.results.derived.verdicts import deciding_verdicts, shared_m
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
 
@@ -76,12 +76,10 @@ def _inherit(known: list[SiteRow], stretches: list[StretchRow], decided: set[str
         along = [] if site.site_id in given else routes[site.road, site.route]
         first = bisect_right(along, site.from_m, key=lambda stretch: stretch.to_m)
         last = bisect_left(along, site.to_m, key=lambda stretch: stretch.from_m)
-        overlaps = [
-            (min(s.to_m, site.to_m) - max(s.from_m, site.from_m), s) for s in along[first:last] if not s.site_id
-        ]
+        overlaps = [(shared_m(site, s), s) for s in along[first:last] if not s.site_id]
         if overlaps:
-            shared_m, stretch = max(overlaps, key=lambda pair: (round(pair[0]), -pair[1].rank))
-            if shared_m >= LEAST_OVERLAP * min(stretch.length_m, site.to_m - site.from_m):
+            overlap_m, stretch = max(overlaps, key=lambda pair: (round(pair[0]), -pair[1].rank))
+            if overlap_m >= LEAST_OVERLAP * min(stretch.length_m, site.to_m - site.from_m):
                 stretch.site_id = site.site_id
 
 

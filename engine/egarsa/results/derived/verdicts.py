@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import SegmentRow, SiteRow, VerdictRow
+from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, VerdictRow
 
 Span = tuple[int, int]
 
@@ -111,7 +111,7 @@ def _span(site: SiteRow, free: dict[int, SegmentRow]) -> Span | None:
     return first, last + 1
 
 
-def shared_m(site: SiteRow, other: SiteRow | SegmentRow) -> float:
+def shared_m(site: SiteRow, other: SiteRow | SegmentRow | StretchRow) -> float:
     return min(site.to_m, other.to_m) - max(site.from_m, other.from_m)
 
 
