@@ -89,6 +89,19 @@ def test_a_damaged_download_is_not_kept(published, tmp_path):
     assert not any(path.read_bytes() == b"garbage" for path in (tmp_path / "hf").rglob("*") if path.is_file())
 
 
+def test_a_download_must_match_its_hash_to_the_last_digit(hub, tmp_path):
+    def named_wrongly(request):
+        reply = hub.reply(request)
+        if request.path.endswith("/model.safetensors"):
+            name = reply.headers["ETag"].strip('"')
+            reply.headers["ETag"] = f'"{name[:-1]}{int(name[-1] == "0")}"'
+        return reply
+
+    hub.repositories["own/base"] = {"config.json": b"{}", "model.safetensors": b"a" * 3_000_000}
+    hub.fault = named_wrongly
+    assert "A downloaded file was damaged" in egarsa("download", "--model", "own/base", "-o", tmp_path / "m").stderr
+
+
 def test_an_unknown_model_names_the_remedies(hub, tmp_path):
     done = egarsa("download", "--model", "no/such-model", "-o", tmp_path / "model")
     assert done.returncode == 2 and "Check the name" in done.stderr

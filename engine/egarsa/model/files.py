@@ -10,7 +10,7 @@ from egarsa.feedback import Feedback
 from egarsa.io.digest import digest
 from egarsa.io.paths import cache_folder
 from egarsa.io.staging import flush, write_text
-from egarsa.model.hashes import file_digests
+from egarsa.model.hashes import SHA256_DIGITS, file_digests, file_sha256s
 from egarsa.model.profile import PROFILE_FILE
 
 # Weights, configuration and tokenizer from the top folder; no ONNX exports or old checkpoints.
@@ -19,7 +19,6 @@ WEIGHTS_FILE, INDEX_FILE = "model.safetensors", "model.safetensors.index.json"
 # It matches none of MODEL_FILES, so it is no part of a model's identity.
 CHECKSUMS_FILE = "egarsa.checksums"
 ORIGIN_FILE = "egarsa-origin.json"
-SHA256_DIGITS = 64
 
 
 class Origin(BaseModel):
@@ -89,8 +88,8 @@ def _check_hub_links(folder: Path, feedback: Feedback) -> None:
     """A large file in the hub's cache is a link to a blob, which is named by the hash that it was downloaded with."""
     links = {path: path.readlink() for path in model_files(folder) if path.is_symlink()}
     hashed = [path for path, blob in links.items() if blob.parent.name == "blobs" and len(blob.name) == SHA256_DIGITS]
-    for path, found in file_digests(hashed, feedback).items():
-        if not links[path].name.startswith(found):
+    for path, found in file_sha256s(hashed, feedback).items():
+        if found != links[path].name:
             raise InputError(f"{path.resolve()} is damaged. Delete it, and the next run downloads it again.")
 
 

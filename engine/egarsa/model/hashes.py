@@ -5,15 +5,21 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from egarsa.feedback import Feedback
-from egarsa.io.digest import LENGTH, digest, file_digest
+from egarsa.io.digest import LENGTH, digest
 from egarsa.io.paths import cache_folder
 from egarsa.io.staging import flush
 
 MB = 10**6
 CHUNK_BYTES = 2**20
+SHA256_DIGITS = 64
 
 
 def file_digests(paths: Iterable[Path], feedback: Feedback) -> dict[Path, str]:
+    """The short hashes that identify a model."""
+    return {path: found[:LENGTH] for path, found in file_sha256s(paths, feedback).items()}
+
+
+def file_sha256s(paths: Iterable[Path], feedback: Feedback) -> dict[Path, str]:
     """A large file is not read again for as long as its size and its times stay the same."""
     found = {path: _at_hand(path) for path in paths}
     # The records are named before the reading, so that a file which changes meanwhile is read again next time.
@@ -27,7 +33,7 @@ def file_digests(paths: Iterable[Path], feedback: Feedback) -> dict[Path, str]:
                 sha256.update(chunk)
                 done += len(chunk)
                 feedback.progress("Checking the model's files (MB)", done // MB, total // MB)
-        found[path] = sha256.hexdigest()[:LENGTH]
+        found[path] = sha256.hexdigest()
         record.write_text(found[path])
     return found
 
@@ -44,10 +50,10 @@ def move(path: Path, target: Path) -> None:
 def _at_hand(path: Path) -> str:
     """The hash of a small file, or the remembered one of a large file. It is empty if there is neither."""
     if path.stat().st_size < MB:
-        return file_digest(path)
+        return hashlib.sha256(path.read_bytes()).hexdigest()
     record = _record(path)
     remembered = record.read_text() if record.exists() else ""
-    return remembered if len(remembered) == LENGTH else ""
+    return remembered if len(remembered) == SHA256_DIGITS else ""
 
 
 def _record(path: Path) -> Path:

@@ -23,7 +23,7 @@ from egarsa.io.paths import cache_folder
 from egarsa.io.retry import TransientError, with_retries
 from egarsa.io.staging import write_text
 from egarsa.model import hashes
-from egarsa.model.files import MODEL_FILES, SHA256_DIGITS, check_files
+from egarsa.model.files import MODEL_FILES, check_files
 from egarsa.model.profile import ADAPTER_CONFIG, ADAPTER_FILES, GB, PROFILE_FILE, Profile, find_profile
 
 SUBFOLDERS = ["*/*"]
@@ -215,7 +215,7 @@ def _resume(url: str, part: Path) -> Iterator[tuple[int, int]]:
 
 def _accept(part: Path, target: Path, feedback: Feedback) -> None:
     # Large files are named by their SHA-256.
-    if len(part.stem) == SHA256_DIGITS and not part.stem.startswith(hashes.file_digests([part], feedback)[part]):
+    if len(part.stem) == hashes.SHA256_DIGITS and part.stem != hashes.file_sha256s([part], feedback)[part]:
         part.unlink()
         raise Stopped("A downloaded file was damaged and has been removed. Run the same command again.")
     target.parent.mkdir(parents=True, exist_ok=True)
