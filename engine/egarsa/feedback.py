@@ -19,6 +19,11 @@ class Message(str):
         return message
 
 
+def first_few(names: list[str]) -> str:
+    """Names as many things as one message can hold, and counts the rest."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
 class Feedback:
     """Logs messages and drops progress. Pass a subclass to show either, and set `cancelled` to stop the work."""
 

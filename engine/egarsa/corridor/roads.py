@@ -25,7 +25,7 @@ from egarsa.corridor.options import RoadOptions
 from egarsa.corridor.spikes import find_spikes
 from egarsa.corridor.start_values import disagrees, with_the_chainage
 from egarsa.errors import InputError
-from egarsa.feedback import Feedback
+from egarsa.feedback import Feedback, first_few
 from egarsa.geo.layers import attribute_rows
 
 # A remainder shorter than this is none.
@@ -76,7 +76,7 @@ def build_routes(
     names = _road_names(pieces, attributes, options, feedback)
     if len(spikes):
         places = [f"{names[pieces[lines_of[i]].feature]} at {vertices[i, 1]:.5f}, {vertices[i, 0]:.5f}" for i in spikes]
-        feedback.warning(f"These vertices lie far off their road, and are left out: {some(places)}.")
+        feedback.warning(f"These vertices lie far off their road, and are left out: {first_few(places)}.")
     tangled = compress(pieces, ~shapely.is_simple(parts[real]))
     doubling = {names[piece.feature] for piece in tangled if doubles_back(piece)}
     roads = defaultdict(list)
@@ -100,17 +100,13 @@ def build_routes(
             chains = [reversed_chain(chain) for chain in reversed(chains)]
         routes += _numbered(road, chains, starts)
     if repeating:
-        feedback.warning(f"These roads hold the same line more than once. It is counted once: {some(repeating)}.")
+        feedback.warning(f"These roads hold the same line more than once. It is counted once: {first_few(repeating)}.")
     if straying:
         feedback.warning(
             f"On these roads, {options.start_field} does not match the metres measured from their start, which "
-            f"the results use. It must be in metres, or 1+323, or have km in its name: {some(straying)}."
+            f"the results use. It must be in metres, or 1+323, or have km in its name: {first_few(straying)}."
         )
     return routes
-
-
-def some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _road_names(

@@ -14,10 +14,10 @@ from egarsa.corridor.m_values import DOWNHILL
 from egarsa.corridor.measuring import Indices, RouteGeometry, counting
 from egarsa.corridor.one_way import one_way_directions
 from egarsa.corridor.options import RoadOptions
-from egarsa.corridor.roads import SHORTEST_M, build_routes, feature_attributes, some
+from egarsa.corridor.roads import SHORTEST_M, build_routes, feature_attributes
 from egarsa.domain import Nearby, Placement, Section, Segment, Station
 from egarsa.errors import InputError
-from egarsa.feedback import Feedback
+from egarsa.feedback import Feedback, first_few
 from egarsa.geo.crs import parse_crs, to_wgs84
 from egarsa.geo.geodesy import Floats, metres_a_degree
 
@@ -47,7 +47,7 @@ class Corridor:
         if straight := sorted({self.routes[i].road for i in geometry.owners[:-1][geometry.edges_m > LONGEST_EDGE_M]}):
             feedback.warning(
                 f"These roads run up to {geometry.edges_m.max() / 1000:,.0f} km straight from one vertex to the next. "
-                f"A vertex may be far off its road: {some(straight)}."
+                f"A vertex may be far off its road: {first_few(straight)}."
             )
         if geometry.lengths_m.sum() / min(options.spacing_m, options.segment_m) > MAX_STATIONS:
             raise InputError(

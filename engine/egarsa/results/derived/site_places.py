@@ -9,11 +9,11 @@ import numpy as np
 import shapely
 
 from egarsa.domain import Frame, Nearby, Network, Placement, Status
-from egarsa.feedback import Feedback
+from egarsa.feedback import Feedback, first_few
 from egarsa.geo.geodesy import GEOD
 from egarsa.planning.context import END_ERROR_M
 from egarsa.results.derived.site_origins import update_origins
-from egarsa.results.derived.verdicts import deciding_verdicts, first_few
+from egarsa.results.derived.verdicts import deciding_verdicts
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.origin import Origin
 from egarsa.results.store.schema import FrameRow, SegmentRow, SiteRow

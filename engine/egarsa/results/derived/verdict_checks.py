@@ -5,15 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from egarsa.errors import InputError
-from egarsa.feedback import Feedback
+from egarsa.feedback import Feedback, first_few
 from egarsa.planning.sites import SiteStatus
-from egarsa.results.derived.verdicts import (
-    TOUCHING_M,
-    deciding_verdicts,
-    first_few,
-    shared_m,
-    verdict_spans,
-)
+from egarsa.results.derived.verdicts import TOUCHING_M, deciding_verdicts, shared_m, verdict_spans
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow
 

@@ -41,10 +41,6 @@ def decided_spans(
     return {span: own for span, own in verdict_spans(file, segments, verdicts) if span}
 
 
-def first_few(site_ids: list[str]) -> str:
-    return ", ".join(site_ids[:5]) + "…" * (len(site_ids) > 5)
-
-
 def verdict_spans(
     file: ResultsFile, segments: list[SegmentRow], verdicts: dict[str, VerdictRow]
 ) -> Iterator[tuple[Span | None, VerdictRow]]:
