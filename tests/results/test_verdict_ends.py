@@ -140,3 +140,47 @@ def test_a_closed_site_that_a_confirmed_one_would_hide_is_refused_long_segments_
     pipeline.review_site(site.output, "A:1:400", "dismissed")
     with pytest.raises(InputError, match="too long"):
         rerun(site, segment_m=500)
+
+
+def test_a_second_verdict_moves_neither_its_site_nor_the_neighbour(site):
+    survey(site, lambda m: 100 < m < 300)
+    pipeline.review_site(site.output, "A:1:100", "confirmed")
+    survey(site, lambda m: 300 < m < 500, name="new")
+    pipeline.review_site(site.output, "A:1:300", "confirmed")
+    assert rerun(site, segment_m=200) == [(0, 400, "confirmed"), (400, 600, "confirmed")]
+    pipeline.review_site(site.output, "A:1:400", "treated")
+    assert shown(site) == [(0, 400, "confirmed"), (400, 600, "treated")]
+    assert rerun(site) == [(100, 300, "confirmed"), (300, 500, "treated")]
+
+
+def test_a_second_verdict_does_not_take_back_road_that_a_newer_one_is_of(site):
+    survey(site, lambda m: 100 < m < 400)
+    pipeline.review_site(site.output, "A:1:100", "confirmed")
+    pipeline.review_site(site.output, "A:1:400", "confirmed", "2026-02-01")
+    pipeline.import_verdicts(site.output, sheet(site, site.column("verdicts", "site_id")[1], "confirmed", 300, 500))
+    assert shown(site) == [(100, 300, "confirmed"), (300, 500, "confirmed")]
+    pipeline.review_site(site.output, "A:1:100", "treated")
+    assert shown(site) == rerun(site) == [(100, 300, "treated"), (300, 500, "confirmed")]
+
+
+def test_long_segments_are_refused_if_a_neighbour_would_push_a_closed_site_onto_other_road(site):
+    survey(site, lambda m: 100 < m < 300)
+    pipeline.review_site(site.output, "A:1:100", "treated")
+    pipeline.review_site(site.output, "A:1:0", "confirmed")
+    with pytest.raises(InputError, match="too long"):
+        rerun(site, segment_m=250)
+
+
+def test_a_site_that_already_closes_other_road_may_not_close_more(site):
+    survey(site, lambda m: m > 800, length=860, segment_m=200)
+    pipeline.review_site(site.output, "A:1:800", "dismissed")
+    rerun(site, segment_m=200, reverse=True)
+    with pytest.raises(InputError, match="too long"):
+        rerun(site, segment_m=1000, reverse=True)
+
+
+def test_road_that_was_closed_site_by_site_can_have_long_segments(site):
+    survey(site, lambda m: False)
+    for start in range(0, 400, 100):
+        pipeline.review_site(site.output, f"A:1:{start}", "treated")
+    assert rerun(site, segment_m=500) == [(0, 500, "treated")]

@@ -7,6 +7,8 @@ from egarsa.errors import InputError
 from egarsa.planning.priority import LOWEST
 from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.site_ids import add_site
+from egarsa.results.derived.verdict_spans import decided_parts
+from egarsa.results.derived.verdicts import deciding_verdicts
 from egarsa.results.reviews import check_note
 from egarsa.results.run_writer import now, user_name
 from egarsa.results.store.file import ResultsFile
@@ -33,8 +35,23 @@ def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> 
         raise InputError(f"The date {given.date} lies in the future. A verdict is of a visit or works that took place.")
     site_id, priority = _site_of(file, given.place.strip())
     row = VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now())
+    if given.status != SiteStatus.OPEN:
+        _give_up_overruled_road(file, site_id)
     file.add(row)
     return row
+
+
+def _give_up_overruled_road(file: ResultsFile, site_id: str) -> None:
+    """The map shows a site without the road that newer verdicts are of, so its next verdict must not take that back."""
+    if not (deciding_verdicts(file, [site_id]) and file.row(StretchRow, site_id=site_id)):
+        return
+    (site,) = file.rows(SiteRow, site_id=site_id)
+    along = {own.site_id: own for own in file.rows(SiteRow, road=site.road, route=site.route)}
+    verdicts = deciding_verdicts(file, list(along))
+    for part in decided_parts([along[key] for key in verdicts], verdicts):
+        if part.verdict.site_id == site_id and (part.from_m, part.to_m) != (site.from_m, site.to_m):
+            site.from_m, site.to_m, site.origin = part.from_m, part.to_m, None
+            file.save([site])
 
 
 def remove_last_verdict(file: ResultsFile, place: str) -> None:
@@ -57,7 +74,10 @@ def _site_of(file: ResultsFile, place: str) -> tuple[str, int]:
             file.save([segment], ["site_id"])
         place = segment.site_id
     elif not file.row(SiteRow, site_id=(place := place.upper())):
-        raise InputError(f"There is no site {place} in this audit. If it is from a copy, give its position instead.")
+        raise InputError(
+            f"There is no site {place} in this audit. A run can change an id before it ends. "
+            "If it is from a copy, give its position instead."
+        )
     stretch = file.row(StretchRow, site_id=place)
     if stretch and not SiteStatus(stretch.status).is_closed:
         return place, min(stretch.priority, LOWEST - 1)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from egarsa.results.derived.verdicts import deciding_verdicts, shared_m
+from egarsa.results.derived.verdict_spans import shared_m
+from egarsa.results.derived.verdicts import deciding_verdicts
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow
 

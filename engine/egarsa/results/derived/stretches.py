@@ -14,7 +14,8 @@ from egarsa.results.derived.estimates import LEVEL_NUMBERS, Ratings
 from egarsa.results.derived.names import name_fields, place_name
 from egarsa.results.derived.segments import joined_credits, oldest
 from egarsa.results.derived.site_ids import assign_site_ids
-from egarsa.results.derived.verdicts import decided_spans, deciding_verdicts, latest_verdicts
+from egarsa.results.derived.verdict_spans import decided_spans
+from egarsa.results.derived.verdicts import deciding_verdicts, latest_verdicts
 from egarsa.results.derived.weights import read_weights
 from egarsa.results.store.attributes import attribute_names
 from egarsa.results.store.file import ResultsFile
