@@ -10,6 +10,7 @@ from typing import Any
 
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
+from ..engine import Event
 from ..words import tr
 from .tasks import Tasks
 
@@ -26,16 +27,21 @@ class Step:
     frame_id: str = ""
     risk: str = ""
     site_id: str = ""
+    chainage: str = ""
     status: str = ""
     undoes: Step | None = None
     tries: int = 0
     is_saved: bool = False
+    has_moved: bool = False
+
+    def hear(self, event: Event) -> None:
+        self.has_moved |= event.get("code") == "site_moved"
 
     def options(self) -> list[str]:
         """Those of `egarsa review`, for a step that goes alone."""
         if self.undoes:
             return [self.undoes.frame_id or f"--site={self.undoes.site_id}", "--undo"]
-        return [f"--site={self.site_id}", f"--status={self.status}"]
+        return [f"--site={self.site_id}", f"--chainage={self.chainage}", f"--status={self.status}"]
 
 
 class ReviewSaver(QObject):
@@ -92,18 +98,23 @@ class ReviewSaver(QObject):
         options = [f"--from={sheet}", "--new"] if self.sent[0].risk else self.sent[0].options()
         first = self.sent[0]
         # A step that did not reach the engine, as during an unsaved edit, has not had its try.
-        if self.tasks.ask(["review", str(self.results), *options], done):
+        if feedback := self.tasks.ask(["review", str(self.results), *options], done):
             first.tries += 1
+            feedback.heard.connect(first.hear)
 
     def _finish(self, answer: Any, error: str) -> None:
         sent, self.sent, self.error = self.sent, [], ""
         first = sent[0]
-        if error and (first.risk or first.tries < MOST_TRIES):
+        if error and not first.has_moved and (first.risk or first.tries < MOST_TRIES):
             # They are tried again with the next verdict.
             self.waiting.extendleft(reversed(sent))
             self.error = error
             return
-        if error:
+        if first.has_moved:
+            # The window has gone on to another site, so the key must not be pressed again.
+            words = tr("Your verdict on {0} is not saved, because the site's ends have changed. Use the Sites tab.")
+            self.lost.append(words.format(first.name))
+        elif error:
             self.lost.append(tr("Your last change to {0} is not saved: {1}").format(first.name, error))
         else:
             unmatched = answer.get("unmatched", [])

@@ -29,7 +29,7 @@ class ReviewWindow(QWidget):
         self.queue: list[tuple[Row, str]] = []
         self.history: list[tuple[tuple[Row, str], Step | None]] = []
         self.frames: dict[int, Row | None] = {}
-        # The site that is named on the screen. A key must decide this one, even if the ranking has changed since.
+        # The site that is named on the screen. A key decides this one with these ends, or none.
         self.site: Row | None = None
         self.is_asking, self.is_exhausted, self.is_dock_stale = False, False, False
         self.photo, self.behind, self.ahead = (Photo(self.pictures) for _ in range(3))
@@ -67,9 +67,9 @@ class ReviewWindow(QWidget):
 
     def decide_site(self, status: str) -> None:
         if site := self.site:
-            step = Step(site["site_name"], site_id=site["site_id"], status=status)
+            step = Step(site["site_name"], site_id=site["site_id"], chainage=site["chainage"], status=status)
             self.saver.add(step)
-            self.last.say(tr("Your verdict on {0} is being saved.").format(step.name))
+            self.last.say(tr("Last site: {0}.").format(step.name))
             self._advance(step)
 
     def undo(self) -> None:
@@ -191,16 +191,19 @@ class ReviewWindow(QWidget):
         self.pictures.want([*coming, *filter(None, (self._neighbour(own, by) for own in coming[:6] for by in (-1, 1)))])
         self.place.say(road_and_chainage(frame))
         self.why.say(f"{_reasons()[self.queue[0][1]]}\n{credit(frame)}")
-        answer = (
-            "" if self.queue[0][1] == "random" else tr("The model says {0}.").format(level_name(frame["model_risk"]))
-        )
-        if site:
-            answer += " " + tr("Site of rank {rank}: {site_name}.").format(**site)
-            answer += "" if site["status"] == "open" else f" {status_text(site)}."
-        self.answer.say(answer)
+        self._tell_answer(frame)
         self.link.setText(tr("Open in {0}").format(service_title(frame)))
         if self.opens_links.isChecked() and not is_showable(frame):
             open_link(frame)
+
+    def _tell_answer(self, frame: Row) -> None:
+        answer = (
+            "" if self.queue[0][1] == "random" else tr("The model says {0}.").format(level_name(frame["model_risk"]))
+        )
+        if site := self.site:
+            answer += " " + tr("Site of rank {rank}: {site_name}, {length_m:,.0f} m long.").format(**site)
+            answer += "" if site["status"] == "open" else f" {status_text(site)}."
+        self.answer.say(answer)
 
     def _count(self) -> None:
         text = tr("{0:,} saved, {1:,} being saved.").format(self.saver.saved, self.saver.unsaved())
@@ -208,6 +211,11 @@ class ReviewWindow(QWidget):
 
     def _follow_saver(self) -> None:
         self._count()
+        # The verdict that was just saved may have moved the ends of the site in view.
+        frame, site = self.frame(), self._site()
+        if frame and site and self.site and site["site_id"] == self.site["site_id"]:
+            self.site = site
+            self._tell_answer(frame)
         self.is_dock_stale = True
         if self.isHidden() and not self.saver.sent and self.saver.faults():
             self.session.complain(self.saver.faults())

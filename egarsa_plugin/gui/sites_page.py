@@ -126,7 +126,7 @@ class SitesPage(QWidget):
             self.session.refresh()
 
         if (site := self.chosen()) and self.session.results:
-            options = [f"--site={site['site_id']}", f"--status={status}"]
+            options = [f"--site={site['site_id']}", f"--chainage={site['chainage']}", f"--status={status}"]
             self.session.tasks.ask(["review", str(self.session.results.path), *options], done)
 
     def export_to(self, path: Path, overwrite: bool) -> None:

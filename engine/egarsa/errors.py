@@ -23,6 +23,12 @@ class MissingExtra(InputError):
     code = "missing_extra"
 
 
+class SiteMoved(InputError):
+    """A verdict is refused, because its site no longer has the ends that the reviewer saw."""
+
+    code = "site_moved"
+
+
 class Stopped(EgarsaError):
     """The work cannot go on, as when a key is refused. Results so far are kept."""
 

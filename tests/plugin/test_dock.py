@@ -22,7 +22,7 @@ CHANCES = (*([0.2, 0.2, 0.9, 0.9] * 9), (0.9, []), 0.7)
 SCENARIOS = """an_input_as_the_output plan click_and_step review_two_frames chart_and_hazard_map export_and_report
 rank_through_processing review_by_keyboard reload_the_plugin district learn_from_reviews
 choices_on_a_mac two_audits budget_from_processing review_while_saving site_verdicts_by_keyboard rank_while_editing
-roads_are_remembered edit_during_a_ranking"""
+roads_are_remembered edit_during_a_ranking verdicts_on_moved_sites"""
 
 
 @pytest.fixture(scope="module")
@@ -196,6 +196,13 @@ def test_a_sites_verdict_is_counted_undone_and_tried_again(seen):
     assert outcome["undone"][0].startswith("0 saved, 0 being") and outcome["undone"][1] == []
     assert outcome["failed"].startswith("0 saved, 1 being") and "absent.gpkg" in outcome["failed"]
     assert outcome["tried_again"][0].strip() == "2 saved, 0 being saved." and outcome["tried_again"][1] == ["confirmed"]
+
+
+@pytest.mark.xdist_group("dock")
+def test_a_verdict_on_a_site_that_has_moved_since_it_was_shown_is_never_saved(seen):
+    outcome = seen("verdicts_on_moved_sites")
+    assert "has changed, and is now" in outcome["tab"] and outcome["verdicts"] == []
+    assert outcome["window"].startswith(f"0 saved, 0 being saved. Your verdict on {outcome['name']} is not saved")
 
 
 @pytest.mark.xdist_group("dock")

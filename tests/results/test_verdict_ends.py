@@ -4,7 +4,7 @@ import pytest
 import shapely
 
 from egarsa import pipeline
-from egarsa.errors import InputError
+from egarsa.errors import InputError, SiteMoved
 from egarsa.results import run_writer
 from tests.support.samples import place, write_roads
 from tests.support.surveys import drive
@@ -184,3 +184,28 @@ def test_road_that_was_closed_site_by_site_can_have_long_segments(site):
     for start in range(0, 400, 100):
         pipeline.review_site(site.output, f"A:1:{start}", "treated")
     assert rerun(site, segment_m=500) == [(0, 500, "treated")]
+
+
+@pytest.mark.parametrize("by_segment", [False, True])
+def test_a_verdict_on_other_ends_than_were_seen_is_refused_every_time(site, by_segment):
+    survey(site, lambda m: 300 < m < 500)
+    place = "A:1:300" if by_segment else site.column("stretches", "site_id")[0]
+    survey(site, lambda m: 300 < m < 600, name="new")
+    for _ in range(2):
+        with pytest.raises(SiteMoved, match=r"now 0\+300 to 0\+600"):
+            pipeline.review_site(site.output, place, "dismissed", chainage="0+300 to 0+500")
+    with pytest.raises(SiteMoved, match=r"now 0\+800 to 0\+900"):
+        pipeline.review_site(site.output, "A:1:800", "dismissed", chainage="0+700 to 0+900")
+    assert not site.rows("verdicts")
+    pipeline.review_site(site.output, place, "dismissed", chainage="0+300 to 0+600")
+    assert shown(site) == [(300, 600, "dismissed")]
+
+
+def test_a_site_that_has_left_the_list_takes_a_verdict_on_the_ends_that_were_seen(site):
+    survey(site, lambda m: 300 < m < 500)
+    (site_id,) = site.column("stretches", "site_id")
+    assert survey(site, lambda m: 800 < m < 900, name="new") == [(800, 900, "open")]
+    with pytest.raises(SiteMoved):
+        pipeline.review_site(site.output, site_id, "confirmed", chainage="0+300 to 0+400")
+    pipeline.review_site(site.output, site_id, "confirmed", chainage="0+300 to 0+500")
+    assert (300, 500, "confirmed") in shown(site)

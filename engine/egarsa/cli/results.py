@@ -32,6 +32,7 @@ def review(
     site: Annotated[str | None, Option(help="A site_id or a segment_id, for a verdict on a whole site.")] = None,
     status: Annotated[str | None, Option(help="The site is confirmed, dismissed, treated or open.")] = None,
     date: Annotated[str | None, Option(help="The day of the site's verdict. Default: today.")] = None,
+    chainage: Annotated[str | None, Option(help="The site's chainage as you saw it. Other ends are refused.")] = None,
     source: Annotated[Path | None, Option("--from", help="A field project, or a sheet of verdicts.")] = None,
     new: Annotated[bool, Option("--new", hidden=True)] = False,
 ) -> None:
@@ -47,7 +48,7 @@ def review(
         pipeline.undo_site_review(results, site, context.obj)
         return context.obj.done(f"The last verdict on {site} is taken back.")
     if site and status:
-        counting = pipeline.review_site(results, site, status, date, note, reviewer, context.obj)
+        counting = pipeline.review_site(results, site, status, date, note, reviewer, context.obj, chainage=chainage)
         return context.obj.done(f"{site} is {counting}.")
     hazards = {}
     for name, _, level in (text.partition("=") for text in hazard or []):

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from egarsa.errors import InputError
+from egarsa.domain import span_text
+from egarsa.errors import InputError, SiteMoved
 from egarsa.feedback import Feedback
 from egarsa.io.cells import parse_dates
 from egarsa.planning.sites import SiteStatus
@@ -11,8 +12,10 @@ from egarsa.results.derived.verdict_checks import tell_of_hidden_verdicts
 from egarsa.results.derived.verdicts import latest_verdicts
 from egarsa.results.opening import writing
 from egarsa.results.store.file import ResultsFile
-from egarsa.results.store.schema import StretchRow, VerdictRow
+from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, VerdictRow
 from egarsa.results.verdicts import SiteVerdict, add_verdict, remove_last_verdict, site_id_of
+
+ENDS = ["from_m", "to_m"]
 
 
 def review_site(
@@ -23,6 +26,8 @@ def review_site(
     note: str | None = None,
     reviewer: str | None = None,
     feedback: Feedback | None = None,
+    *,
+    chainage: str | None = None,
 ) -> SiteStatus:
     """Records a person's verdict on a whole site. It decides that site, whatever the model says.
 
@@ -34,6 +39,7 @@ def review_site(
         note: The reviewer's words, at most 10,000 characters.
         reviewer: The reviewer's name. The default is the user's.
         feedback: Receives messages.
+        chainage: The site's `chainage` as the reviewer saw it. If it has other ends now, the verdict is refused.
 
     Returns:
         The site's status. It is another one if the audit holds a verdict with a later date.
@@ -44,23 +50,26 @@ def review_site(
     except ValueError as fault:
         raise InputError(f"The verdict cannot be used: {fault}.") from None
     with writing(Path(results), feedback) as file, file.transaction():
-        if not (moved_to := _moved_by_ranking(file, site_id.strip())):
+        if not (moved_to := _moved(file, site_id.strip(), chainage)):
             added = add_verdict(file, verdict, reviewer)
             refresh_ranking(file)
             (counting,) = counting_verdicts(file, [added], feedback)
             return SiteStatus(counting.status)
-    raise InputError(
-        f"New answers have changed the site at {site_id}, which is now {moved_to}. "
-        "If your verdict holds for that, give it again."
+    raise SiteMoved(
+        f"The site at {site_id} has changed, and is now {moved_to}. If your verdict holds for that, give it again."
     )
 
 
-def _moved_by_ranking(file: ResultsFile, place: str) -> str | None:
-    """Ranks the answers that the map does not show yet. Returns the site's new chainage, if that moved its ends."""
+def _moved(file: ResultsFile, place: str, seen: str | None) -> str | None:
+    """Ranks the answers that the map does not show yet. Returns the site's chainage, if it is not the one seen."""
     shown_id = site_id_of(file, place)
-    shown = file.column(StretchRow, "chainage", site_id=shown_id)
+    shown = [seen.strip()] if seen else file.column(StretchRow, "chainage", site_id=shown_id)
     refresh_if_due(file)
     now = file.column(StretchRow, "chainage", site_id=site_id_of(file, place))
+    if seen and not now:
+        # A verdict on a place that is not listed would be of these ends.
+        unlisted = file.values(SegmentRow, ENDS, segment_id=place) or file.values(SiteRow, ENDS, site_id=shown_id)
+        now = [span_text(*ends) for ends in unlisted]
     # An id that the map did not have can only have come from the new ranking, as an export shows it.
     return now[0] if now and now != shown and (shown or not shown_id) else None
 

@@ -198,3 +198,38 @@ def site_verdicts_by_keyboard(results):
     seen["tried_again"] = [press("3"), statuses()]
     window.close()
     return seen
+
+
+def verdicts_on_moved_sites(results):
+    def move(site):
+        """Somebody else's reviews, of which the dock knows nothing, take the site's first segment off it."""
+        frames = window.results.rows("frames", road=site["road"])
+        ids = [own["frame_id"] for own in frames if site["from_m"] <= own["chain_m"] < site["from_m"] + 100]
+        sheet = Path(results).with_suffix(".csv")
+        sheet.write_text("frame_id,verdict\n" + "".join(f"{own},Low\n" for own in ids))
+        dock.session.tasks.ask(["review", results, f"--from={sheet}"], lambda *_: None)
+        idle(dock)
+
+    def press(key):
+        QApplication.setActiveWindow(window)
+        QTest.keyClick(window, key)
+        idle(dock)
+
+    dock, window = open_review_window(results)
+    dock.tabs.setCurrentWidget(dock.sites)
+    while not (window.site and window.site["length_m"] > 100):
+        QTest.keyClick(window, Qt.Key.Key_Right)
+    site, page = window.site, dock.sites
+    page.priority.setCurrentIndex(3)
+    page.table.selectRow([own["site_id"] for own in page.list.sites].index(site["site_id"]))
+    move(site)
+    page.decide("dismissed")
+    press("d")
+    shot("review-window-site-moved", window)
+    seen = {"name": site["site_name"], "tab": page.outcome.text(), "window": window.progress.text()}
+    wait(lambda: not isinstance(window.photo.picture(), str))
+    press("3")
+    seen["verdicts"] = window.results.rows("verdicts")
+    window.saver.lost.clear()
+    window.close()
+    return seen
