@@ -11,7 +11,7 @@ from typing import Any
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
 from ..engine import Event
-from ..words import tr
+from ..words import status_name, tr
 from .tasks import Tasks
 
 # A verdict on a site can fail for good, and must not hold up the later ones for ever.
@@ -57,12 +57,16 @@ class ReviewSaver(QObject):
         # Why the waiting steps have not been saved yet, and why others never will be.
         self.error = ""
         self.lost: list[str] = []
+        self.moved: list[Step] = []
 
     def unsaved(self) -> int:
         return len(self.waiting) + len(self.sent)
 
     def faults(self) -> str:
-        return " ".join([*self.lost, self.error]).strip()
+        # The window has gone on to other sites, so the reviewer must not be told to press the key again.
+        words = tr("Not saved, because the site's ends have changed: {0}. Use the Sites tab.")
+        sites = "; ".join(f"{step.name} ({status_name(step.status)})" for step in self.moved)
+        return " ".join(filter(None, [sites and words.format(sites), *self.lost, self.error]))
 
     def add(self, step: Step) -> None:
         self.waiting.append(step)
@@ -111,9 +115,7 @@ class ReviewSaver(QObject):
             self.error = error
             return
         if first.has_moved:
-            # The window has gone on to another site, so the key must not be pressed again.
-            words = tr("Your verdict on {0} is not saved, because the site's ends have changed. Use the Sites tab.")
-            self.lost.append(words.format(first.name))
+            self.moved.append(first)
         elif error:
             self.lost.append(tr("Your last change to {0} is not saved: {1}").format(first.name, error))
         else:

@@ -88,7 +88,7 @@ class ReviewWindow(QWidget):
                 self.saver.send()
                 event.ignore()
                 return
-        if self.saver.lost:
+        if self.saver.lost or self.saver.moved:
             self.session.complain(self.saver.faults())
         self.session.refresh()
 

@@ -202,7 +202,8 @@ def test_a_sites_verdict_is_counted_undone_and_tried_again(seen):
 def test_a_verdict_on_a_site_that_has_moved_since_it_was_shown_is_never_saved(seen):
     outcome = seen("verdicts_on_moved_sites")
     assert "has changed, and is now" in outcome["tab"] and outcome["verdicts"] == []
-    assert outcome["window"].startswith(f"0 saved, 0 being saved. Your verdict on {outcome['name']} is not saved")
+    assert outcome["window"].startswith("0 saved, 0 being saved. Not saved, because the site's ends have changed")
+    assert f"{outcome['name']} (Dismissed)" in outcome["window"]
 
 
 @pytest.mark.xdist_group("dock")

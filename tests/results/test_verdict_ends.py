@@ -153,14 +153,52 @@ def test_a_second_verdict_moves_neither_its_site_nor_the_neighbour(site):
     assert rerun(site) == [(100, 300, "confirmed"), (300, 500, "treated")]
 
 
-def test_a_second_verdict_does_not_take_back_road_that_a_newer_one_is_of(site):
+def visits(site, *rows):
+    """Reads a sheet whose rows have a site, a verdict, a date and the ends of the site's line."""
+    lines = [f'{",".join(row[:3])},"{shapely.LineString(map(place, row[3:])).wkt}"' for row in rows]
+    (site.folder / "visits.csv").write_text("\n".join(["site_id,verdict,date,site_line", *lines]))
+    assert pipeline.import_verdicts(site.output, site.folder / "visits.csv").added == len(rows)
+
+
+@pytest.fixture
+def neighbours(site):
+    """A treated site from 100 to 400 m, and a confirmed one from there to 500 m."""
     survey(site, lambda m: 100 < m < 400)
-    pipeline.review_site(site.output, "A:1:100", "confirmed")
+    pipeline.review_site(site.output, "A:1:100", "treated", "2026-03-01")
     pipeline.review_site(site.output, "A:1:400", "confirmed", "2026-02-01")
-    pipeline.import_verdicts(site.output, sheet(site, site.column("verdicts", "site_id")[1], "confirmed", 300, 500))
-    assert shown(site) == [(100, 300, "confirmed"), (300, 500, "confirmed")]
-    pipeline.review_site(site.output, "A:1:100", "treated")
+    return site.column("verdicts", "site_id")
+
+
+@pytest.mark.parametrize("visited_to_m", [None, 200, 300])
+def test_a_second_verdict_does_not_take_back_road_that_a_newer_one_is_of(site, neighbours, visited_to_m):
+    visits(site, (neighbours[1], "confirmed", "2026-04-01", 300, 500))
+    if visited_to_m:
+        visits(site, (neighbours[0], "treated", "2026-05-01", 100, visited_to_m))
+    else:
+        pipeline.review_site(site.output, neighbours[0], "treated")
     assert shown(site) == rerun(site) == [(100, 300, "treated"), (300, 500, "confirmed")]
+
+
+@pytest.mark.parametrize(("status", "date"), [("confirmed", "2026-01-01"), ("treated", "2026-03-15")])
+def test_a_verdict_that_is_older_than_the_neighbours_leaves_its_site_whole(site, neighbours, status, date):
+    visits(site, (neighbours[1], "confirmed", "2026-04-01", 300, 500))
+    pipeline.review_site(site.output, neighbours[0], status, date)
+    pipeline.undo_site_review(site.output, neighbours[1])
+    assert shown(site) == [(100, 400, "treated"), (400, 500, "confirmed")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_later_visit_counts_on_shared_road_whatever_the_order_of_the_rows(site, neighbours, order):
+    rows = (neighbours[1], "dismissed", "2026-04-01", 300, 500), (neighbours[0], "confirmed", "2026-05-01", 100, 400)
+    visits(site, *rows[::order])
+    assert shown(site) == [(100, 400, "confirmed"), (400, 500, "dismissed")]
+
+
+def test_a_few_closed_metres_do_not_take_a_segment_from_a_confirmed_site(site):
+    survey(site, lambda m: 700 < m < 900, length=915)
+    pipeline.review_site(site.output, "A:1:800", "confirmed")
+    pipeline.review_site(site.output, "A:1:900", "dismissed")
+    assert rerun(site, reverse=True) == [(0, 200, "confirmed")] and hidden(site)
 
 
 def test_long_segments_are_refused_if_a_neighbour_would_push_a_closed_site_onto_other_road(site):

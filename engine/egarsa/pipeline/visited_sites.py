@@ -8,6 +8,7 @@ from egarsa.planning.sites import SiteStatus
 from egarsa.results.derived.verdict_checks import closes_too_much
 from egarsa.results.store.file import ResultsFile
 from egarsa.results.store.schema import SegmentRow, SiteRow, StretchRow, VerdictRow
+from egarsa.results.verdicts import shown_site
 
 # A road that was redrawn since the export lies within so many metres of its old line.
 REDRAWN_M = 25
@@ -46,7 +47,7 @@ def beside_earlier(file: ResultsFile, visited: SiteRow, earlier: VerdictRow, sta
 
     Raises ValueError if road that is closed would silently open again.
     """
-    (held,) = file.rows(SiteRow, site_id=visited.site_id)
+    held = shown_site(file, visited.site_id)
     if visited.from_m <= held.from_m + SIMPLIFIED_M and visited.to_m >= held.to_m - SIMPLIFIED_M:
         return visited
     if earlier.status == status:

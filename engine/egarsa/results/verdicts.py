@@ -1,6 +1,6 @@
 """Recording people's verdicts on whole sites."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from egarsa.errors import InputError
@@ -35,23 +35,27 @@ def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> 
         raise InputError(f"The date {given.date} lies in the future. A verdict is of a visit or works that took place.")
     site_id, priority = _site_of(file, given.place.strip())
     row = VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now())
-    if given.status != SiteStatus.OPEN:
-        _give_up_overruled_road(file, site_id)
+    shown = shown_site(file, site_id)
     file.add(row)
+    # The verdict is of the site as it was shown, and must not take back the road of a neighbour that it overtakes.
+    if given.status != SiteStatus.OPEN and shown_site(file, site_id) != shown:
+        file.save([shown])
     return row
 
 
-def _give_up_overruled_road(file: ResultsFile, site_id: str) -> None:
-    """The map shows a site without the road that newer verdicts are of, so its next verdict must not take that back."""
-    if not (deciding_verdicts(file, [site_id]) and file.row(StretchRow, site_id=site_id)):
-        return
+def shown_site(file: ResultsFile, site_id: str) -> SiteRow:
+    """Returns the site without the road that the map gives to newer verdicts."""
     (site,) = file.rows(SiteRow, site_id=site_id)
-    along = {own.site_id: own for own in file.rows(SiteRow, road=site.road, route=site.route)}
-    verdicts = deciding_verdicts(file, list(along))
-    for part in decided_parts([along[key] for key in verdicts], verdicts):
-        if part.verdict.site_id == site_id and (part.from_m, part.to_m) != (site.from_m, site.to_m):
-            site.from_m, site.to_m, site.origin = part.from_m, part.to_m, None
-            file.save([site])
+    along = file.values(SiteRow, ["site_id", "from_m", "to_m"], road=site.road, route=site.route)
+    overlapping = [key for key, from_m, to_m in along if from_m < site.to_m and to_m > site.from_m]
+    verdicts = deciding_verdicts(file, overlapping)
+    if len(verdicts) < 2 or not (stretch := file.row(StretchRow, site_id=site_id)):
+        return site
+    for part in decided_parts([file.rows(SiteRow, site_id=key)[0] for key in verdicts], verdicts):
+        ends = max(site.from_m, min(part.from_m, stretch.from_m)), min(site.to_m, max(part.to_m, stretch.to_m))
+        if part.verdict.site_id == site_id and ends != (site.from_m, site.to_m):
+            return replace(site, from_m=ends[0], to_m=ends[1], origin=None)
+    return site
 
 
 def remove_last_verdict(file: ResultsFile, place: str) -> None:

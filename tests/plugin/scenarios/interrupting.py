@@ -230,6 +230,6 @@ def verdicts_on_moved_sites(results):
     wait(lambda: not isinstance(window.photo.picture(), str))
     press("3")
     seen["verdicts"] = window.results.rows("verdicts")
-    window.saver.lost.clear()
+    window.saver.moved.clear()
     window.close()
     return seen

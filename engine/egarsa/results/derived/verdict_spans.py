@@ -12,6 +12,8 @@ Span = tuple[int, int]
 
 # Sites that share no more than so many metres only touch, as they may on a redrawn road.
 TOUCHING_M = 10
+# A closed site takes a segment from its neighbour only if it covers this share of it.
+LEAST_CLOSED_SHARE = 1 / 3
 
 
 @dataclass(slots=True)
@@ -74,19 +76,20 @@ def part_spans(parts: list[Part], segments: dict[int, SegmentRow]) -> list[tuple
     promotions = Counter[str]()
     while True:
         spans = _spans_in_turn(sorted(parts, key=lambda part: -promotions[part.verdict.site_id]), segments)
-        hidden = [
-            part for part, span in spans if not span and promotions[part.verdict.site_id] < _most_promotions(part)
-        ]
-        if not hidden:
+        hidden = [part for part, span in spans if not span]
+        ids = [own.verdict.site_id for own in hidden if promotions[own.verdict.site_id] < _promotions(own, segments)]
+        if not ids:
             return spans
-        promotions.update(part.verdict.site_id for part in hidden)
+        promotions.update(ids)
 
 
-def _most_promotions(part: Part) -> int:
-    """A part with no segment chooses earlier next time. A confirmed one can so get ahead of every closed one."""
+def _promotions(part: Part, segments: dict[int, SegmentRow]) -> int:
+    """How often a part with no segment may choose earlier. A confirmed one can so get ahead of every closed one."""
     if part.is_overruled:
         return 0
-    return 2 if part.verdict.status == SiteStatus.CONFIRMED else 1
+    if part.verdict.status == SiteStatus.CONFIRMED:
+        return 2
+    return int(any(shared_m(part, segment) >= LEAST_CLOSED_SHARE * segment.length_m for segment in segments.values()))
 
 
 def _spans_in_turn(parts: list[Part], segments: dict[int, SegmentRow]) -> list[tuple[Part, Span | None]]:
