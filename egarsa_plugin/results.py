@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from qgis.core import (
     Qgis,
-    QgsExpression,
     QgsFeatureRequest,
     QgsGeometry,
     QgsPointXY,
     QgsProcessingException,
     QgsRectangle,
-    QgsVariantUtils,
     QgsVectorLayer,
 )
 
@@ -28,13 +29,14 @@ class Results:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self.layers: dict[str, QgsVectorLayer] = {}
-        if not self.path.is_file() or not all(self.layer(table).isValid() for table in ("answers", "runs")):
+        is_package = self.path.suffix.lower() == ".gpkg" and self.path.is_file()
+        if not (is_package and all(self._columns(table) for table in ("answers", "runs", "egarsa"))):
             raise QgsProcessingException(tr("{0} is not a results file of EG-ARSA.").format(path))
         if self.settings()["format_version"] > FORMAT_VERSION:
             raise QgsProcessingException(tr("{0} was written by a newer EG-ARSA. Upgrade the plugin.").format(path))
 
     def layer(self, table: str) -> QgsVectorLayer:
-        if table not in self.layers:
+        if table not in self.layers or not self.layers[table].isValid():
             options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
             self.layers[table] = QgsVectorLayer(f"{self.path}|layername={table}", table, "ogr", options)
         return self.layers[table]
@@ -45,10 +47,6 @@ class Results:
             layer.updateFields()
 
     def settings(self) -> Row:
-        """Format 1 hides this table from QGIS."""
-        if not self.layer("egarsa").isValid():
-            del self.layers["egarsa"]
-            return {"format_version": 1}
         return self.rows("egarsa")[0]
 
     def overview(self) -> Row:
@@ -73,21 +71,18 @@ class Results:
 
     def rows(self, table: str, fields: list[str] | None = None, **equal: object) -> list[Row]:
         """In the file's order, which is along the roads. A condition's list allows any of its values."""
-        layer, request = self.layer(table), QgsFeatureRequest()
-        request.setFlags(Qgis.FeatureRequestFlag.NoGeometry)
-        if equal:
-            request.setFilterExpression(" AND ".join(_condition(*item) for item in equal.items()))
-        places = {name: layer.fields().indexOf(name) for name in (*(fields or layer.fields().names()), *equal)}
-        if missing := [name for name, place in places.items() if place < 0]:
+        columns = self._columns(table)
+        names = list(dict.fromkeys(["fid", *(fields or (name for name in columns if name != "geom")), *equal]))
+        if missing := [name for name in names[1:] if name not in columns]:
             raise QgsProcessingException(
                 tr("The layer {0} of {1} has no field {2}.").format(table, self.path, missing[0])
             )
-        # QGIS is slow to hand a value to Python, a null most of all, so only the wanted ones are fetched.
-        request.setSubsetOfAttributes(list(places.values()))
-        return [
-            {"fid": feature.id(), **{name: _plain(feature.attribute(place)) for name, place in places.items()}}
-            for feature in sorted(layer.getFeatures(request), key=lambda feature: feature.id())
-        ]
+        allowed = {name: value if isinstance(value, list) else [value] for name, value in equal.items()}
+        tests = [f"{_quoted(name)} IN ({', '.join('?' * len(values))})" for name, values in allowed.items()]
+        listed, where = ", ".join(["rowid", *map(_quoted, names[1:])]), " AND ".join(tests) or "1"
+        sql = f"SELECT {listed} FROM {_quoted(table)} WHERE {where} ORDER BY rowid"  # nosec B608 - names are quoted
+        found = self._query(sql, [value for values in allowed.values() for value in values])
+        return [dict(zip(names, row)) for row in found]
 
     def row(self, table: str, **equal: object) -> Row | None:
         return next(iter(self.rows(table, None, **equal)), None)
@@ -102,18 +97,24 @@ class Results:
             request = QgsFeatureRequest(around).setFlags(Qgis.FeatureRequestFlag.ExactIntersect)
             found = min(self.layer(table).getFeatures(request), key=lambda f: f.geometry().distance(here), default=None)
             if found is not None:
-                key = "frame_id" if _plain(found["frame_id"]) else "segment_id"
+                key = "frame_id" if found["frame_id"] else "segment_id"
                 return self.row("frames", **{key: found[key]})
         return None
 
+    def _columns(self, table: str) -> list[str]:
+        return [name for (name,) in self._query("SELECT name FROM pragma_table_info(?)", [table])]
 
-def _condition(field: str, value: object) -> str:
-    if isinstance(value, list):
-        return (
-            f"{QgsExpression.quotedColumnRef(field)} IN ({', '.join(map(QgsExpression.quotedValue, value)) or 'NULL'})"
-        )
-    return QgsExpression.createFieldEqualityExpression(field, value)
+    def _query(self, sql: str, values: list[object]) -> list[tuple[Any, ...]]:
+        """QGIS opens a GeoPackage without locks, and so finds no rows and no error while the engine writes to it.
+
+        A connection that stayed open would keep the file in WAL mode.
+        """
+        try:
+            with closing(sqlite3.connect(f"file:{quote(str(self.path), safe='')}?mode=rw", uri=True)) as db:
+                return db.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise QgsProcessingException(tr("{0} cannot be read: {1}.").format(self.path, error)) from error
 
 
-def _plain(value: Any) -> Any:
-    return value if isinstance(value, (str, int, float)) or not QgsVariantUtils.isNull(value) else None
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

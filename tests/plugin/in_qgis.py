@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import signal
+import subprocess
 import sys
 import warnings
 from itertools import accumulate
@@ -282,6 +283,37 @@ def filtered_and_shifted(parameters, roads):
     project.setTransformContext(transforms)
     run(parameters | {"INPUT": layer.id(), "ROAD_FIELD": "ref"})
     return layer.providerType()
+
+
+def read_during_a_write(results):
+    from egarsa_plugin.environment import engine_environment
+    from egarsa_plugin.results import Results
+
+    def risks():
+        return [row["risk"] for row in reader.rows("segments")]
+
+    reader = Results(Path(results))
+    seen = [risks()]
+    writing = """
+import sys
+from egarsa.results.store.geopackage import GeoPackage
+package = GeoPackage(sys.argv[1])
+for risk in ("Low", "Medium"):
+    with package.transaction():
+        package.db.execute("UPDATE segments SET risk = ?", [risk])
+        input("\\n")
+package.close()
+"""
+    python = os.environ["EGARSA_PYTHON"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(
+        [python, "-I", "-c", writing, results], env=engine_environment(), bufsize=0, **pipes
+    ) as engine:
+        for _ in range(2):
+            engine.stdout.readline()
+            seen.append(risks())
+            engine.stdin.write(b"\n")
+    return [*seen, risks()]
 
 
 def variables_under_osgeo4w(variables):

@@ -170,3 +170,12 @@ def test_a_sheet_is_read_in_qgis_as_on_the_command_line(qgis, site, parameters, 
     given = {"IMAGERY": 1, "PHOTO_TABLE": site.folder / "t.csv", "PHOTO_FOLDER": site.folder}
     done = qgis.algorithm("audit", parameters | given, capture_output=True)
     assert done.returncode == 0 and site.column("frames", "credit")[0] == "José", done.stderr
+
+
+def test_the_plugin_reads_what_is_committed_while_the_engine_writes(qgis, site):
+    write_roads(site.roads, [(0, 0), (100, 0)])
+    site.rate(0.9, 0.9)
+    site.audit()
+    path = site.output.rename(site.folder / "50% #1 ঢাকা.gpkg")
+    assert in_qgis(qgis, "read_during_a_write", results=str(path)) == [["High"], ["High"], ["Low"], ["Medium"]]
+    assert not list(site.folder.glob("*-wal"))
