@@ -170,7 +170,7 @@ def test_a_full_disk_leaves_the_old_report_whole(qgis, site):
     assert path.read_bytes() == b"the old report" and not list(site.folder.glob(".*"))
 
 
-@pytest.mark.parametrize(("name", "is_told"), [("Route d'Été", False), ("Road \N{TANGUT COMPONENT-001}", True)])
+@pytest.mark.parametrize(("name", "is_told"), [("Route d'Été", False), ("Road \N{CJK UNIFIED IDEOGRAPH-2CEB0}", True)])
 def test_letters_that_no_font_has_are_named(qgis, site, name, is_told):
     write_roads(site.roads, [(0, 0), (100, 0)], properties=[{"name": name}])
     site.rate(0.9, 0.9)
