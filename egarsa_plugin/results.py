@@ -18,11 +18,15 @@ from qgis.core import (
     QgsRectangle,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QByteArray
 
 from .declarations import FORMAT_VERSION
 from .words import tr
 
 Row = dict[str, Any]
+
+# The header before a GeoPackage geometry's WKB has one of these lengths, by the kind of its envelope.
+HEADER_BYTES = (8, 40, 56, 56, 72)
 
 
 class Results:
@@ -88,7 +92,13 @@ class Results:
         return next(iter(self.rows(table, None, **equal)), None)
 
     def geometry(self, table: str, row: Row) -> QgsGeometry:
-        return self.layer(table).getFeature(row["fid"]).geometry()
+        found, geometry = self.rows(table, ["geom"], fid=row["fid"]), QgsGeometry()
+        if blob := found and found[0]["geom"]:
+            geometry.fromWkb(QByteArray(blob[HEADER_BYTES[blob[3] >> 1 & 7] :]))
+        return geometry
+
+    def first_frame(self) -> Row | None:
+        return self.row("frames", fid=self._query("SELECT min(fid) FROM frames", [])[0][0])
 
     def frame_near(self, point: QgsPointXY, around: QgsRectangle) -> Row | None:
         """The nearest frame within the rectangle; failing that, the worst or first frame of the nearest segment."""

@@ -114,7 +114,7 @@ class InspectPage(QWidget):
         results, frame = self.session.results, self.session.frame
         if not results:
             return None
-        return results.row("frames", fid=frame["fid"] + by if frame else results.layer("frames").minimumValue(0))
+        return results.row("frames", fid=frame["fid"] + by) if frame else results.first_frame()
 
     def _clicked(self, point: QgsPointXY, *_: object) -> None:
         reach, to_map = CLICK_PIXELS * self.canvas.mapUnitsPerPixel(), self.session.to_map()

@@ -290,9 +290,11 @@ def read_during_a_write(results):
     from egarsa_plugin.results import Results
 
     def risks():
+        assert reader.geometry("frames", reader.first_frame()).asWkt() == first
         return [row["risk"] for row in reader.rows("segments")]
 
     reader = Results(Path(results))
+    first = next(reader.layer("frames").getFeatures()).geometry().asWkt()
     seen = [risks()]
     writing = """
 import sys
