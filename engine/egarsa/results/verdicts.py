@@ -35,10 +35,11 @@ def add_verdict(file: ResultsFile, given: SiteVerdict, reviewer: str | None) -> 
         raise InputError(f"The date {given.date} lies in the future. A verdict is of a visit or works that took place.")
     site_id, priority = _site_of(file, given.place.strip())
     row = VerdictRow(0, site_id, given.status, given.date, given.note, priority, reviewer or user_name(), now())
-    shown = shown_site(file, site_id)
+    # Finding its neighbours reads every site, which a first verdict does not need.
+    shown = shown_site(file, site_id) if deciding_verdicts(file, [site_id]) else None
     file.add(row)
     # The verdict is of the site as it was shown, and must not take back the road of a neighbour that it overtakes.
-    if given.status != SiteStatus.OPEN and shown_site(file, site_id) != shown:
+    if shown and given.status != SiteStatus.OPEN and shown_site(file, site_id) != shown:
         file.save([shown])
     return row
 
