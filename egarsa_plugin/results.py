@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -27,6 +27,10 @@ Row = dict[str, Any]
 
 # The header before a GeoPackage geometry's WKB has one of these lengths, by the kind of its envelope.
 HEADER_BYTES = (8, 40, 56, 56, 72)
+
+
+class Unreadable(QgsProcessingException):
+    """The file is damaged or out of reach, as on a share that has dropped."""
 
 
 class Results:
@@ -89,12 +93,16 @@ class Results:
         return [dict(zip(names, row)) for row in found]
 
     def row(self, table: str, **equal: object) -> Row | None:
-        return next(iter(self.rows(table, None, **equal)), None)
+        """It is None while the file is out of reach too. An error would leave a window halfway between two frames."""
+        with suppress(Unreadable):
+            return next(iter(self.rows(table, None, **equal)), None)
+        return None
 
     def geometry(self, table: str, row: Row) -> QgsGeometry:
-        found, geometry = self.rows(table, ["geom"], fid=row["fid"]), QgsGeometry()
-        if blob := found and found[0]["geom"]:
-            geometry.fromWkb(QByteArray(blob[HEADER_BYTES[blob[3] >> 1 & 7] :]))
+        geometry = QgsGeometry()
+        with suppress(Unreadable):
+            for blob in filter(None, (own["geom"] for own in self.rows(table, ["geom"], fid=row["fid"]))):
+                geometry.fromWkb(QByteArray(blob[HEADER_BYTES[blob[3] >> 1 & 7] :]))
         return geometry
 
     def first_frame(self) -> Row | None:
@@ -119,11 +127,15 @@ class Results:
 
         A connection that stayed open would keep the file in WAL mode.
         """
-        try:
-            with closing(sqlite3.connect(f"file:{quote(str(self.path), safe='')}?mode=rw", uri=True)) as db:
-                return db.execute(sql, values).fetchall()
-        except sqlite3.Error as error:
-            raise QgsProcessingException(tr("{0} cannot be read: {1}.").format(self.path, error)) from error
+        # A file in WAL mode opens in a read-only folder only as immutable, which is safe if no writer has a log there.
+        has_log = any(Path(f"{self.path}{suffix}").exists() for suffix in ("-wal", "-journal"))
+        for options in ["mode=rw"] if has_log else ["mode=rw", "mode=ro&immutable=1"]:
+            try:
+                with closing(sqlite3.connect(f"file:{quote(str(self.path), safe='')}?{options}", uri=True)) as db:
+                    return db.execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                cause = str(error)
+        raise Unreadable(tr("{0} cannot be read: {1}.").format(self.path, cause))
 
 
 def _quoted(name: str) -> str:

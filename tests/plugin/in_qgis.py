@@ -4,9 +4,11 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import warnings
 from itertools import accumulate
 from pathlib import Path
@@ -316,6 +318,24 @@ package.close()
             seen.append(risks())
             engine.stdin.write(b"\n")
     return [*seen, risks()]
+
+
+def read_an_archive(results):
+    """The file is in WAL mode in a folder that cannot be written to, and then it is out of reach."""
+    from egarsa_plugin.results import Results
+
+    user = os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(shutil.copy(results, folder))
+        path.chmod(0o444), path.parent.chmod(0o555)
+        # Permissions do not bind the root user.
+        os.seteuid(user or 65534)
+        try:
+            reader = Results(path)
+            frame = reader.first_frame()
+        finally:
+            os.seteuid(user)
+    return [frame["risk"], reader.row("frames", fid=frame["fid"]), reader.geometry("frames", frame).isNull()]
 
 
 def variables_under_osgeo4w(variables):

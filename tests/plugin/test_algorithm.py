@@ -3,8 +3,10 @@
 import ast
 import configparser
 import json
+import sqlite3
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import geopandas
@@ -179,3 +181,12 @@ def test_the_plugin_reads_what_is_committed_while_the_engine_writes(qgis, site):
     path = site.output.rename(site.folder / "50% #1 ঢাকা.gpkg")
     assert in_qgis(qgis, "read_during_a_write", results=str(path)) == [["High"], ["High"], ["Low"], ["Medium"]]
     assert not list(site.folder.glob("*-wal"))
+
+
+def test_the_plugin_reads_an_archive_and_finds_no_row_in_a_file_that_has_gone(qgis, site):
+    write_roads(site.roads, [(0, 0), (100, 0)])
+    site.rate(0.9, 0.9)
+    site.audit()
+    with closing(sqlite3.connect(site.output)) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+    assert in_qgis(qgis, "read_an_archive", results=str(site.output)) == ["High", None, True]
