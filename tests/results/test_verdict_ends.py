@@ -73,15 +73,16 @@ def test_a_site_that_is_closed_on_long_segments_does_not_stop_their_rerun(site):
     assert shown(site) == rerun(site, segment_m=500) == [(0, 500, "treated")]
 
 
-def sheet(site, site_id, verdict, start, end):
-    line = shapely.LineString([place(start), place(end)])
-    (site.folder / "field.csv").write_text(f'site_id,verdict,site_line\n{site_id},{verdict},"{line.wkt}"\n')
+def sheet(site, *rows):
+    """Each row has a site, a verdict, a date and the ends of the site's line."""
+    lines = [f'{",".join(row[:3])},"{shapely.LineString(map(place, row[3:])).wkt}"' for row in rows]
+    (site.folder / "field.csv").write_text("\n".join(["site_id,verdict,date,site_line", *lines]))
     return site.folder / "field.csv"
 
 
 def test_a_visit_to_a_small_part_of_a_segment_does_not_close_it(site):
     survey(site, lambda m: 300 < m < 400, segment_m=500)
-    visit = sheet(site, site.column("stretches", "site_id")[0], "dismissed", 300, 400)
+    visit = sheet(site, (site.column("stretches", "site_id")[0], "dismissed", "", 300, 400))
     assert "small part of a segment" in pipeline.import_verdicts(site.output, visit).unmatched[0]
     assert shown(site) == [(0, 500, "open")]
     rerun(site)
@@ -92,7 +93,7 @@ def test_a_confirmation_that_later_works_cover_does_not_return_on_other_segments
     survey(site, lambda m: 400 < m < 600)
     pipeline.review_site(site.output, "A:1:300", "confirmed", "2026-02-01")
     site_id = next(row["site_id"] for row in site.rows("stretches") if row["status"] == "open")
-    pipeline.import_verdicts(site.output, sheet(site, site_id, "treated", 300, 700))
+    pipeline.import_verdicts(site.output, sheet(site, (site_id, "treated", "", 300, 700)))
     assert shown(site) == [(300, 700, "treated")]
     assert rerun(site, segment_m=350) == [(350, 700, "treated")] and not hidden(site)
 
@@ -154,10 +155,7 @@ def test_a_second_verdict_moves_neither_its_site_nor_the_neighbour(site):
 
 
 def visits(site, *rows):
-    """Reads a sheet whose rows have a site, a verdict, a date and the ends of the site's line."""
-    lines = [f'{",".join(row[:3])},"{shapely.LineString(map(place, row[3:])).wkt}"' for row in rows]
-    (site.folder / "visits.csv").write_text("\n".join(["site_id,verdict,date,site_line", *lines]))
-    assert pipeline.import_verdicts(site.output, site.folder / "visits.csv").added == len(rows)
+    assert pipeline.import_verdicts(site.output, sheet(site, *rows)).added == len(rows)
 
 
 @pytest.fixture
